@@ -1,0 +1,52 @@
+"""Active learning on PyTorch Lightning. The names in __all__ are public; everything else is private."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from alloop.data.core import Data
+    from alloop.data.load import load_data
+    from alloop.errors import AlloopError
+    from alloop.loop.loop import Loop
+    from alloop.loop.oracles import Pause
+    from alloop.reports.results import compare
+    from alloop.strategies.custom import acquisition
+    from alloop.strategies.prioritize import apfd, prioritize
+    from alloop.strategies.registry import strategy
+
+__all__ = [
+    "AlloopError",
+    "Data",
+    "Loop",
+    "Pause",
+    "acquisition",
+    "apfd",
+    "compare",
+    "load_data",
+    "prioritize",
+    "strategy",
+]
+
+# Imported on first use, so that `alloop --help` needs no torch and prioritizing no Lightning.
+_HOMES = {
+    "AlloopError": "errors",
+    "Data": "data.core",
+    "Loop": "loop.loop",
+    "Pause": "loop.oracles",
+    "acquisition": "strategies.custom",
+    "apfd": "strategies.prioritize",
+    "compare": "reports.results",
+    "load_data": "data.load",
+    "prioritize": "strategies.prioritize",
+    "strategy": "strategies.registry",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'alloop' has no attribute {name!r}")
+    return getattr(import_module(f"alloop.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

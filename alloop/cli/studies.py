@@ -1,0 +1,93 @@
+"""Commands that run a recipe, and that look at a directory."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from alloop.errors import printable
+
+Directory = Annotated[Path, typer.Argument(help="The directory of a run or a study.", metavar="DIR")]
+
+
+def show(lines: dict[str, str], indent: str = "") -> None:
+    width = max(map(len, lines), default=0)
+    for name, text in lines.items():
+        print(printable(f"{indent}{name:<{width}}  {text}"))
+
+
+def run(
+    recipe: Annotated[str, typer.Argument(help="A bundled recipe's name, or a YAML file.")],
+    overrides: Annotated[
+        list[str] | None, typer.Argument(help="Such as seeds=3 or data.path=FOLDER.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="Where results go; by default runs/RECIPE.")] = None,
+    jobs: Annotated[int | None, typer.Option(help="How many processes to use.")] = None,
+) -> None:
+    """Run a study from a recipe. The same command again resumes it."""
+    from alloop import recipe as recipes
+    from alloop.reports import page
+
+    directory = out or Path("runs") / Path(recipe).stem
+    settings = recipes.load(recipe, [*(overrides or []), *([] if jobs is None else [f"jobs={jobs}"])])
+    result = recipes.run(settings, directory)
+    page.show(result._page)
+    print(f"\nReport: {printable(directory / 'report.html')}")
+    if result.failures:
+        raise typer.Exit(1)
+
+
+def status(directory: Directory) -> None:
+    """Show how far a run or a study has come."""
+    from alloop.reports import results, runs
+    from alloop.studies import study
+
+    if not (directory / study.FILE).is_file():
+        show(runs.status(directory))
+        return
+    findings = results.stored_findings(directory)
+    lines = {"Study": findings.kind}
+    for name, value in findings.request.items():
+        lines[name.capitalize()] = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+    missing = findings.unfinished
+    lines["State"] = f"{len(missing)} jobs unfinished, from {missing[0]}" if missing else "finished"
+    show(lines | {f"Failed: {name}": error for name, error in findings.failures.items()})
+
+
+def report(directory: Directory) -> None:
+    """Write the tables, plots and report.html from what has finished."""
+    from alloop.reports import page, results, runs
+    from alloop.studies import study
+
+    is_study = (directory / study.FILE).is_file()
+    result = results.Result(results.stored_findings(directory)) if is_study else runs.result(directory)
+    result._save(directory)
+    page.show(result._page)
+    print(f"\nReport: {printable(directory / 'report.html')}")
+
+
+def list_all() -> None:
+    """List the strategies, models, data sets and recipes."""
+    import yaml
+
+    from alloop import recipe
+    from alloop.data import named
+    from alloop.models.catalog import MODELS
+    from alloop.strategies.registry import STRATEGIES
+
+    sets = dict.fromkeys(named.BUNDLED, "Bundled with scikit-learn.")
+    sets |= {
+        name: f"hf:{home}, or the folder in {named.variable(name)}." for name, home in named.ON_HUB.items()
+    }
+    sections = {
+        "Strategies": {name: str(kind.__doc__).splitlines()[0] for name, kind in STRATEGIES.items()},
+        "Models": {name: model.about for name, model in MODELS.items()},
+        "Data sets": sets,
+        "Recipes": {
+            name: yaml.safe_load(path.read_bytes())["about"] for name, path in recipe.bundled().items()
+        },
+    }
+    for title, lines in sections.items():
+        print(title)
+        show(lines, "  ")
+        print()

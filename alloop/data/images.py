@@ -1,0 +1,111 @@
+"""Pictures of any size and mode, decoded when first needed."""
+
+import io
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+
+from alloop.data.inputs import Inputs
+from alloop.errors import AlloopError, cause
+
+MAX_PIXELS = 170_000_000
+_SIDE = 32  # pictures that are large, or differ in size, reach a network at this size
+_CACHE_BYTES = 2**29
+
+Source = Path | bytes | Image.Image
+Shape = tuple[int, int, int]  # channels, height, width
+
+
+def open_image(source: Source, least: int | None = None) -> Image.Image:
+    """Upright, and grey or RGB. JPEG decodes faster when only `least` pixels a side are needed."""
+    try:
+        if isinstance(source, Image.Image):
+            return _flatten(source)
+        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise ValueError(f"it has more than {MAX_PIXELS:,} pixels")
+            if least:
+                image.draft(None, (least, least))
+            return _flatten(ImageOps.exif_transpose(image))
+    except Exception as error:  # decoders raise many kinds of error on damaged files
+        name = source if isinstance(source, Path) else "an image"
+        raise AlloopError(f"Cannot read {name} ({cause(error)}).") from error
+
+
+def _flatten(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):  # plain conversion would clip 16-bit grey to white
+        values = np.asarray(image, dtype=np.float32)
+        top = 65535 if image.mode.startswith("I;16") else max(float(values.max()), 1e-9)
+        return Image.fromarray((values.clip(0) * 255 / top).round().astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("L" if image.mode in ("1", "L") else "RGB")
+
+
+class ImageInputs(Inputs):
+    kind = "image"
+
+    def __init__(self, sources: Sequence[Source], shape: Shape | None = None) -> None:
+        self.sources, self._shape = sources, shape
+        self._cache: dict[int, np.ndarray] = {}
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    @cached_property
+    def shape(self) -> Shape:
+        """The size of a batch's pictures: their own if a sample is small and alike."""
+        if self._shape:
+            return self._shape
+        rows = np.unique(np.linspace(0, len(self) - 1, 32).astype(int))
+        sample = [open_image(self.sources[int(row)], least=128) for row in rows]
+        channels = 1 if all(image.mode == "L" for image in sample) else 3
+        width, height = sample[0].size
+        alike = all(image.size == (width, height) for image in sample)
+        return (channels, height, width) if alike and max(width, height) <= 64 else (channels, _SIDE, _SIDE)
+
+    def _pixels(self, row: int) -> np.ndarray:
+        if row in self._cache:
+            return self._cache[row]
+        channels, height, width = self.shape
+        image = open_image(self.sources[row], least=2 * max(height, width))
+        image = image.convert("L" if channels == 1 else "RGB").resize((width, height))
+        pixels = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+        if len(self._cache) * pixels.size < _CACHE_BYTES:
+            self._cache[row] = pixels
+        return pixels
+
+    def take(self, rows: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(np.stack([self._pixels(int(row)) for row in rows])).contiguous() / 255
+
+    def item(self, row: int) -> Image.Image:
+        return open_image(self.sources[row])
+
+    def _contents(self) -> Iterator[Any]:
+        for row in range(len(self)):
+            source = self.sources[row]
+            if isinstance(source, Image.Image):
+                yield source.tobytes()
+            else:
+                yield source.read_bytes() if isinstance(source, Path) else source
+
+
+class ImageColumn(Sequence[Source]):
+    """One field of a dataset's rows, fetched on demand."""
+
+    def __init__(self, dataset: Any, key: str | int | None) -> None:
+        self._dataset, self._key = dataset, key
+
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    def __getitem__(self, row: Any) -> Any:
+        value = self._dataset[row] if self._key is None else self._dataset[row][self._key]
+        if isinstance(value, dict):  # Hugging Face's undecoded form
+            return value["bytes"] or Path(value["path"])
+        return value

@@ -1,0 +1,229 @@
+"""Inputs of every kind behind one interface: rows are fetched by position, a batch at a time."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch.utils.data import default_collate
+
+from alloop.errors import AlloopError, cause
+
+
+def digest(content: Any) -> int:
+    return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest())
+
+
+def chunks(rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+class Inputs(ABC):
+    kind = "tensor"  # or "image", "text", "table"
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def take(self, rows: np.ndarray) -> Any:
+        """The batch that a module is called with."""
+
+    @abstractmethod
+    def item(self, row: int) -> Any:
+        """One input, as a person should see it."""
+
+    @abstractmethod
+    def _contents(self) -> Iterator[Any]:
+        """Each row's bytes."""
+
+    @cached_property
+    def digests(self) -> np.ndarray:
+        """A hash of each row, which finds copies and changed data."""
+        return np.fromiter(map(digest, self._contents()), np.uint64, len(self))
+
+    @property
+    def rows(self) -> np.ndarray:
+        return np.arange(len(self))
+
+
+class ArrayInputs(Inputs):
+    """An array or memory map. With `pixels`, bytes reach the module as floats in [0, 1]."""
+
+    def __init__(self, array: np.ndarray, pixels: bool = False) -> None:
+        self.array, self.pixels = array, pixels
+        self.kind = "image" if array.ndim in (3, 4) else "tensor"
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def take(self, rows: np.ndarray) -> torch.Tensor:
+        block = np.asarray(self.array[rows])
+        batch = torch.from_numpy(block.astype(block.dtype.newbyteorder("="), copy=False))
+        batch = batch[:, None] if batch.ndim == 1 else batch
+        return batch / 255 if self.pixels else batch
+
+    def item(self, row: int) -> np.ndarray:
+        return np.array(self.array[row])
+
+    def _blocks(self) -> Iterator[tuple[int, np.ndarray]]:
+        step = max(1, 2**21 // max(1, self.array[:1].size))
+        for start in range(0, len(self), step):
+            block = np.ascontiguousarray(self.array[start : start + step])
+            yield start, block.reshape(len(block), -1)
+
+    def _contents(self) -> Iterator[Any]:
+        for _, block in self._blocks():
+            yield from block
+
+    def check(self, what: str) -> None:
+        if self.array.dtype.kind == "f":
+            for start, block in self._blocks():
+                bad = np.flatnonzero(~np.isfinite(block).all(1))
+                if len(bad):
+                    raise _not_finite(what, start + bad[0])
+
+
+class TextInputs(Inputs):
+    kind = "text"
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        self.texts = list(texts)
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def take(self, rows: np.ndarray) -> list[str]:
+        return [self.texts[row] for row in rows]
+
+    def item(self, row: int) -> str:
+        return self.texts[row]
+
+    def _contents(self) -> Iterator[bytes]:
+        return (text.encode(errors="surrogatepass") for text in self.texts)
+
+
+class DatasetInputs(Inputs):
+    """A map-style dataset of x, (x, y) or dicts. Its labels never reach a batch."""
+
+    def __init__(self, dataset: Any) -> None:
+        self.dataset = dataset
+        first = dataset[0]
+        self.label_key = None
+        if isinstance(first, Mapping):
+            self.label_key = next((key for key in ("label", "labels") if key in first), None)
+        self.labelled = self.label_key is not None or (isinstance(first, tuple | list) and len(first) > 1)
+        if getattr(self.item(0), "ndim", 0) in (2, 3):
+            self.kind = "image"
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def pair(self, row: int) -> tuple[Any, Any]:
+        try:
+            entry = self.dataset[int(row)]
+        except Exception as error:
+            raise AlloopError(f"The dataset failed to give row {row} ({cause(error)}).") from error
+        if isinstance(entry, Mapping):
+            return {k: v for k, v in entry.items() if k != self.label_key}, entry.get(self.label_key)
+        if isinstance(entry, tuple | list):
+            return entry[0], entry[1] if self.labelled else None
+        return entry, None
+
+    def item(self, row: int) -> Any:
+        return self.pair(row)[0]
+
+    def take(self, rows: np.ndarray) -> Any:
+        try:
+            return default_collate([self.item(row) for row in rows])
+        except (RuntimeError, TypeError) as error:
+            raise AlloopError(f"The dataset's inputs cannot be stacked into a batch: {error}") from error
+
+    def _content(self, row: int) -> bytes:
+        item = self.item(row)
+        parts = [to_numpy(part) for part in (item.values() if isinstance(item, Mapping) else [item])]
+        if any(part.dtype.kind == "f" and not np.isfinite(part).all() for part in parts):
+            raise _not_finite("the dataset", row)
+        return b"".join(part.tobytes() for part in parts if part.dtype != object)
+
+    def _contents(self) -> Iterator[bytes]:
+        return map(self._content, range(len(self)))
+
+    def check(self) -> None:
+        probe = range(min(len(self), 16))
+        if any(self._content(row) != self._content(row) for row in probe):
+            raise AlloopError(
+                "The dataset gives a different input each time a row is read, so scores and accuracy "
+                "would be noise. Move its random transforms to training={'augment': ...}."
+            )
+
+
+class Subset(Inputs):
+    def __init__(self, whole: Inputs, rows: np.ndarray) -> None:
+        self.whole, self.chosen, self.kind = whole, rows, whole.kind
+
+    def __len__(self) -> int:
+        return len(self.chosen)
+
+    def take(self, rows: np.ndarray) -> Any:
+        return self.whole.take(self.chosen[rows])
+
+    def item(self, row: int) -> Any:
+        return self.whole.item(int(self.chosen[row]))
+
+    def _contents(self) -> Iterator[Any]:
+        return iter(self.whole.digests[self.chosen, None])
+
+
+class TableInputs(Inputs):
+    """Named columns: numbers (floats, NaN where missing) and words (strings, "" where missing)."""
+
+    kind = "table"
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        if not frame.columns.is_unique:
+            raise AlloopError(f"Column {frame.columns[frame.columns.duplicated()][0]!r} appears twice.")
+        self.original = frame
+        columns = {}
+        self.numeric: list[str] = []
+        for name, column in frame.reset_index(drop=True).items():
+            if pd.api.types.is_numeric_dtype(column):
+                self.numeric.append(str(name))
+                columns[str(name)] = column.astype("float64")
+                if (infinite := np.flatnonzero(np.isinf(columns[str(name)]))).size:
+                    raise _not_finite(f"column {name!r}", infinite[0])
+            else:
+                columns[str(name)] = column.astype(object).where(column.notna(), "").map(str)
+        self.frame = pd.DataFrame(columns)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def take(self, rows: np.ndarray) -> Any:
+        block = self.frame.iloc[rows]
+        if len(self.numeric) < block.shape[1]:
+            return block
+        values = block.to_numpy(copy=True)
+        if (missing := np.flatnonzero(np.isnan(values).any(1))).size:
+            raise _not_finite("the table", rows[missing[0]])
+        return torch.from_numpy(values)
+
+    def item(self, row: int) -> dict[str, Any]:
+        return self.original.iloc[[row]].to_dict("records")[0]
+
+    def _contents(self) -> Iterator[bytes]:
+        return (repr(row).encode() for row in self.frame.itertuples(index=False, name=None))
+
+
+def to_numpy(values: Any) -> np.ndarray:
+    if isinstance(values, torch.Tensor):
+        values = values.detach().cpu()
+        return (values.float() if values.dtype == torch.bfloat16 else values).numpy()
+    return np.asanyarray(values)
+
+
+def _not_finite(what: str, row: int) -> AlloopError:
+    return AlloopError(f"Row {row} of {what} holds NaN or infinity. Fill it in or leave the row out.")

@@ -1,0 +1,63 @@
+"""Writing files so that a kill leaves the old one or the new one, and one writer at a time."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from alloop.errors import AlloopError
+
+PathLike = str | os.PathLike[str]
+
+
+def make_directory(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise AlloopError(f"Cannot use {path} as a directory: {error.strerror}.") from error
+
+
+def write(path: Path, content: bytes | str) -> None:
+    make_directory(path.parent)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise AlloopError(
+            f"Cannot write {path}: {error.strerror}. Stored labels are safe; fix this and run again."
+        ) from error
+    finally:
+        with suppress(OSError):
+            partial.unlink(missing_ok=True)
+
+
+class DirectoryLock:
+    """Marks a directory as busy. Re-entrant; the system releases it when its process dies."""
+
+    def __init__(self, directory: Path | None) -> None:
+        self._directory = directory
+        self._lock = FileLock(directory / ".lock", timeout=0, thread_local=False) if directory else None
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        if self._lock is None:
+            yield
+            return
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise AlloopError(
+                f"{self._directory} is busy: another alloop is using it. Stop that one, or wait for it."
+            ) from None
+        except OSError as error:
+            raise AlloopError(f"Cannot write in {self._directory}: {error.strerror}.") from error
+        try:
+            yield
+        finally:
+            self._lock.release()

@@ -1,0 +1,1 @@
+"""The store, the oracles and the loop."""

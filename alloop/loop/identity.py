@@ -1,0 +1,59 @@
+"""Checks that a directory is reopened with the data and settings it was started with."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from alloop.data.core import Data
+from alloop.errors import AlloopError, listing
+from alloop.loop.store import Store
+from alloop.settings import differences
+
+
+def refuse(directory: object, phrases: list[str]) -> None:
+    if phrases:
+        raise AlloopError(
+            f"{directory} was started with other data or settings: {'; '.join(phrases)}. "
+            "Nothing was changed. Use the same ones, or a new directory."
+        )
+
+
+def register(store: Store, data: Data, settings: Mapping[str, Any]) -> None:
+    """Record the data and settings, or check them against the record.
+
+    Where a person answers, the pool and the class list may grow. An experiment's may not.
+    """
+    ids = None if isinstance(data._ids, range) else list(data._ids)
+    with store.transaction():
+        if store.get("settings") is not None:
+            phrases = _pool_differences(store, data) + _class_differences(store, data)
+            refuse(store.path and store.path.parent, phrases + differences(store.get("settings"), settings))
+        store.put("settings", settings)
+        store.put("ids", ids)
+        store.put("digests", data._inputs.digests.astype("<u8").tobytes())
+        store.put("classes", list(dict.fromkeys([*store.get("classes", []), *data.classes])))
+
+
+def _pool_differences(store: Store, data: Data) -> list[str]:
+    digests = np.frombuffer(store.get("digests"), "<u8")
+    ids = store.get("ids") or range(len(digests))
+    if len(data) < len(ids) or (len(data) > len(ids) and data._hidden is not None):
+        return [f"the data had {len(ids):,} inputs and now has {len(data):,}"]
+    if isinstance(ids, range) and isinstance(data._ids, range):
+        rows = np.arange(len(ids))
+    elif missing := [id for id in ids if id not in data._rows]:
+        return [f"the data has lost the ids {listing(missing, 5)}"]
+    else:
+        rows = np.array([data._rows[id] for id in ids])
+    changed = np.flatnonzero(data._inputs.digests[rows] != digests)
+    return (
+        [f"the data's inputs differ at ids {listing((ids[at] for at in changed), 5)}"] if len(changed) else []
+    )
+
+
+def _class_differences(store: Store, data: Data) -> list[str]:
+    added = store.get("added_classes", [])
+    stored = [label for label in store.get("classes") if label not in added]
+    same = stored == data.classes if data._hidden is not None else set(stored) <= set(data.classes)
+    return [] if same else [f"the classes were {listing(stored)} and are now {listing(data.classes)}"]

@@ -1,0 +1,272 @@
+"""Loop: ask and tell over a durable store."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch import nn
+
+from alloop.data.core import Data, Id
+from alloop.data.task import Classification, Label, Task, make_task
+from alloop.errors import AlloopError, cause, listing
+from alloop.files import DirectoryLock, PathLike, make_directory
+from alloop.loop import identity
+from alloop.loop.bench import Bench
+from alloop.loop.oracles import Item, Oracle, Pause, simulated
+from alloop.loop.plan import Plan
+from alloop.loop.queries import Chooser
+from alloop.loop.rounds import Rounds
+from alloop.loop.store import STUDY_FILE, Asked, Round, Store
+from alloop.models.learner import Learner, Model
+from alloop.progress import progress
+from alloop.signals.reference import Labelled
+from alloop.signals.scorer import Scorer
+from alloop.strategies import registry
+from alloop.strategies.base import Strategy
+from alloop.strategies.registry import StrategyLike
+
+
+class Loop:
+    """Train, score the pool, ask, and train again.
+
+    model: a built-in's name, or a function that returns a fresh module; by default what suits the data.
+    initial, query_size: labels in the first query and in each later one.
+    budget: all labels together, initial and known ones included; by default the whole pool.
+    directory: where every answer is stored as it is given. The same directory again resumes.
+    target, plateau: stop at this accuracy, or after this many rounds without a new best.
+    noise: the share of simulated answers that are wrong.
+    warm_start: begin each round from the last one's weights.
+    training: epochs, learning rate and the like. trainer: arguments for lightning.Trainer.
+    outputs: "logits", or "probabilities" if that is what the model returns.
+    """
+
+    def __init__(
+        self,
+        data: Data,
+        model: Model = None,
+        strategy: StrategyLike = "margin",
+        *,
+        initial: int = 20,
+        query_size: int = 20,
+        budget: int | None = None,
+        seed: int = 0,
+        directory: PathLike | None = None,
+        target: float | None = None,
+        plateau: int | None = None,
+        noise: float = 0.0,
+        warm_start: bool = False,
+        training: Mapping[str, Any] | None = None,
+        trainer: Mapping[str, Any] | None = None,
+        outputs: str = "logits",
+    ) -> None:
+        sizes = {"initial": initial, "query_size": query_size, "budget": budget}
+        stops = {"target": target, "plateau": plateau}
+        plan = Plan.of({**sizes, **stops, "seed": seed, "noise": noise, "warm_start": warm_start})
+        chosen = registry.resolve(strategy)
+        if not isinstance(data, Data):
+            raise AlloopError(
+                f"Expected alloop.Data, not a {type(data).__name__}. Wrap it: alloop.Data(X, y)."
+            )
+        learner = Learner(data._inputs, model, training, trainer)
+        bench = Bench(data, learner, make_task(data._task.name, data.classes, outputs))
+        plan.check(data)
+        bench.check(chosen)
+        self._open(bench, chosen, plan, None if directory is None else Path(directory).expanduser())
+
+    def _open(
+        self, bench: Bench, strategy: Strategy, plan: Plan, directory: Path | None, prefix: str = ""
+    ) -> None:
+        self._bench, self._data, self._strategy, self._plan = bench, bench.data, strategy, plan
+        self._directory, self._lock = directory, DirectoryLock(directory)
+        self._unsaved: dict[Id, Label | None] = {}
+        settings = {**bench.recorded, "strategy": registry.recorded(strategy), **plan.recorded()}
+        if directory:
+            make_directory(directory)
+            if (directory / STUDY_FILE).exists():
+                raise AlloopError(f"{directory} holds a study, not a single run. Use a new directory.")
+        with self._lock.held():
+            self._store = Store(directory)
+            with self._store.transaction():
+                identity.register(self._store, self._data, settings)
+                self._check_simulated()
+                self._store.put("budget", plan.budget)
+                # Only what changed in `known` is new, so a correction made since is not undone.
+                before = self._store.last_from("known")
+                self._store.add_answers(
+                    {i: v for i, v in self._data._known.items() if before.get(i) != v}, "known"
+                )
+        self._rounds = Rounds(bench, self._store, plan, directory, prefix)
+
+    @classmethod
+    def _on(cls, bench: Bench, strategy: Strategy, plan: Plan, directory: Path, prefix: str) -> "Loop":
+        """One of many runs on the same data and learner. `prefix` tells their logged metrics apart."""
+        loop = object.__new__(cls)
+        loop._open(bench, strategy, plan, directory, prefix)
+        return loop
+
+    def _check_simulated(self) -> None:
+        if self._data._hidden is not None:
+            changed = [
+                id for id, label in self._store.last_from("simulated").items() if label != self._simulate(id)
+            ]
+            phrase = f"the data's labels differ at ids {listing(changed, 5)}"
+            identity.refuse(self._directory, [phrase] if changed else [])
+
+    def _simulate(self, id: Id) -> Label:
+        return simulated(self._data, id, self._plan.noise, self._plan.seed)
+
+    @property
+    def _task(self) -> Task:
+        task = self._bench.task
+        return (
+            replace(task, classes=tuple(self._store.get("classes")))
+            if isinstance(task, Classification)
+            else task
+        )
+
+    def run(self, oracle: Oracle | None = None) -> pd.DataFrame:
+        """Label until the loop stops, and return one row for each round.
+
+        With no oracle, the data's hidden labels answer. An oracle takes an item and returns its
+        label, or None to skip it; it may raise alloop.Pause to end the call.
+        """
+        with self._lock.held():
+            try:
+                if oracle is None:
+                    left = self._plan.room(self._store.spent(), len(self._data) - self._store.spent())
+                    with progress("Labelling", left) as advance:
+                        self._run_simulated(advance)
+                else:
+                    self._run_with(oracle)
+            except Pause:
+                self._store.put("stopped", "paused")
+            except KeyboardInterrupt as interrupt:
+                if self._directory:
+                    interrupt.add_note(f"Every answer is kept. Open {self._directory} again to resume.")
+                raise
+        return self._history()
+
+    def _run_simulated(self, advance: Callable[[float], None]) -> None:
+        if self._data._hidden is None:
+            raise AlloopError(
+                "This data has no labels to simulate with. Pass run(oracle=...), or use ask and tell."
+            )
+        while query := self._advance():
+            self._tell({item.id: self._simulate(item.id) for item in query}, "simulated")
+            advance(len(query))
+
+    def _run_with(self, oracle: Oracle) -> None:
+        self.tell(self._unsaved)
+        self._unsaved = {}
+        while query := self._advance():
+            item = self._item(query[0])
+            try:
+                label = oracle(item)
+            except Pause:
+                raise
+            except Exception as error:
+                raise AlloopError(
+                    f"The oracle failed on id {item.id!r} ({cause(error)}). Earlier answers are kept."
+                ) from error
+            # Held until it is on disk: after a full disk, the next call stores it instead of asking again.
+            self._unsaved = {item.id: None if label is None else self._task.check(label)}
+            try:
+                self.tell(self._unsaved)
+            except AlloopError as error:
+                raise AlloopError(
+                    f"{error} The answer {self._unsaved} is stored when run is called again."
+                ) from error
+            self._unsaved = {}
+
+    def ask(self) -> list[Item] | None:
+        """The open query's unanswered items, after training and choosing if need be. None when finished."""
+        with self._lock.held():
+            return [self._item(asked) for asked in self._advance()] or None
+
+    def tell(self, answers: Mapping[Any, Label | None]) -> None:
+        """Store {id: label}: answers to any part of the open query, or corrections. None skips an item."""
+        with self._lock.held():
+            self._tell(answers, "person")
+
+    def _tell(self, answers: Mapping[Any, Label | None], source: str) -> None:
+        if not hasattr(answers, "items"):
+            raise AlloopError(f"tell takes {{id: label}}, not a {type(answers).__name__}.")
+        with self._store.transaction():
+            task, asked, standing, new = self._task, self._store.asked(), self._store.answers(), {}
+            for given, label in answers.items():
+                id = self._data._ids[self._data._row(given)]
+                if id not in asked and id not in standing:
+                    raise AlloopError(f"Id {id!r} was never asked. Give labels you already have as known=.")
+                label = None if label is None else task.check(label)
+                # A skip never replaces a label, and the same answer twice is one answer.
+                if id not in standing or label not in (None, standing[id].label):
+                    new[id] = label
+            self._store.add_answers(new, source)
+
+    def labels(self) -> pd.DataFrame:
+        """Every standing label: id, label, round."""
+        answers = dict(self._store.answers())
+        ids = [id for id in answers if id not in self._store.asked()] + list(self._store.asked())
+        rows = [(id, a.label, a.round) for id in ids if (a := answers.get(id)) and a.label is not None]
+        return pd.DataFrame(rows, columns=["id", "label", "round"])
+
+    @property
+    def model(self) -> nn.Module | None:
+        """The latest trained module; None before the first round."""
+        return next((self._rounds.module(self._task, record) for record in self._store.rounds(last=1)), None)
+
+    def _history(self) -> pd.DataFrame:
+        history = self._store.history()
+        return history.assign(**{name: history.get(name, np.nan) for name in self._task.metric_names}).astype(
+            dict.fromkeys(self._task.metric_names, float)
+        )
+
+    def _item(self, asked: Asked) -> Item:
+        return Item(
+            asked.id, self._data._inputs.item(self._data._row(asked.id)), asked.prediction, asked.score
+        )
+
+    def _waiting(self) -> list[Asked]:
+        items = self._store.open()
+        return items[: self._plan.room(self._store.spent(), len(items))]
+
+    def _advance(self) -> list[Asked]:
+        """Do whatever is due until there is something to ask, or nothing more to do."""
+        store = self._store
+        while not (waiting := self._waiting()):
+            number, task = store.last_query(), self._task
+            latest = next(iter(store.rounds(last=1)), None)
+            if number >= 0 and not (
+                latest and (latest.number, latest.answers) == (number, store.last_answer())
+            ):
+                self._rounds.train(task, number)
+                continue
+            used = np.array([self._data._row(id) for id in {**store.asked(), **store.answers()}], dtype=int)
+            left = len(self._data) - len(used)
+            rounds = store.rounds(last=-1 if self._plan.plateau else 1)
+            if latest and (reason := self._plan.stop_reason(task, store.spent(), left, rounds)):
+                store.put("stopped", reason)
+                break
+            self._choose(task, latest, used, left)
+        return waiting
+
+    def _choose(self, task: Task, latest: Round | None, used: np.ndarray, left: int) -> None:
+        module, labelled, spent = (
+            self._rounds.module(task, latest) if latest else None,
+            None,
+            self._store.spent(),
+        )
+        if latest and module is not None:
+            source = Scorer(module, self._bench.learner.inputs, task)
+            labelled = Labelled(source, *self._rounds.labelled(task, latest.answers))
+        number, wanted = (
+            (latest.number + 1, self._plan.query_size) if latest else (0, self._plan.initial - spent)
+        )
+        start = time.perf_counter()
+        chooser = Chooser(self._bench, self._strategy, task, self._plan.seed, number)
+        items = chooser.choose(used, min(left, self._plan.room(spent, max(0, wanted))), module, labelled)
+        self._store.add_query(number, items, time.perf_counter() - start)

@@ -1,0 +1,207 @@
+"""The durable record of a run: what was asked, what was answered, and what each round measured.
+
+Rows are only added. A later answer or round supersedes an earlier one.
+"""
+
+import json
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from alloop.errors import AlloopError
+from alloop.loop.database import Database
+
+FILE = "run.sqlite"
+STUDY_FILE = "study.sqlite"
+# Ids and labels are JSON, so that 7 and "7" stay apart.
+_SCHEMA = (
+    "CREATE TABLE IF NOT EXISTS queries (round INTEGER PRIMARY KEY, seconds REAL NOT NULL)",
+    """CREATE TABLE IF NOT EXISTS asked (seq INTEGER PRIMARY KEY, round INTEGER NOT NULL, id TEXT NOT NULL UNIQUE,
+       score REAL, prediction TEXT NOT NULL, confidence REAL, holdout INTEGER NOT NULL)""",
+    """CREATE TABLE IF NOT EXISTS answers (seq INTEGER PRIMARY KEY, round INTEGER NOT NULL, id TEXT NOT NULL,
+       label TEXT NOT NULL, source TEXT NOT NULL, time REAL NOT NULL)""",
+    """CREATE TABLE IF NOT EXISTS rounds (seq INTEGER PRIMARY KEY, round INTEGER NOT NULL,
+       answers INTEGER NOT NULL, checkpoint TEXT, metrics TEXT NOT NULL)""",
+)
+UNDO = "undo"  # the source of a row that takes an answer back
+
+
+class Asked(NamedTuple):
+    id: Any
+    round: int
+    score: float | None = None
+    prediction: Any = None
+    confidence: float | None = None
+    holdout: bool = False
+
+
+class Answer(NamedTuple):
+    label: Any  # None is a skip
+    round: int
+    source: str
+    seq: int
+
+
+@dataclass
+class Round:
+    number: int
+    answers: int  # the last answer that its model saw
+    checkpoint: str | None
+    metrics: dict[str, Any]
+
+
+class Store(Database):
+    def __init__(self, directory: Path | None) -> None:
+        self._forget()
+        super().__init__(directory / FILE if directory else None, _SCHEMA)
+
+    @classmethod
+    def existing(cls, directory: Path) -> "Store":
+        store = cls(directory) if (directory / FILE).is_file() else None
+        if store is None or store.get("settings") is None:
+            raise AlloopError(f"{directory} holds no alloop run.")
+        return store
+
+    def _forget(self) -> None:
+        self._asked: dict[Any, Asked] = {}
+        self._answers: dict[Any, Answer] = {}
+        self._open: dict[Any, Asked] = {}
+        self._seen_asked = self._seen_answers = self._spent = 0
+
+    def _catch_up(self) -> None:
+        """Read only what is new, whichever process wrote it."""
+        for seq, number, id, score, prediction, confidence, holdout in self.execute(
+            "SELECT * FROM asked WHERE seq > ? ORDER BY seq", self._seen_asked
+        ):
+            asked = Asked(json.loads(id), number, score, json.loads(prediction), confidence, bool(holdout))
+            self._asked[asked.id], self._seen_asked = asked, seq
+            if asked.id not in self._answers:
+                self._open[asked.id] = asked
+        for id, answer in self._log("seq > ?", self._seen_answers):
+            before = self._answers.pop(id, None)
+            self._spent += (answer.label is not None) - (before is not None and before.label is not None)
+            if answer.source == UNDO:
+                self._open = {id: self._asked[id], **self._open}
+            else:
+                self._answers[id] = answer
+                self._open.pop(id, None)
+            self._seen_answers = answer.seq
+
+    def _log(self, where: str, *values: Any) -> list[tuple[Any, Answer]]:
+        rows = self.execute(
+            f"SELECT id, label, round, source, seq FROM answers WHERE {where} ORDER BY seq", *values
+        )
+        return [(json.loads(id), Answer(json.loads(label), *rest)) for id, label, *rest in rows]
+
+    def asked(self) -> Mapping[Any, Asked]:
+        with self._lock:
+            self._catch_up()
+            return self._asked
+
+    def answers(self) -> Mapping[Any, Answer]:
+        """The standing answer for each id, the most recent last."""
+        with self._lock:
+            self._catch_up()
+            return self._answers
+
+    def open(self) -> list[Asked]:
+        with self._lock:
+            self._catch_up()
+            return list(self._open.values())
+
+    def spent(self) -> int:
+        with self._lock:
+            self._catch_up()
+            return self._spent
+
+    def last_answer(self) -> int:
+        with self._lock:
+            self._catch_up()
+            return self._seen_answers
+
+    def labels(self, upto: int | None = None) -> dict[Any, Any]:
+        """{id: label} now, or as it stood after answer number `upto`."""
+        with self._lock:
+            current = upto is None or upto == self.last_answer()
+            answers = self.answers() if current else dict(self._log("seq <= ?", upto))
+            return {id: answer.label for id, answer in answers.items() if answer.label is not None}
+
+    def last_from(self, source: str) -> dict[Any, Any]:
+        return {id: answer.label for id, answer in self._log("source = ?", source)}
+
+    def add_answers(self, labels: Mapping[Any, Any], source: str) -> None:
+        with self.transaction():
+            asked, answers, latest = self.asked(), self.answers(), self.last_query()
+            for id, label in labels.items():
+                first = asked.get(id) or answers.get(id)
+                row = (
+                    first.round if first else max(0, latest),
+                    json.dumps(id),
+                    json.dumps(label),
+                    source,
+                    time.time(),
+                )
+                self.execute("INSERT INTO answers VALUES (NULL, ?, ?, ?, ?, ?)", *row)
+
+    def last_query(self) -> int:
+        return self.execute("SELECT coalesce(max(round), -1) FROM queries")[0][0]
+
+    def add_query(self, number: int, items: Iterable[Asked], seconds: float) -> None:
+        with self.transaction():
+            self.execute("INSERT INTO queries VALUES (?, ?)", number, seconds)
+            for item in items:
+                row = (
+                    json.dumps(item.id),
+                    item.score,
+                    json.dumps(item.prediction),
+                    item.confidence,
+                    item.holdout,
+                )
+                self.execute("INSERT INTO asked VALUES (NULL, ?, ?, ?, ?, ?, ?)", number, *row)
+            self.put("stopped", None)
+
+    def add_round(self, record: Round) -> None:
+        row = record.number, record.answers, record.checkpoint, json.dumps(record.metrics)
+        self.execute("INSERT INTO rounds VALUES (NULL, ?, ?, ?, ?)", *row)
+
+    def rounds(self, last: int = -1) -> list[Round]:
+        """The standing record of each round in order; of all, or of the `last` few."""
+        rows = self.execute(
+            "SELECT round, answers, checkpoint, metrics FROM rounds WHERE seq IN "
+            "(SELECT max(seq) FROM rounds GROUP BY round) ORDER BY round DESC LIMIT ?",
+            last,
+        )
+        return [
+            Round(number, answers, name, json.loads(metrics)) for number, answers, name, metrics in rows[::-1]
+        ]
+
+    def rewind(self, number: int) -> None:
+        """Forget a simulated run from this round on. Its labels can be had again for nothing."""
+        with self.transaction():
+            for table in ("queries", "asked", "answers", "rounds"):
+                known = " AND source != 'known'" if table == "answers" else ""
+                self.execute(f"DELETE FROM {table} WHERE round >= ?{known}", number)
+            self._forget()
+
+    def history(self) -> pd.DataFrame:
+        with self._lock:
+            records, seconds = self.rounds(), dict(self.execute("SELECT round, seconds FROM queries"))
+            chosen: dict[int, list[Asked]] = {}
+            for item in self.asked().values():
+                chosen.setdefault(item.round, []).append(item)
+        rows = [
+            {
+                "round": record.number,
+                **record.metrics,
+                "score_seconds": seconds[record.number],
+                "ids": [item.id for item in chosen.get(record.number, [])],
+                "scores": [item.score for item in chosen.get(record.number, [])],
+                "stopped": self.get("stopped") if record is records[-1] else None,
+            }
+            for record in records
+        ]
+        return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["round", "labels", "stopped"])

@@ -1,0 +1,1 @@
+"""Built-in networks and training: the only place that builds a Trainer."""

@@ -1,0 +1,88 @@
+"""Training settings, and labelled examples served a whole batch at a time."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from alloop.data.inputs import Inputs
+from alloop.settings import Settings
+
+_MOST_HELD = 2**28  # bytes of training inputs kept as one tensor
+
+
+class Training(Settings):
+    """A round trains for `epochs`, but for no fewer than `min_steps` and no more than `max_steps`."""
+
+    epochs: PositiveInt = 15
+    min_steps: PositiveInt = 400
+    max_steps: PositiveInt = 100_000
+    batch_size: PositiveInt = 32
+    lr: PositiveFloat = 3e-3
+    weight_decay: float = Field(0.0, ge=0)
+    schedule: Literal["cosine", "constant"] = "cosine"
+    validation: float = Field(0.0, ge=0, lt=1)  # the share of the labels that is not trained on
+    augment: Callable[[Any], Any] | None = None
+
+    def steps(self, batches: int) -> int:
+        return min(max(self.min_steps, self.epochs * batches), self.max_steps)
+
+    def rate(self, step: int, steps: int) -> float:
+        """The share of `lr` at this step: a short warm-up, then half a cosine."""
+        if self.schedule == "constant":
+            return 1.0
+        return min(1.0, (step + 1) / (0.05 * steps)) * (1 + math.cos(math.pi * min(step / steps, 1))) / 2
+
+
+class Examples:
+    """Iterates one epoch of (inputs, targets) batches, in a new order each time."""
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        rows: np.ndarray,
+        targets: Tensor,
+        batch_size: int,
+        convert: Callable[[Any], Any],
+        rng: np.random.Generator | None = None,
+        augment: Callable[[Any], Any] | None = None,
+    ) -> None:
+        if len(rows) == 1:  # batch normalisation needs two
+            rows, targets = rows.repeat(2), targets.repeat(2)
+        self._inputs, self._rows, self._targets = inputs, rows, targets
+        self._convert, self._rng, self._augment = convert, rng, augment
+        self._batches = min(math.ceil(len(rows) / batch_size), len(rows) // 2)
+        first = inputs.take(rows[:1])
+        small = isinstance(first, Tensor) and first.nbytes * len(rows) <= _MOST_HELD
+        self._held = convert(inputs.take(rows)) if small else None
+
+    def __len__(self) -> int:
+        return self._batches
+
+    def __iter__(self) -> Iterator[tuple[Any, Tensor]]:
+        count = len(self._rows)
+        order = np.arange(count) if self._rng is None else self._rng.permutation(count)
+        for index in torch.from_numpy(order).tensor_split(self._batches):  # even sizes: no stub batch
+            if self._held is None:
+                batch = self._convert(self._inputs.take(self._rows[index.numpy()]))
+            else:
+                batch = self._held.index_select(0, index)
+            yield self._augment(batch) if self._augment else batch, self._targets.index_select(0, index)
+
+
+class NativeBatches:
+    """Batches as the user's dataset would give them: a dict gets its label back under its own key."""
+
+    def __init__(self, examples: Examples, label_key: str | None) -> None:
+        self._examples, self._label_key = examples, label_key or "labels"
+
+    def __len__(self) -> int:
+        return len(self._examples)
+
+    def __iter__(self) -> Iterator[Any]:
+        for batch, targets in self._examples:
+            yield {**batch, self._label_key: targets} if isinstance(batch, Mapping) else (batch, targets)

@@ -1,0 +1,133 @@
+"""The built-in networks. Each takes the pool's values as they are, and scales them itself."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from alloop.errors import AlloopError
+
+
+class Scale(nn.Module):
+    """x * factor + shift, set from the data rather than trained."""
+
+    factor: Tensor
+    shift: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("factor", torch.ones(size))
+        self.register_buffer("shift", torch.zeros(size))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.addcmul(self.shift, x.to(self.factor.dtype), self.factor)
+
+
+class Network(nn.Module):
+    def __init__(self, scaled: int, features: nn.Module, units: int, width: int, dropout: float) -> None:
+        super().__init__()
+        self.scale = Scale(scaled)
+        self.features = features
+        self.dropout = nn.Dropout(dropout) if dropout else nn.Identity()
+        self.head = nn.Linear(units, width)
+        self.unscale = Scale(1) if width == 1 else None  # regression: back to the labels' range
+
+    def arrange(self, x: Tensor) -> Tensor:
+        return x.flatten(1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        outputs = self.head(self.dropout(self.features(self.scale(self.arrange(x))).flatten(1)))
+        return outputs if self.unscale is None else self.unscale(outputs)
+
+    def adapt_to_inputs(self, sample: Tensor) -> None:
+        """Standardise each column, unless the columns share a scale as pixels do."""
+        values = sample.flatten(1).double()
+        low, high = values.amin(0), values.amax(0)
+        spanning = (low == low.min()) & (high == high.max())
+        shared = sample.ndim > 2 or spanning.float().mean() > 0.5
+        spread = values.std(correction=0).expand(len(low)) if shared else values.std(0, correction=0)
+        factor = torch.where(spread > 0, 1 / spread, 1)
+        self.scale.factor.copy_(factor)
+        self.scale.shift.copy_(-values.mean(0) * factor)
+
+    def adapt_to_targets(self, targets: Tensor) -> None:
+        if self.unscale is not None:
+            self.unscale.factor.fill_(float(targets.std(correction=0)) or 1.0)
+            self.unscale.shift.fill_(float(targets.mean()))
+
+
+class MLP(Network):
+    def __init__(self, shape: Sequence[int], width: int) -> None:
+        size = math.prod(shape)
+        super().__init__(size, nn.Sequential(nn.Linear(size, 256), nn.ReLU()), 256, width, dropout=0.5)
+
+
+class Linear(Network):
+    """A head on vectors that are already features. Their dropout regularises, and gives samples."""
+
+    def __init__(self, shape: Sequence[int], width: int) -> None:
+        size = math.prod(shape)
+        super().__init__(size, nn.Identity(), size, width, dropout=0.1)
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.bias)
+
+
+class _Convolutions(nn.Sequential):
+    """Twice convolution, ReLU, pooling. Training computes the same values with less work."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training:  # every layer gives its usual output, for strategies that read it
+            return super().forward(x)
+        first, _, pool, second, _, _ = self
+        if first.padding == (0, 0):  # the last rows and columns would fall outside every pooling window
+            height, width = ((size - 6) // 4 * 4 + 6 for size in x.shape[2:])
+            x = x[:, :, :height, :width].to(memory_format=torch.channels_last, copy=True)
+        return pool(second(pool(first(x)).relu())).relu()
+
+
+class CNN(Network):
+    """Two convolutions, as in Weiss and Tonella's MNIST study."""
+
+    def __init__(self, shape: Sequence[int], width: int) -> None:
+        picture = picture_shape(shape)
+        padding = 1 if min(picture[1:]) < 16 else 0  # tiny pictures would shrink to nothing
+        features = _Convolutions(
+            *(nn.Conv2d(picture[0], 32, 3, padding=padding), nn.ReLU(inplace=True), nn.MaxPool2d(2)),
+            *(nn.Conv2d(32, 64, 3, padding=padding), nn.ReLU(inplace=True), nn.MaxPool2d(2)),
+        )
+        super().__init__(1, features, _units(features, picture), width, dropout=0.5)
+        self._stored = tuple(shape)
+
+    def arrange(self, x: Tensor) -> Tensor:
+        return as_pictures(x, self._stored).to(memory_format=torch.channels_last)
+
+    def adapt_to_inputs(self, sample: Tensor) -> None:
+        top = float(sample.abs().max())
+        self.scale.factor.fill_(1 / top if top > 0 else 1.0)
+
+
+def _units(features: nn.Module, picture: tuple[int, int, int]) -> int:
+    with torch.no_grad():
+        return features(torch.zeros(1, *picture)).numel()
+
+
+def _channels_last(shape: Sequence[int]) -> bool:
+    return len(shape) == 3 and shape[0] > 4 >= shape[2]
+
+
+def picture_shape(shape: Sequence[int]) -> tuple[int, int, int]:
+    """(channels, height, width) for one input of this shape."""
+    side = math.isqrt(shape[0]) if len(shape) == 1 else 0
+    if len(shape) == 1 and side**2 == shape[0]:
+        shape = (side, side)
+    if len(shape) == 2:
+        shape = (1, *shape)
+    picture = (shape[2], shape[0], shape[1]) if _channels_last(shape) else tuple(shape)
+    if len(picture) != 3 or min(picture[1:]) < 4:
+        raise AlloopError(f"Expected pictures, but each input has shape {tuple(shape)}. Try model='mlp'.")
+    return picture[0], picture[1], picture[2]
+
+
+def as_pictures(batch: Tensor, shape: Sequence[int]) -> Tensor:
+    return batch.permute(0, 3, 1, 2) if _channels_last(shape) else batch.reshape(-1, *picture_shape(shape))

@@ -1,0 +1,139 @@
+"""Turns texts and tables into the vectors that built-in models take.
+
+A preprocessor is fitted on the pool's inputs, never on labels. Its state is plain JSON, so that
+it can be saved beside the weights.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+
+from alloop.data.images import ImageInputs
+from alloop.data.inputs import Inputs, Subset, TableInputs
+from alloop.errors import AlloopError, listing
+
+State = dict[str, Any]
+_BUCKETS = 2**13  # for words, and as many again for characters
+_MOST_CATEGORIES = 200
+
+
+class SparseInputs(Inputs):
+    """Vectors that are mostly zero, made dense a batch at a time."""
+
+    def __init__(self, matrix: sparse.csr_matrix) -> None:
+        self.matrix = matrix
+
+    def __len__(self) -> int:
+        return self.matrix.shape[0]
+
+    def take(self, rows: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(self.matrix[rows].toarray())
+
+    def item(self, row: int) -> np.ndarray:
+        return self.matrix[row].toarray()[0]
+
+    def _contents(self) -> Any:
+        return map(self.item, range(len(self)))
+
+
+def fit(inputs: Inputs) -> State:
+    if inputs.kind == "text":
+        return {"kind": "text", "idf": _idf(_ngrams(_texts(inputs)))}
+    if inputs.kind == "table":
+        table = _table(inputs)
+        columns = {name: _fit_column(table.frame[name], name in table.numeric) for name in table.frame}
+        return {"kind": "table", "columns": columns}
+    whole = inputs.whole if isinstance(inputs, Subset) else inputs
+    return {"kind": "image", "shape": whole.shape} if isinstance(whole, ImageInputs) else {"kind": "tensor"}
+
+
+def apply(state: State, inputs: Inputs) -> Inputs:
+    kind = state["kind"]
+    if (kind in ("text", "table") or inputs.kind in ("text", "table")) and kind != inputs.kind:
+        raise AlloopError(f"The model takes {kind} inputs, but these are {inputs.kind} inputs.")
+    if kind == "text":
+        return SparseInputs(_weighted(_ngrams(_texts(inputs)), state["idf"]))
+    if kind == "table":
+        frame = _table(inputs).frame
+        if missing := [name for name in state["columns"] if name not in frame]:
+            raise AlloopError(f"The model needs the columns {listing(missing)}, which these inputs lack.")
+        parts = [_encode_column(frame[name], column) for name, column in state["columns"].items()]
+        return SparseInputs(sparse.hstack(parts, format="csr", dtype=np.float32))
+    if kind == "image" and isinstance(inputs, ImageInputs) and tuple(state["shape"]) != inputs.shape:
+        return ImageInputs(inputs.sources, tuple(state["shape"]))
+    return inputs
+
+
+def has_text(state: State) -> bool:
+    return "idf" in state or any("idf" in column for column in state.get("columns", {}).values())
+
+
+def _texts(inputs: Inputs) -> list[str]:
+    return inputs.take(inputs.rows)
+
+
+def _table(inputs: Any) -> TableInputs:
+    return (
+        TableInputs(_table(inputs.whole).frame.iloc[inputs.chosen]) if isinstance(inputs, Subset) else inputs
+    )
+
+
+def is_prose(column: pd.Series) -> bool:
+    """Whether a column of strings is free text rather than categories."""
+    filled = column[column != ""]
+    return filled.nunique() > 0.5 * len(filled) and filled.str.contains(" ").mean() > 0.5
+
+
+def _fit_column(column: pd.Series, numeric: bool) -> State:
+    if numeric:
+        median = float(column.median()) if column.notna().any() else 0.0
+        filled = column.fillna(median)
+        return {"median": median, "mean": float(filled.mean()), "std": float(filled.std(ddof=0)) or 1.0}
+    if is_prose(column):
+        return {"idf": _idf(_ngrams(column.tolist()))}
+    return {"categories": _folded(column).value_counts().index[:_MOST_CATEGORIES].tolist()}
+
+
+def _folded(column: pd.Series) -> pd.Series:
+    return column.map(lambda value: str(value).strip().casefold())
+
+
+def _encode_column(column: pd.Series, state: State) -> sparse.spmatrix:
+    if "median" in state:
+        if not pd.api.types.is_numeric_dtype(column):
+            raise AlloopError(f"Column {column.name!r} held numbers in training, but holds words here.")
+        return sparse.csr_matrix(
+            (column.fillna(state["median"]).to_numpy()[:, None] - state["mean"]) / state["std"]
+        )
+    if "idf" in state:
+        return _weighted(_ngrams([str(value) for value in column]), state["idf"])
+    codes = pd.Index(state["categories"]).get_indexer(_folded(column))
+    (rows,) = np.nonzero(codes >= 0)
+    return sparse.csr_matrix(
+        (np.ones(len(rows)), (rows, codes[rows])), (len(column), len(state["categories"]))
+    )
+
+
+def _ngrams(texts: list[str]) -> sparse.csr_matrix:
+    """Hashed counts, so that words first seen in later rows need no new vocabulary."""
+    from sklearn.feature_extraction.text import HashingVectorizer
+
+    common = {"n_features": _BUCKETS, "norm": None, "alternate_sign": False, "dtype": np.float32}
+    words = HashingVectorizer(ngram_range=(1, 2), token_pattern=r"\w+|[^\w\s]", **common)
+    characters = HashingVectorizer(analyzer="char_wb", ngram_range=(2, 4), **common)
+    return sparse.hstack([words.transform(texts), characters.transform(texts)], format="csr")
+
+
+def _idf(counts: sparse.csr_matrix) -> list[float]:
+    return (np.log((1 + counts.shape[0]) / (1 + counts.getnnz(0))) + 1).round(3).tolist()
+
+
+def _weighted(counts: sparse.csr_matrix, idf: list[float]) -> sparse.csr_matrix:
+    from sklearn.preprocessing import normalize
+
+    counts.data = (1 + np.log(counts.data)) * np.asarray(idf, np.float32)[counts.indices]
+    halves = [normalize(counts[:, :_BUCKETS]), normalize(counts[:, _BUCKETS:])]
+    return sparse.hstack(halves, format="csr", dtype=np.float32) * np.float32(0.5**0.5)

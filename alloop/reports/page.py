@@ -1,0 +1,102 @@
+"""A report's content, and its forms: terminal, CSV, PNG and one self-contained HTML file."""
+
+import base64
+import io
+import json
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import jinja2
+import pandas as pd
+from matplotlib.figure import Figure
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from alloop.errors import printable
+from alloop.studies.statistics import ALPHA, seeds_needed
+
+
+@dataclass
+class Page:
+    title: str
+    verdict: list[str]
+    tables: dict[str, pd.DataFrame]  # by caption, with every cell already text
+    notes: list[str]
+    warnings: list[str] = field(default_factory=list)
+
+
+def number(value: float, form: str = ".3f") -> str:
+    return "–" if value is None or math.isnan(value) else format(value, form)
+
+
+def interval(value: float, high: float, form: str = ".3f") -> str:
+    """A mean with the half-width of its interval."""
+    return number(value, form) + ("" if math.isnan(high) else f" ± {high - value:{form.lstrip('+')}}")
+
+
+def p_text(p: float) -> str:
+    return "<0.001" if p < 0.001 else number(p)
+
+
+def support(p: float, seeds: int, comparisons: int) -> str:
+    """In plain words: can the seeds carry a claim?"""
+    needed = seeds_needed(comparisons)
+    if p < ALPHA:
+        return f"The {seeds} seeds support this (corrected p {'=' * (p >= 0.001)} {p_text(p)}).".replace(
+            "  ", " "
+        )
+    if seeds < needed:
+        return (
+            f"With {seeds} seed{'s' * (seeds != 1)} this cannot be confirmed: under six seeds the test cannot reach "
+            f"{ALPHA} at all, and for {comparisons} comparison{'s' * (comparisons != 1)} it takes {needed} or more."
+        )
+    return f"The {seeds} seeds do not support this: it may be chance (corrected p = {p:.2f})."
+
+
+def csv(frame: pd.DataFrame) -> str:
+    """Lists become JSON. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, list):
+            return json.dumps(value, ensure_ascii=False)
+        return "'" + value if isinstance(value, str) and is_formula(value) else value
+
+    safe = frame.apply(lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(cell))
+    return safe.rename(columns=cell).to_csv(index=False, lineterminator="\n")
+
+
+def is_formula(text: str) -> bool:
+    return bool(re.match(r"\s*[=+\-@]|[\t\r]", text)) and not re.fullmatch(r"[+-]?\d+([.,]\d+)?", text)
+
+
+def png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=130)
+    return buffer.getvalue()
+
+
+def html(page: Page, plots: dict[str, bytes], settings: dict[str, Any]) -> str:
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("alloop.reports"), autoescape=True)
+    images = {name: base64.b64encode(content).decode() for name, content in plots.items()}
+    return environment.get_template("report.html").render(page=page, images=images, settings=settings)
+
+
+def show(page: Page) -> None:
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = 160
+    for caption, frame in page.tables.items():
+        table = Table(
+            title=Text(printable(caption)), title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False
+        )
+        for position, name in enumerate(frame.columns):
+            table.add_column(Text(printable(name)), justify="right" if position else "left", overflow="fold")
+        for row in frame.itertuples(index=False):
+            table.add_row(*(Text(printable(cell)) for cell in row))
+        console.print(table)
+    for line in page.warnings + page.verdict:
+        console.print(Text(printable(line)))

@@ -1,0 +1,41 @@
+"""The state and the report of a single run, read from its directory alone."""
+
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+
+from alloop.data.task import make_task
+from alloop.loop.store import Store
+from alloop.reports.results import Result
+from alloop.studies import comparison
+from alloop.studies.study import Findings
+
+
+def status(directory: Path) -> dict[str, str]:
+    store = Store.existing(directory)
+    settings, budget, labels = store.get("settings"), store.get("budget"), store.labels()
+    metric, counts = make_task(settings["task"]).metric, Counter(labels.values())
+    lines = {
+        "Strategy": settings["strategy"]["name"],
+        "Labels": f"{len(labels):,}" + (f" of {budget:,}" if budget else ""),
+        "Skipped": f"{len(store.answers()) - len(labels):,}",
+        "Open query": f"{len(store.open()):,} unanswered",
+        "Rounds": f"{len(store.rounds()):,}",
+        "Stopped": store.get("stopped") or "no",
+    }
+    if classes := store.get("classes"):
+        lines["Classes"] = ", ".join(f"{label}: {counts[label]}" for label in classes)
+    for record in store.rounds(last=1):
+        if record.metrics[metric] is not None:
+            lines[f"Test {metric}"] = f"{record.metrics[metric]:.3f} at {record.metrics['labels']:,} labels"
+    return lines
+
+
+def result(directory: Path) -> Result:
+    store = Store.existing(directory)
+    settings, history = store.get("settings"), store.history()
+    name, metric = settings["strategy"]["name"], make_task(settings["task"]).metric
+    measured = history.dropna(subset=metric) if len(history) else pd.DataFrame()
+    rows = measured.assign(strategy=name, seed=settings["seed"])
+    return Result(Findings(comparison.KIND, settings, {"strategies": [name]}, rows, []))

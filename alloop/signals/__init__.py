@@ -1,0 +1,1 @@
+"""One streamed pass of a module over inputs."""

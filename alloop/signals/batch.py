@@ -1,0 +1,99 @@
+"""Signals: what a strategy sees of one batch."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from alloop.data.task import Task
+from alloop.errors import AlloopError
+
+Layers = tuple[str, ...]
+FEATURES = ""  # stands for the input of the last linear layer
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a pass has to compute."""
+
+    outputs: bool = True
+    passes: int = 0  # samples with dropout on
+    layers: Layers = ()
+
+    @staticmethod
+    def union(many: Iterable["Needs"]) -> "Needs":
+        needs = list(many)
+        return Needs(
+            outputs=any(need.outputs for need in needs),
+            passes=max((need.passes for need in needs), default=0),
+            layers=tuple(dict.fromkeys(layer for need in needs for layer in need.layers)),
+        )
+
+
+def precise(values: Tensor) -> Tensor:
+    return values.float() if values.device.type == "mps" else values.double()
+
+
+def log_softmax(logits: Tensor) -> Tensor:
+    """Over the last axis. Unlike torch's, the top entry keeps its distance from 0 when tiny."""
+    top, where = logits.max(-1, keepdim=True)
+    shifted = precise(logits) - top
+    rest = shifted.exp().scatter(-1, where, 0).sum(-1, keepdim=True)
+    return shifted - rest.log1p()
+
+
+@dataclass
+class Signals:
+    """Tensors with one row for each of the batch's n inputs."""
+
+    _task: Task
+    _rows: np.ndarray
+    _outputs: Tensor | None = None
+    _samples: Tensor | None = None
+    layers: dict[str, Tensor] = field(default_factory=dict)  # name: (n, units)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @property
+    def outputs(self) -> Tensor:
+        """(n, classes) logits; for regression (n, 1) values."""
+        assert self._outputs is not None
+        return self._outputs
+
+    @cached_property
+    def log_probs(self) -> Tensor:
+        """(n, classes), in double precision."""
+        if not self._task.classes and self.outputs.shape[1] == 1:
+            raise AlloopError("A regression model has no probabilities. Use signals.outputs or .samples.")
+        return log_softmax(self.outputs)
+
+    @cached_property
+    def probs(self) -> Tensor:
+        """(n, classes), in double precision."""
+        return self.log_probs.exp()
+
+    @cached_property
+    def predictions(self) -> Tensor:
+        """(n,) positions in the class list; for regression the values."""
+        return self._task.predict(self.outputs)
+
+    @property
+    def features(self) -> Tensor:
+        """(n, units): the input of the last linear layer."""
+        return self._activations((FEATURES,))
+
+    @property
+    def samples(self) -> Tensor:
+        """(n, passes, classes) logits with dropout on; for regression (n, passes, 1) values."""
+        if self._samples is None:
+            raise AlloopError("signals.samples needs a number of passes: @alloop.acquisition(passes=20).")
+        return self._samples
+
+    def _activations(self, names: Layers) -> Tensor:
+        if FEATURES in names and FEATURES not in self.layers:
+            raise AlloopError("The model ran no nn.Linear layer to take features from. Name a layer.")
+        return self.layers[names[0]] if len(names) == 1 else torch.cat([self.layers[n] for n in names], 1)

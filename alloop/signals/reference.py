@@ -1,0 +1,73 @@
+"""The labelled or training set as a model sees it, gathered in one pass for all strategies."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from alloop.data.task import Task
+from alloop.errors import AlloopError
+from alloop.signals.batch import Layers, Needs, Signals
+from alloop.signals.scorer import Source
+
+
+@dataclass(frozen=True)
+class ReferenceNeeds:
+    kept: Layers = ()  # activations of every row
+    labels: bool = False
+
+
+@dataclass
+class Labelled:
+    """Where a reference comes from."""
+
+    source: Source
+    rows: np.ndarray
+    targets: Tensor | None
+
+
+@dataclass
+class Reference:
+    task: Task
+    outputs: Tensor = field(default_factory=lambda: torch.empty(0, 1))
+    targets: Tensor = field(default_factory=lambda: torch.empty(0))
+    _kept: dict[str, Tensor] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.outputs)
+
+    @property
+    def groups(self) -> Tensor:
+        """The predicted class of each row; for regression, one group."""
+        return self.task.groups(self.task.predict(self.outputs))
+
+    def activations(self, layers: Layers) -> Tensor:
+        return self._kept[layers[0]] if len(layers) == 1 else torch.cat([self._kept[n] for n in layers], 1)
+
+
+def gather(labelled: Labelled, many: Iterable[ReferenceNeeds], seed: int) -> Reference:
+    needs = list(many)
+    kept = tuple(dict.fromkeys(layer for need in needs for layer in need.kept))
+    reference = Reference(labelled.source.task)
+    outputs: list[Tensor] = []
+    filled = 0
+
+    def consume(signals: Signals) -> None:
+        nonlocal filled
+        outputs.append(signals.outputs)
+        for layer in kept:
+            values = signals._activations((layer,))
+            if not values.isfinite().all():
+                raise AlloopError("The reference's activations hold NaN or infinity.")
+            if layer not in reference._kept:
+                reference._kept[layer] = values.new_empty(len(labelled.rows), values.shape[1])
+            reference._kept[layer][filled : filled + len(values)] = values
+        filled += len(signals)
+
+    labelled.source.scan(labelled.rows, Needs(layers=kept), seed, consume)
+    reference.outputs = torch.cat(outputs)
+    if labelled.targets is not None:
+        reference.targets = labelled.targets.to(reference.outputs.device)
+    return reference

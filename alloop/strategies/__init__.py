@@ -1,0 +1,1 @@
+"""Ways to choose inputs, one module a family."""

@@ -1,0 +1,89 @@
+"""What a strategy is: settings, what it needs, a reduction of each batch, and a selection."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from torch import Tensor
+
+from alloop.settings import Settings
+from alloop.signals.batch import FEATURES, Layers, Needs, Signals
+from alloop.signals.reference import Reference, ReferenceNeeds
+
+Reduce = Callable[[Signals], Tensor]
+ANY_TASK = ("classification", "regression")
+
+
+@dataclass
+class Context:
+    """All that a strategy may know besides the signals."""
+
+    reference: Reference
+    rng: np.random.Generator
+    tiebreak: np.ndarray  # for each candidate; among equals the lowest wins
+
+
+@dataclass
+class Selection:
+    order: np.ndarray  # candidates, most urgent first
+    scores: np.ndarray  # for every candidate
+
+
+def by_score(scores: np.ndarray, tiebreak: np.ndarray) -> np.ndarray:
+    return np.lexsort((tiebreak, -scores))
+
+
+class Strategy(Settings):
+    """Immutable, so it keeps nothing between rounds. A higher score means "label sooner"."""
+
+    name: ClassVar[str]
+    tasks: ClassVar[tuple[str, ...]] = ("classification",)
+
+    @property
+    def label(self) -> str:
+        """The name, with any settings that are not the default."""
+        changed = self.model_dump(exclude_defaults=True)
+        shown = (f"{k}=[{', '.join(v)}]" if isinstance(v, tuple) else f"{k}={v}" for k, v in changed.items())
+        return f"{self.name}({', '.join(shown)})" if changed else self.name
+
+    def __repr__(self) -> str:
+        return self.label
+
+    def needs(self) -> Needs:
+        return Needs()
+
+    def reference_needs(self) -> ReferenceNeeds | None:
+        return None
+
+    def measure(self) -> object:
+        """Strategies with the same measure share one preparation and one reduction."""
+        return self
+
+    def prepare(self, context: Context) -> Reduce:
+        """Fit the reference, and return the function that reduces each batch."""
+        return self.reduce
+
+    def reduce(self, signals: Signals) -> Tensor:
+        """(n,) scores, or (n, k) values for `select`."""
+        raise TypeError(f"{type(self).__name__} must define reduce or prepare")
+
+    def select(self, values: Tensor, count: int, context: Context) -> Selection:
+        scores = values.cpu().double().numpy()
+        return Selection(by_score(scores, context.tiebreak)[:count], scores)
+
+
+class Layered(Strategy):
+    """Reads activations: of the named layers side by side, or of the last linear layer's input."""
+
+    layer: str | tuple[str, ...] | None = None
+
+    @property
+    def layers(self) -> Layers:
+        return self.layer if isinstance(self.layer, tuple) and self.layer else (str(self.layer or FEATURES),)
+
+    def needs(self) -> Needs:
+        return Needs(layers=self.layers)
+
+    def reference_needs(self) -> ReferenceNeeds | None:
+        return ReferenceNeeds(kept=self.layers)

@@ -1,0 +1,71 @@
+"""A user's own scoring function as a strategy."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from alloop.errors import AlloopError, cause
+from alloop.signals.batch import FEATURES, Needs, Signals
+from alloop.strategies.base import ANY_TASK, Strategy
+
+
+class Custom(Strategy):
+    name = "custom"
+    tasks = ANY_TASK
+    function: Callable[[Signals], Any]
+    passes: int = Field(0, ge=0)
+    layer: str | tuple[str, ...] = ()
+
+    @property
+    def label(self) -> str:
+        return getattr(
+            getattr(self.function, "func", self.function), "__name__", type(self.function).__name__
+        )
+
+    def __call__(self, signals: Signals) -> Any:
+        return self.function(signals)
+
+    def needs(self) -> Needs:
+        layers = (self.layer,) if isinstance(self.layer, str) else self.layer
+        return Needs(passes=self.passes, layers=(FEATURES, *layers))
+
+    def reduce(self, signals: Signals) -> Tensor:
+        # Its own copy: the function may work in place, and other strategies read the same batch.
+        own = replace(
+            signals,
+            _outputs=signals.outputs.clone(),
+            _samples=signals.samples[:, : self.passes].clone() if self.passes else None,
+            layers={
+                name: signals.layers[name].clone() for name in self.needs().layers if name in signals.layers
+            },
+        )
+        try:
+            scores = torch.as_tensor(self.function(own))
+        except AlloopError:
+            raise
+        except Exception as error:
+            raise AlloopError(f"The strategy {self.label!r} failed ({cause(error)}).") from error
+        if scores.shape not in ((len(signals),), (len(signals), 1)):
+            raise AlloopError(
+                f"The strategy {self.label!r} must return one score for each of {len(signals)} inputs, "
+                f"not shape {tuple(scores.shape)}."
+            )
+        return scores.reshape(-1).cpu().double()
+
+
+def acquisition(
+    function: Callable[[Signals], Any] | None = None, *, passes: int = 0, layer: str | tuple[str, ...] = ()
+) -> Any:
+    """Make a strategy of a function that maps a batch's signals to one score an input.
+
+    passes: dropout samples to offer as signals.samples. layer: layers to offer in signals.layers.
+    """
+
+    def wrap(function: Callable[[Signals], Any]) -> Custom:
+        return Custom.of({"function": function, "passes": passes, "layer": layer})
+
+    return wrap if function is None else wrap(function)

@@ -1,0 +1,61 @@
+"""Scores from many samples of a model. Log-probabilities are (n, passes, classes)."""
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from alloop.signals.batch import Needs, Signals, log_softmax
+from alloop.strategies.base import Strategy
+from alloop.strategies.confidence import entropy
+
+
+def mean_entropy(log_probs: Tensor) -> Tensor:
+    """The entropy of the mean prediction."""
+    return entropy(log_softmax(log_probs.logsumexp(1)))
+
+
+def mutual_information(log_probs: Tensor) -> Tensor:
+    return (mean_entropy(log_probs) - entropy(log_probs).mean(1)).clamp_min(0)
+
+
+def variation_ratio(samples: Tensor) -> Tensor:
+    votes = samples.argmax(2)
+    tally = votes.new_zeros(len(votes), samples.shape[2]).scatter_add_(1, votes, torch.ones_like(votes))
+    return 1 - tally.amax(1) / samples.shape[1]
+
+
+class Sampled(Strategy):
+    passes: int = Field(20, ge=2)
+
+    def needs(self) -> Needs:
+        return Needs(passes=self.passes)
+
+    def samples(self, signals: Signals) -> Tensor:
+        return signals.samples[:, : self.passes]  # a shared pass may hold more
+
+
+class Bald(Sampled):
+    """How much the dropout passes disagree: the mutual information of label and weights."""
+
+    name = "bald"
+
+    def reduce(self, signals: Signals) -> Tensor:
+        return mutual_information(log_softmax(self.samples(signals)))
+
+
+class McEntropy(Sampled):
+    """The entropy of the mean over dropout passes."""
+
+    name = "mc-entropy"
+
+    def reduce(self, signals: Signals) -> Tensor:
+        return mean_entropy(log_softmax(self.samples(signals)))
+
+
+class VariationRatio(Sampled):
+    """The share of dropout passes that vote against the majority."""
+
+    name = "variation-ratio"
+
+    def reduce(self, signals: Signals) -> Tensor:
+        return variation_ratio(self.samples(signals))

@@ -1,0 +1,133 @@
+"""Runs strategies over one pass, and holds each to the contract: finite scores, distinct picks."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from alloop.data.inputs import chunks
+from alloop.errors import AlloopError
+from alloop.seeds import stream
+from alloop.signals.batch import Needs, Signals
+from alloop.signals.reference import Labelled, Reference, gather
+from alloop.signals.scorer import Source
+from alloop.strategies.base import Context, Reduce, Selection, Strategy
+from alloop.strategies.registry import check_applies
+
+
+@dataclass
+class Clock:
+    seconds: float = 0.0
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds += time.perf_counter() - start
+
+
+class Column:
+    """One value or vector for each candidate, filled batch by batch with no second copy."""
+
+    def __init__(self, count: int) -> None:
+        self._count, self._filled = count, 0
+        self.values = torch.empty(0)
+
+    def extend(self, values: Tensor) -> None:
+        if not self._filled:
+            self.values = values.new_empty(self._count, *values.shape[1:])
+        self.values[self._filled : self._filled + len(values)] = values
+        self._filled += len(values)
+
+
+@dataclass
+class _Measure:
+    reduce: Reduce
+    column: Column
+    setup: Clock
+    scoring: Clock = field(default_factory=Clock)
+
+
+@dataclass
+class Ranked:
+    selection: Selection
+    setup_seconds: float  # each as if it had run alone, but with the shared passes counted in full
+    score_seconds: float
+
+
+class Engine:
+    """Prepares strategies on a reference once; ranks any number of sources after that."""
+
+    def __init__(self, strategies: Sequence[Strategy], source: Source, labelled: Labelled | None, seed: int):
+        self._strategies, self._seed = strategies, seed
+        for strategy in strategies:
+            check_applies(strategy, source.task)
+        needs = {strategy: need for strategy in strategies if (need := strategy.reference_needs())}
+        self._reference, self._gathering = Reference(source.task), Clock()
+        for strategy, need in needs.items():
+            if labelled is None:
+                raise AlloopError(
+                    f"{strategy.label!r} needs a reference: the inputs the model was trained on."
+                )
+            if need.labels and labelled.targets is None:
+                raise AlloopError(f"{strategy.label!r} needs the reference's labels as well as its inputs.")
+        if needs and labelled:
+            with self._gathering.running():
+                self._reference = gather(labelled, needs.values(), seed)
+        self._prepared: dict[object, tuple[Reduce, Clock]] = {}
+        for strategy in strategies:
+            if strategy.measure() not in self._prepared:
+                clock = Clock()
+                with clock.running():
+                    self._prepared[strategy.measure()] = strategy.prepare(self._context("prepare")), clock
+
+    def _context(self, purpose: str, tiebreak: np.ndarray | None = None) -> Context:
+        ties = np.arange(0) if tiebreak is None else tiebreak
+        return Context(self._reference, stream(self._seed, purpose), ties)
+
+    def rank(
+        self, source: Source, rows: np.ndarray, count: int, predict: bool = False
+    ) -> tuple[list[Ranked], Tensor]:
+        """Each strategy's best `count` of `rows`, as positions in `rows`; and, if asked, the predictions."""
+        measures = {key: _Measure(f, Column(len(rows)), clock) for key, (f, clock) in self._prepared.items()}
+        predictions, passing = Column(len(rows)), Clock()
+
+        def consume(signals: Signals) -> None:
+            if predict:
+                predictions.extend(signals.predictions)
+            for measure in measures.values():
+                with measure.scoring.running():
+                    measure.column.extend(measure.reduce(signals))
+
+        needs = Needs.union([Needs(outputs=predict), *(strategy.needs() for strategy in self._strategies)])
+        with passing.running():
+            if needs.outputs:
+                source.scan(rows, needs, self._seed, consume)
+            else:
+                for part in chunks(rows, 2**16):
+                    consume(Signals(source.task, part))
+        inference = passing.seconds - sum(measure.scoring.seconds for measure in measures.values())
+        tiebreak = stream(self._seed, "ties").permutation(len(rows))
+        results = []
+        for strategy in self._strategies:
+            measure = measures[strategy.measure()]
+            clock = Clock(measure.scoring.seconds + inference * strategy.needs().outputs)
+            with clock.running():
+                _check_values(strategy, measure.column.values, rows)
+                selection = strategy.select(measure.column.values, count, self._context("select", tiebreak))
+            if len(selection.order) != count or len(np.unique(selection.order)) != count:
+                raise AlloopError(f"The strategy {strategy.label!r} did not pick {count} distinct inputs.")
+            gathering = self._gathering.seconds if strategy.reference_needs() else 0.0
+            results.append(Ranked(selection, gathering + measure.setup.seconds, clock.seconds))
+        return results, predictions.values.cpu()
+
+
+def _check_values(strategy: Strategy, values: Tensor, rows: np.ndarray) -> None:
+    if values.is_floating_point() and values.sum().isnan():
+        bad = values.reshape(len(values), -1).isnan().any(1).nonzero()
+        if len(bad):
+            raise AlloopError(f"The strategy {strategy.label!r} gave NaN for row {rows[int(bad[0])]}.")

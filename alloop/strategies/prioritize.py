@@ -1,0 +1,99 @@
+"""Ranking inputs for a trained model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from alloop.data.convert import as_inputs, as_labels, unpack
+from alloop.data.core import Data, class_list
+from alloop.data.inputs import Inputs, to_numpy
+from alloop.data.task import Label, Task, make_task
+from alloop.errors import AlloopError
+from alloop.signals.reference import Labelled
+from alloop.signals.scorer import Scorer
+from alloop.strategies.engine import Engine
+from alloop.strategies.registry import StrategyLike, resolve
+
+
+@dataclass(frozen=True)
+class Ranking:
+    order: np.ndarray  # positions in the inputs, most urgent first
+    scores: np.ndarray  # in input order; higher is more urgent
+    predictions: np.ndarray  # in input order
+
+
+def prioritize(
+    module: nn.Module,
+    inputs: Any,
+    strategy: StrategyLike = "deepgini",
+    *,
+    reference: Any = None,
+    seed: int = 0,
+    task: str = "classification",
+    classes: Sequence[Label] | None = None,
+    outputs: str = "logits",
+    batch_size: int | None = None,
+) -> Ranking:
+    """Order `inputs` so that the module's likely mistakes come first. The module is left as it was.
+
+    reference: the training inputs, or (inputs, labels), for strategies that compare with them.
+    classes: the name of each output; by default its number.
+    outputs: "logits", or "probabilities" if that is what the module returns.
+    """
+    if not isinstance(module, nn.Module):
+        raise AlloopError(f"prioritize needs a trained nn.Module, not a {type(module).__name__}.")
+    if batch_size is not None and batch_size < 1:
+        raise AlloopError(f"batch_size must be 1 or more, not {batch_size}.")
+    chosen, pool = resolve(strategy), inputs._inputs if isinstance(inputs, Data) else as_inputs(inputs)
+    kind = make_task(task, () if classes is None else class_list(classes, set()), outputs)
+    if kind.name == "classification" and not kind.classes:
+        width = Scorer(module, pool, kind).outputs(pool.rows[:2]).shape[1]
+        kind = make_task(task, range(width), outputs)
+    labelled = None
+    if reference is not None and (needs := chosen.reference_needs()):
+        known, labels = _reference(reference, needs.labels)
+        targets = encode_labels(kind, labels) if needs.labels and labels is not None else None
+        labelled = Labelled(Scorer(module, known, kind, batch_size), known.rows, targets)
+    source = Scorer(module, pool, kind, batch_size)
+    (ranked,), predictions = Engine([chosen], source, labelled, seed).rank(source, pool.rows, len(pool), True)
+    return Ranking(ranked.selection.order, ranked.selection.scores, np.asarray(kind.decode(predictions)))
+
+
+def _reference(values: Any, labelled: bool) -> tuple[Inputs, list[Any] | None]:
+    what = "the reference"
+    if isinstance(values, Data):
+        return values._inputs, values._hidden
+    if isinstance(values, tuple) and len(values) == 2:
+        inputs = as_inputs(values[0], what)
+        return inputs, None if values[1] is None else as_labels(
+            values[1], len(inputs), f"the labels of {what}"
+        )
+    return unpack(values, what, labelled=labelled)
+
+
+def encode_labels(task: Task, labels: list[Any]) -> Any:
+    try:
+        return task.encode(labels)
+    except AlloopError as error:
+        raise AlloopError(f"{error} If labels are names, give them in output order as classes.") from None
+
+
+def fault_ranks(order: Any, faults: Any) -> np.ndarray:
+    """Where the faults come in this order, counting from 1."""
+    order, faults = to_numpy(order), to_numpy(faults)
+    if faults.ndim != 1 or not np.isin(faults, (0, 1)).all():
+        raise AlloopError("faults must be one boolean for each input, in input order.")
+    if order.dtype.kind not in "iu" or not np.array_equal(np.sort(order), np.arange(len(faults))):
+        raise AlloopError(f"order must hold each position from 0 to {len(faults) - 1} once.")
+    return np.flatnonzero(faults[order]) + 1
+
+
+def apfd(order: Any, faults: Any) -> float:
+    """The average percentage of faults detected: near 1 if faults come first, 0.5 by chance."""
+    ranks = fault_ranks(order, faults)
+    if not len(ranks):
+        raise AlloopError("APFD is undefined without a fault, and none of these inputs is one.")
+    return float(1 - ranks.mean() / len(order) + 1 / (2 * len(order)))

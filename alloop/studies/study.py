@@ -1,0 +1,130 @@
+"""A study's directory: its settings, what was asked of it, and a folder for each job."""
+
+import json
+import re
+import tempfile
+import warnings
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from alloop import files
+from alloop.errors import AlloopError
+from alloop.loop import store
+from alloop.loop.database import Database
+from alloop.loop.identity import refuse
+from alloop.settings import differences, plain
+
+FILE = store.STUDY_FILE
+
+
+@dataclass
+class Findings:
+    """What a study measured so far, with all that a report needs."""
+
+    kind: str
+    settings: dict[str, Any]
+    request: dict[str, Any]  # strategies, seeds, and whatever else may change between calls
+    results: pd.DataFrame
+    unfinished: list[str]
+    failures: dict[str, str] = field(default_factory=dict)
+
+
+class Study:
+    def __init__(self, root: Path) -> None:
+        self.root, self.record = root, Database(root / FILE, ())
+
+    def register(
+        self,
+        kind: str,
+        settings: Mapping[str, Any],
+        strategies: Mapping[str, Any],
+        request: Mapping[str, Any],
+    ) -> None:
+        with self.record.transaction():
+            if (stored := self.record.get("kind", kind)) != kind:
+                raise AlloopError(
+                    f"{self.root} holds a {stored} study, not a {kind} study. Use a new directory."
+                )
+            known = self.record.get("strategies", {})
+            again = known.keys() & strategies.keys()
+            phrases = differences(self.record.get("settings", settings), settings)
+            phrases += differences({k: known[k] for k in again}, {k: strategies[k] for k in again})
+            refuse(self.root, phrases)
+            self.record.put("kind", kind)
+            self.record.put("settings", settings)
+            self.record.put("strategies", {**known, **strategies})
+            self.record.put("request", {**request, "strategies": list(strategies)})
+
+    def finish(self, failures: dict[str, str], jobs: int) -> None:
+        self.record.put("failures", failures)
+        if failures:
+            name, message = next(iter(failures.items()))
+            if len(failures) == jobs:
+                raise AlloopError(f"Every job failed. The first, {name}: {message}")
+            warnings.warn(
+                f"{len(failures)} of {jobs} jobs failed. The first, {name}: {message}", stacklevel=2
+            )
+
+    def findings(self, rows: list[dict[str, Any]], unfinished: list[str]) -> Findings:
+        get = self.record.get
+        return Findings(
+            get("kind"), get("settings"), get("request"), pd.DataFrame(rows), unfinished, get("failures", {})
+        )
+
+
+@contextmanager
+def opened(directory: files.PathLike | None) -> Iterator[Study]:
+    """A study, locked for one call. With no directory it lasts only for that call."""
+    with ExitStack() as stack:
+        root = Path(
+            stack.enter_context(tempfile.TemporaryDirectory()) if directory is None else directory
+        ).expanduser()
+        files.make_directory(root)
+        if (root / store.FILE).exists():
+            raise AlloopError(f"{root} holds a single run, not a study. Use a new directory.")
+        stack.enter_context(files.DirectoryLock(root).held())
+        yield Study(root)
+
+
+def seed_list(seeds: int | Iterable[int]) -> list[int]:
+    seeds = plain(seeds)
+    listed = (
+        list(range(seeds))
+        if type(seeds) is int
+        else [plain(s) for s in seeds]
+        if isinstance(seeds, Iterable)
+        else []
+    )
+    if not listed or any(type(seed) is not int for seed in listed) or len(set(listed)) < len(listed):
+        raise AlloopError(f"seeds must be a count of 1 or more, or distinct integers, not {seeds!r}.")
+    return listed
+
+
+def process_count(jobs: Any) -> int:
+    if type(jobs) is not int or jobs < 1:
+        raise AlloopError(f"jobs must be a number of processes, 1 or more, not {jobs!r}.")
+    return jobs
+
+
+def slug(label: str) -> str:
+    """A file name for a strategy's label, distinct even where letter case is ignored."""
+    safe = re.sub(r"[^a-z0-9_-]+", "-", label).strip("-")[:60]
+    return safe if safe == label else f"{safe}-{zlib.crc32(label.encode()):08x}"
+
+
+def write_result(path: Path, result: Mapping[str, Any] | Sequence[Any]) -> None:
+    files.write(path, json.dumps(result, default=plain))
+
+
+def read_result(path: Path) -> Any:
+    """None where it is missing or damaged, so that the job is simply done again."""
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return None
