@@ -12,12 +12,13 @@ from alloop.data.load import load_data
 from alloop.errors import AlloopError, cause, unknown
 from alloop.loop.database import FORMAT, check_format
 from alloop.reports import results
-from alloop.settings import imported
+from alloop.settings import check_type, imported
 from alloop.strategies import registry
 from alloop.studies.comparison import LOOP_OPTIONS
 
 _KINDS: dict[str, Callable[..., results.Result]] = {"comparison": results.compare}
 _HEADER = {"format": FORMAT, "kind": "comparison", "about": ""}
+_CHECKED_LATER = ("data", "strategies", "seeds")
 _MAX_BYTES = 2**20
 
 
@@ -68,6 +69,8 @@ def load(name: str, overrides: Sequence[str] = ()) -> dict[str, Any]:
     extra = LOOP_OPTIONS if header["kind"] == "comparison" else {}
     recipe = _filled(recipe, _KINDS[header["kind"]], extra, "setting")
     recipe["data"] = _filled(_data_settings(recipe["data"]), load_data, {}, "data setting")
+    for key in ("training", "trainer"):
+        check_type(key, recipe.get(key), dict[str, Any] | None)
     if not isinstance(recipe["strategies"], list | tuple | str):
         raise AlloopError("strategies must be a list, such as [random, margin].")
     registry.resolve_all(recipe["strategies"])
@@ -107,6 +110,9 @@ def _filled(
     for key, default in defaults.items():
         if default is inspect.Parameter.empty and given.get(key) is None:
             raise AlloopError(f"The recipe lacks the {what} {key!r}.")
+    for parameter in parameters:
+        if parameter.name in given and parameter.name not in _CHECKED_LATER:
+            check_type(parameter.name, given[parameter.name], parameter.annotation)
     return {key: given.get(key, list(v) if isinstance(v, tuple) else v) for key, v in defaults.items()}
 
 

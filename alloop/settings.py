@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
 
 from alloop.errors import AlloopError, cause, unknown
 
@@ -41,6 +41,14 @@ class Settings(BaseModel):
                 raise AlloopError(f"The setting {first['loc'][-1]!r} is required.") from None
             found = f"{first['input']!r}"[:80]
             raise AlloopError(f"Bad value {found} for {key!r}: {first['msg']}.") from None
+
+
+def check_type(name: str, value: Any, annotation: Any) -> None:
+    config = ConfigDict(strict=True, arbitrary_types_allowed=True)
+    try:
+        TypeAdapter(annotation, config=config).validate_python(value)
+    except ValidationError as error:
+        raise AlloopError(f"Bad value {value!r:.80} for {name!r}: {error.errors()[0]['msg']}.") from None
 
 
 def plain(value: Any) -> Any:

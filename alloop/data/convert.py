@@ -59,7 +59,7 @@ def _indexable(values: Any) -> bool:
 def _from_sequence(values: Any, what: str) -> Inputs:
     if isinstance(values[0], Image.Image | os.PathLike):
         return ImageInputs(values)
-    if getattr(values, "dtype", np.dtype(object)) == object or isinstance(values[0], str):
+    if str(getattr(values, "dtype", "object")) == "object" or isinstance(values[0], str):
         texts = [isinstance(value, str) for value in values]
         if all(texts):
             return TextInputs([str(value) for value in values])

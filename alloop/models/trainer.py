@@ -92,7 +92,7 @@ class TrainerOptions:
         fitted: Any
         if _package(module):
             fitted, loaders = module, [NativeBatches(loader, label_key) for loader in loaders]
-        elif self.recorded() or self.loggers or validation:
+        elif self.recorded() or self.loggers:
             fitted = Steps(module, task, settings)
         else:
             fitted = Bursts(module, task, settings, train)

@@ -102,7 +102,7 @@ def seed_list(seeds: int | Iterable[int]) -> list[int]:
         else []
     )
     if not listed or any(type(seed) is not int for seed in listed) or len(set(listed)) < len(listed):
-        raise AlloopError(f"seeds must be a count of 1 or more, or distinct integers, not {seeds!r}.")
+        raise AlloopError(f"'seeds' must be a count of 1 or more, or distinct integers, not {seeds!r}.")
     return listed
 
 

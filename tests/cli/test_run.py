@@ -1,0 +1,115 @@
+import os
+import signal
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from alloop import recipe
+from tests.support import command_line, finish, outcome, small_loop, start
+
+BRIEF = ["training.min_steps=2", "training.max_steps=2", "seeds=1"]
+SIZES = {"comparison": ["initial=6", "query_size=4", "budget=10"]}
+
+
+def pictures(path):
+    X = np.random.default_rng(0).integers(0, 256, (60, 16, 16), dtype=np.uint8)
+    np.savez(path, x_train=X[:40], y_train=np.arange(40) % 3, x_test=X[40:], y_test=np.arange(20) % 3)
+
+
+@pytest.mark.parametrize("name", recipe.bundled())
+def test_every_recipe_runs(name, cli, tmp_path):
+    pictures(tmp_path / "set.npz")
+    settings = recipe.load(name)
+    status, output = cli("run", name, *BRIEF, *SIZES[settings["kind"]], "data.path=set.npz", "--out", "out")
+    assert status == 0, output
+    assert {"results.csv", "summary.csv", "report.html", "recipe.yaml"} <= {
+        p.name for p in tmp_path.glob("out/*")
+    }
+    assert list(tmp_path.glob("out/*.png"))
+
+
+def test_the_resolved_recipe_resumes_and_status_and_report_read_the_directory(cli, tmp_path):
+    cli(
+        "run",
+        "quickstart",
+        *BRIEF,
+        "budget=60",
+        "strategies=[random, {name: bald, passes: 3}]",
+        "--out",
+        "out",
+    )
+    results = (tmp_path / "out/results.csv").read_text()
+    assert "bald(passes=3)" in results
+    assert cli("run", "out/recipe.yaml", "--out", "out")[0] == 0
+    (tmp_path / "out/results.csv").unlink()
+    assert "Mean accuracy" in cli("report", "out")[1]
+    assert (tmp_path / "out/results.csv").read_text() == results
+    assert "finished" in cli("status", "out")[1]
+
+
+def test_status_and_report_of_a_single_run(cli, data, tmp_path):
+    small_loop(data, directory=tmp_path / "run").run()
+    assert "14 of 14" in cli("status", "run")[1]
+    assert "at 14 labels" in cli("report", "run")[1]
+    assert cli("status", "nowhere") == (1, "Error: nowhere holds no alloop run.")
+
+
+def test_a_recipe_can_name_the_users_code(cli, tmp_path):
+    (tmp_path / "my_parts.py").write_text(
+        "import alloop, torch\n"
+        "doubt = alloop.acquisition(lambda signals: -signals.probs.amax(1))\n"
+        "def model(): return torch.nn.Linear(64, 10)\n"
+    )
+    logger = "trainer.logger={class: 'lightning.pytorch.loggers:CSVLogger', save_dir: logs}"
+    own = ["model=my_parts:model", "strategies=['my_parts:doubt']", logger]
+    assert cli("run", "quickstart", *BRIEF, "budget=60", *own)[0] == 0
+    assert pd.read_csv(next(tmp_path.glob("logs/**/metrics.csv"))).step.tolist() == [30, 60]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["quikstart"], "Did you mean 'quickstart'"),
+        (["quickstart", "budgt=5"], "Did you mean 'budget'"),
+        (["quickstart", "data.limt=5"], "Did you mean 'limit'"),
+        (["quickstart", "data.limit=many"], "'limit'"),
+        (["quickstart", "strategies=[random, entrpy]"], "Did you mean 'entropy'"),
+        (["quickstart", "training.epoch=3"], "Did you mean 'epochs'"),
+        (["quickstart", "training=3"], "'training'"),
+        (["quickstart", "budget=-1"], "'budget'"),
+        (["quickstart", "seeds=0"], "'seeds'"),
+        (["quickstart", "budget"], "key=value"),
+        (["quickstart", "budget={a: 1, a: 2}"], "given twice"),
+        (["quickstart", "model=!!python/name:os.getcwd"], "as YAML"),
+        (["quickstart", "format=2"], "newer alloop"),
+    ],
+)
+def test_a_bad_recipe_is_refused_before_any_work(arguments, message, cli, tmp_path):
+    status, output = cli("run", *arguments, "--out", "out")
+    assert status == 1 and message in output
+    assert not (tmp_path / "out").exists()
+
+
+def test_list(cli):
+    output = cli("list")[1]
+    assert all(name in output for name in ("deepgini", "cnn", "fashion-mnist", "quickstart"))
+
+
+def test_a_study_stopped_by_each_signal_resumes_to_the_unbroken_result(tmp_path):
+    def run(out):
+        arguments = ["run", "quickstart", "seeds=3", "strategies=[random, bald]", "training.max_steps=30"]
+        return start(command_line, [*arguments, "--out", tmp_path / out], tmp_path / "log")
+
+    for jobs, number in enumerate([signal.SIGINT, signal.SIGTERM, signal.SIGKILL], 1):
+        process = run("broken")
+        while len(list(tmp_path.glob("broken/runs/*/*/checkpoints"))) < jobs and process.is_alive():
+            time.sleep(0.02)
+        os.kill(process.pid, number)
+        assert finish(process) == (-number if number == signal.SIGKILL else 128 + number)
+        log = (tmp_path / "log").read_text()
+        assert "Traceback" not in log and ("resume" in log or number == signal.SIGKILL)
+    assert finish(run("broken")) == finish(run("whole")) == 0
+    broken, whole = (pd.read_csv(tmp_path / out / "results.csv") for out in ("broken", "whole"))
+    assert outcome(broken) == outcome(whole)

@@ -1,0 +1,83 @@
+"""Small data, small models and real child processes."""
+
+import multiprocessing
+import os
+import sys
+
+import numpy as np
+import torch
+from torch import nn
+
+import alloop
+
+BRIEF = {"min_steps": 12, "epochs": 1}
+
+
+def points(count=120, seed=0, classes=3, size=6):
+    rng = np.random.default_rng(seed)
+    y = np.arange(count) % classes
+    centres = 2 * np.eye(classes, size)
+    return (centres[y] + rng.normal(size=(count, size))).astype(np.float32), y
+
+
+def blobs(count=120):
+    return alloop.Data(*points(count), test=points(60, seed=1))
+
+
+def small_loop(data, strategy="margin", model="mlp", **options):
+    return alloop.Loop(
+        data, model, strategy, **{"initial": 6, "query_size": 4, "budget": 14, "training": BRIEF} | options
+    )
+
+
+def net(size=6, classes=3):
+    return nn.Sequential(nn.Linear(size, 16), nn.ReLU(), nn.Dropout(0.3), nn.Linear(16, classes))
+
+
+def trained_net(count=300):
+    torch.manual_seed(0)
+    module, (X, y) = net(), points(count)
+    optimizer = torch.optim.Adam(module.parameters(), 0.03)
+    for _ in range(40):
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(module(torch.tensor(X)), torch.tensor(y)).backward()
+        optimizer.step()
+    return module, X, y
+
+
+def outcome(history):
+    """A history without its timings."""
+    return history.drop(columns=["train_seconds", "score_seconds"]).to_json(double_precision=15)
+
+
+def _child(target, args):
+    torch.set_num_threads(1)
+    target(*args)
+
+
+def start(target, *args):
+    """A real process, forked from a server that has paid for the imports once."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tests.support", "alloop.recipe", "alloop.cli.main"])
+    process = context.Process(target=_child, args=(target, args))
+    process.start()
+    return process
+
+
+def finish(process):
+    process.join(120)
+    if process.is_alive():
+        process.kill()
+        raise AssertionError("the process did not end")
+    return process.exitcode
+
+
+def command_line(arguments, log):
+    """For `start`: the alloop command, with its output in a file."""
+    from alloop.cli.main import main
+
+    descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+    for stream in (1, 2):
+        os.dup2(descriptor, stream)
+    sys.argv = ["alloop", *map(str, arguments)]
+    main()
