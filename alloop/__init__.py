@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from alloop.errors import AlloopError
     from alloop.loop.loop import Loop
     from alloop.loop.oracles import Pause
-    from alloop.reports.results import compare
+    from alloop.reports.results import compare, study_prioritization, study_retraining
     from alloop.strategies.custom import acquisition
     from alloop.strategies.prioritize import apfd, prioritize
     from alloop.strategies.registry import strategy
@@ -25,6 +25,8 @@ __all__ = [
     "load_data",
     "prioritize",
     "strategy",
+    "study_prioritization",
+    "study_retraining",
 ]
 
 # Imported on first use, so that `alloop --help` needs no torch and prioritizing no Lightning.
@@ -39,6 +41,8 @@ _HOMES = {
     "load_data": "data.load",
     "prioritize": "strategies.prioritize",
     "strategy": "strategies.registry",
+    "study_prioritization": "reports.results",
+    "study_retraining": "reports.results",
 }
 
 

@@ -16,9 +16,13 @@ from alloop.settings import check_type, imported
 from alloop.strategies import registry
 from alloop.studies.comparison import LOOP_OPTIONS
 
-_KINDS: dict[str, Callable[..., results.Result]] = {"comparison": results.compare}
+_KINDS: dict[str, Callable[..., results.Result]] = {
+    "comparison": results.compare,
+    "prioritization": results.study_prioritization,
+    "retraining": results.study_retraining,
+}
 _HEADER = {"format": FORMAT, "kind": "comparison", "about": ""}
-_CHECKED_LATER = ("data", "strategies", "seeds")
+_CHECKED_LATER = ("data", "strategies", "seeds", "sizes", "budgets")
 _MAX_BYTES = 2**20
 
 

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import sys
 
 import numpy as np
@@ -52,6 +53,7 @@ def outcome(history):
 
 def _child(target, args):
     torch.set_num_threads(1)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell would have it ignored
     target(*args)
 
 

@@ -79,6 +79,7 @@ def list_all() -> None:
     sets |= {
         name: f"hf:{home}, or the folder in {named.variable(name)}." for name, home in named.ON_HUB.items()
     }
+    sets[named.ROTATED] = "Regression: the angle by which a Fashion-MNIST item was turned."
     sections = {
         "Strategies": {name: str(kind.__doc__).splitlines()[0] for name, kind in STRATEGIES.items()},
         "Models": {name: model.about for name, model in MODELS.items()},

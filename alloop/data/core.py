@@ -73,7 +73,7 @@ class Data:
         task = task or ("regression" if fractions and classes is None else "classification")
         if self._test:
             found |= set(self._test.labels)
-            _check_alike(self._inputs, self._test.inputs)
+            check_alike(self._inputs, self._test.inputs)
         self._task = make_task(task, () if task == Regression.name else class_list(classes, found))
         for label in found:
             self._task.check(label)
@@ -104,6 +104,19 @@ class Data:
         raise AlloopError(
             f"Unknown id {id!r}. The data's ids run from {self._ids[0]!r} to {self._ids[-1]!r}."
         )
+
+
+def require_data(data: Any) -> Data:
+    if not isinstance(data, Data):
+        raise AlloopError(f"Expected alloop.Data, not a {type(data).__name__}. Wrap it: alloop.Data(X, y).")
+    return data
+
+
+def require_labelled(data: Any) -> tuple[list[Label], Labelled]:
+    """The true labels and the test set."""
+    if require_data(data)._hidden is None or data._test is None:
+        raise AlloopError("A study needs true labels and a test set: Data(X, y, test=(X_test, y_test)).")
+    return data._hidden, data._test
 
 
 def _checked_ids(ids: Any, count: int) -> list[Id]:
@@ -141,7 +154,7 @@ def class_list(classes: Iterable[Label] | None, found: set[Any]) -> list[Label]:
     return listed
 
 
-def _check_alike(pool: Inputs, test: Inputs) -> None:
+def check_alike(pool: Inputs, test: Inputs) -> None:
     def form(inputs: Inputs) -> str:
         batch = inputs.frame if hasattr(inputs, "frame") else inputs.take(inputs.rows[:1])
         return f"shape {tuple(batch.shape[1:])}" if hasattr(batch, "shape") else inputs.kind

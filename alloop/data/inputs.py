@@ -24,6 +24,7 @@ def chunks(rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
 
 class Inputs(ABC):
     kind = "tensor"  # or "image", "text", "table"
+    label_key: str | None = None  # where rows that are dicts keep their label
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -112,7 +113,6 @@ class DatasetInputs(Inputs):
     def __init__(self, dataset: Any) -> None:
         self.dataset = dataset
         first = dataset[0]
-        self.label_key = None
         if isinstance(first, Mapping):
             self.label_key = next((key for key in ("label", "labels") if key in first), None)
         self.labelled = self.label_key is not None or (isinstance(first, tuple | list) and len(first) > 1)
@@ -164,6 +164,7 @@ class DatasetInputs(Inputs):
 class Subset(Inputs):
     def __init__(self, whole: Inputs, rows: np.ndarray) -> None:
         self.whole, self.chosen, self.kind = whole, rows, whole.kind
+        self.label_key = whole.label_key
 
     def __len__(self) -> int:
         return len(self.chosen)
@@ -176,6 +177,41 @@ class Subset(Inputs):
 
     def _contents(self) -> Iterator[Any]:
         return iter(self.whole.digests[self.chosen, None])
+
+
+class Joined(Inputs):
+    """The rows of one set, then those of another."""
+
+    def __init__(self, first: Inputs, second: Inputs) -> None:
+        self.first, self.second, self.kind = first, second, first.kind
+        self.label_key = first.label_key
+
+    def __len__(self) -> int:
+        return len(self.first) + len(self.second)
+
+    def take(self, rows: np.ndarray) -> Any:
+        later = rows >= len(self.first)
+        if not later.any() or later.all():
+            return self.second.take(rows - len(self.first)) if later.any() else self.first.take(rows)
+        parts = self.first.take(rows[~later]), self.second.take(rows[later] - len(self.first))
+        return _merged(*parts, np.argsort(np.argsort(later, kind="stable")))
+
+    def item(self, row: int) -> Any:
+        return self.first.item(row) if row < len(self.first) else self.second.item(row - len(self.first))
+
+    def _contents(self) -> Iterator[Any]:
+        return iter(np.concatenate([self.first.digests, self.second.digests])[:, None])
+
+
+def _merged(one: Any, other: Any, order: np.ndarray) -> Any:
+    if isinstance(one, torch.Tensor):
+        return torch.cat([one, other])[order]
+    if isinstance(one, Mapping):
+        return {key: _merged(one[key], other[key], order) for key in one}
+    if isinstance(one, pd.DataFrame):
+        return pd.concat([one, other]).iloc[order]
+    both = [*one, *other]
+    return [both[at] for at in order]
 
 
 class TableInputs(Inputs):

@@ -15,7 +15,7 @@ from alloop.errors import AlloopError, unknown
 from alloop.files import PathLike
 from alloop.seeds import stream
 
-NAMES = (*named.BUNDLED, *named.ON_HUB)
+NAMES = (*named.BUNDLED, *named.ON_HUB, named.ROTATED)
 
 
 def load_data(
@@ -36,7 +36,7 @@ def load_data(
     limit: keep a fixed random sample of this many rows as the pool.
     """
     (inputs, labels), test_split = _read(source, label, path)
-    if isinstance(source, str) and source == "diabetes":
+    if source in named.REGRESSION:
         task = task or "regression"
     rows = inputs.rows
     order = stream("load").permutation(len(rows))
@@ -66,6 +66,9 @@ def _read(source: PathLike, label: str | None, copy: PathLike | None) -> tuple[S
     name = source if isinstance(source, str) else ""
     if name in named.BUNDLED:
         return named.bundled(name)
+    if name == named.ROTATED:
+        pool, upright = _read("fashion-mnist", label, copy)
+        return named.rotated(pool, "pool"), named.rotated(upright, "test") if upright else None
     if name in named.ON_HUB or name.startswith("hf:"):
         if copy := copy or (name in named.ON_HUB and named.local_copy(name)) or None:
             return _read(Path(copy), label, None)

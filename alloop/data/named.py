@@ -6,10 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from alloop.data.arrays import Split
 from alloop.data.convert import as_inputs, unpack
+from alloop.data.corrupt_images import warp
+from alloop.data.inputs import ArrayInputs, chunks
 from alloop.errors import AlloopError, cause
+from alloop.seeds import stream
 
 BUNDLED = ("digits", "iris", "wine", "breast-cancer", "diabetes")
 ON_HUB = {
@@ -18,6 +22,8 @@ ON_HUB = {
     "cifar10": "uoft-cs/cifar10",
     "imdb": "stanfordnlp/imdb",
 }
+ROTATED = "rotated-fashion-mnist"
+REGRESSION = ("diabetes", ROTATED)
 _PATIENCE = 10.0  # seconds
 
 
@@ -31,6 +37,16 @@ def bundled(name: str) -> tuple[Split, Split]:
         X.astype(np.float32), y, test_size=0.3, random_state=0, stratify=None if name == "diabetes" else y
     )
     return (as_inputs(X), y), (as_inputs(X_test), y_test)
+
+
+def rotated(split: Split, name: str) -> Split:
+    """Each picture turned by a fixed random angle within 45 degrees, which becomes its label."""
+    inputs = split[0]
+    angles = torch.from_numpy(stream("rotated", name).uniform(-45, 45, len(inputs))).float()
+    parts = [
+        (255 * warp(inputs.take(rows), angles[rows])).round().byte() for rows in chunks(inputs.rows, 2048)
+    ]
+    return ArrayInputs(torch.cat(parts).numpy(), pixels=True), angles
 
 
 def variable(name: str) -> str:

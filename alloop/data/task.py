@@ -26,7 +26,7 @@ class Classification:
     name: ClassVar[str] = "classification"
     metric: ClassVar[str] = "accuracy"
     metric_names: ClassVar[tuple[str, ...]] = ("accuracy", "balanced_accuracy", "macro_f1", "loss")
-    higher_is_better: ClassVar[bool] = True
+    sign: ClassVar[int] = 1  # of an improvement in the metric
 
     @property
     def width(self) -> int:
@@ -99,7 +99,7 @@ class Regression:
     name: ClassVar[str] = "regression"
     metric: ClassVar[str] = "rmse"
     metric_names: ClassVar[tuple[str, ...]] = ("rmse", "mae", "loss")
-    higher_is_better: ClassVar[bool] = False
+    sign: ClassVar[int] = -1
     classes: ClassVar[tuple[Label, ...]] = ()
     width: ClassVar[int] = 1
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from torch import nn
 
-from alloop.data.core import Data, Id
+from alloop.data.core import Data, Id, require_data
 from alloop.data.task import Classification, Label, Task, make_task
 from alloop.errors import AlloopError, cause, listing
 from alloop.files import DirectoryLock, PathLike, make_directory
@@ -67,11 +67,7 @@ class Loop:
         stops = {"target": target, "plateau": plateau}
         plan = Plan.of({**sizes, **stops, "seed": seed, "noise": noise, "warm_start": warm_start})
         chosen = registry.resolve(strategy)
-        if not isinstance(data, Data):
-            raise AlloopError(
-                f"Expected alloop.Data, not a {type(data).__name__}. Wrap it: alloop.Data(X, y)."
-            )
-        learner = Learner(data._inputs, model, training, trainer)
+        learner = Learner(require_data(data)._inputs, model, training, trainer)
         bench = Bench(data, learner, make_task(data._task.name, data.classes, outputs))
         plan.check(data)
         bench.check(chosen)

@@ -40,7 +40,7 @@ class Plan(Settings):
         return wanted if self.budget is None else max(0, min(wanted, self.budget - spent))
 
     def stop_reason(self, task: Task, spent: int, left: int, rounds: list[Round]) -> str | None:
-        sign = 1 if task.higher_is_better else -1
+        sign = task.sign
         values = [sign * value for r in rounds if (value := r.metrics.get(task.metric)) is not None]
         if self.target is not None and values and values[-1] >= sign * self.target:
             return "target"

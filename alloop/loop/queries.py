@@ -47,7 +47,7 @@ class Chooser:
             return stream(self.seed, self.number, "first").permutation(rows)[:count], np.full(count, np.nan)
         source = Scorer(module, self.bench.learner.inputs, self.task)
         engine = Engine([self.strategy], source, labelled, derive(self.seed, self.number, "query"))
-        selection = engine.rank(source, rows, count)[0][0].selection
+        selection = engine.select(engine.measure(source, rows), count)[0].selection
         return rows[selection.order], selection.scores[selection.order]
 
     def _describe(self, rows: np.ndarray, scores: np.ndarray, module: nn.Module | None) -> list[Asked]:

@@ -1,13 +1,11 @@
 """Trains and measures a round's model, and brings it back after a restart."""
 
-import hashlib
 import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from alloop import files
@@ -55,7 +53,7 @@ class Rounds:
                 }
                 self._bench.first = (key, fitted, measured) if number == 0 else first
             metrics |= measured
-            record.checkpoint, logged = self._save(fitted.module, task, number), fitted.logged
+            record.checkpoint, logged = self._save(fitted.module, task, record), fitted.logged
             self._held = self._key(task, record), fitted.module
         self._store.add_round(record)
         for stale in self._folder.glob("*") if self._folder else ():
@@ -97,12 +95,11 @@ class Rounds:
     def _key(self, task: Task, record: Round) -> object:
         return record.number, record.answers, task
 
-    def _save(self, module: nn.Module, task: Task, number: int) -> str:
-        if self._folder is None:
-            return "memory"
-        content = checkpoint.dump(module, self._about(task))
-        files.write(self._folder / _name(number, content), content)
-        return _name(number, content)
+    def _save(self, module: nn.Module, task: Task, record: Round) -> str:
+        name = f"round-{record.number}-{record.answers}.safetensors"
+        if self._folder:
+            files.write(self._folder / name, checkpoint.dump(module, self._about(task)))
+        return name
 
     def module(self, task: Task, record: Round) -> nn.Module | None:
         """A round's model. It depends only on settings, labels and seed, so a lost one is trained again."""
@@ -118,21 +115,7 @@ class Rounds:
             return self._held[1]
         if self._folder is None or record.checkpoint is None:
             return None
-        try:
-            content = (self._folder / record.checkpoint).read_bytes()
-        except OSError:
-            return None
-        if _name(record.number, content) != record.checkpoint:
-            return None
-        weights, about = checkpoint.parse(content)
-        if any(about.get(key) != value for key, value in self._about(task).items()):
+        if (weights := checkpoint.intact(self._folder / record.checkpoint, self._about(task))) is None:
             return None
         module = self._bench.learner.build(task, self._plan.seed, record.number)
-        with torch.no_grad():
-            module.load_state_dict({**module.state_dict(), **weights})
-        return self._bench.learner.place(module)
-
-
-def _name(number: int, content: bytes) -> str:
-    """The name carries a hash, so damage shows."""
-    return f"round-{number}-{hashlib.sha256(content).hexdigest()[:16]}.safetensors"
+        return self._bench.learner.place(checkpoint.restore(module, weights))

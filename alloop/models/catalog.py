@@ -30,4 +30,14 @@ MODELS = {
         networks.Linear,
         {"batch_size": 64, "lr": 1e-1, "min_steps": 100, "epochs": 10},
     ),
+    "cifar-cnn": BuiltIn(
+        "Three convolutions without dropout, from the published CIFAR-10 study.",
+        networks.CifarCNN,
+        {"batch_size": 32, "lr": 2e-3, "min_steps": 400, "epochs": 20},
+    ),
+    "transformer": BuiltIn(
+        "One transformer block over words, from the published IMDB study.",
+        networks.Transformer,
+        {"batch_size": 32, "lr": 5e-3, "min_steps": 400, "epochs": 10},
+    ),
 }

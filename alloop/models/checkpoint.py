@@ -1,19 +1,73 @@
-"""Weights as safetensors, with a JSON description in the header."""
+"""Weights as safetensors, with a JSON description and a checksum in the header."""
 
+import hashlib
 import json
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+import torch
+from safetensors import SafetensorError
 from safetensors import torch as safetensors
 from torch import Tensor, nn
 
+from alloop.errors import AlloopError, cause
 
-def dump(module: nn.Module, about: dict[str, Any]) -> bytes:
+Weights = Mapping[str, Tensor]
+
+
+def _checksum(weights: Weights) -> str:
+    return hashlib.sha256(safetensors.save(dict(weights))).hexdigest()
+
+
+def dump(module: nn.Module, about: Mapping[str, Any]) -> bytes:
     state = {name: value for name, value in module.state_dict().items() if isinstance(value, Tensor)}
     weights = {name: value.detach().cpu().contiguous().clone() for name, value in state.items()}
-    return safetensors.save(weights, {"alloop": json.dumps(about)})
+    return safetensors.save(weights, {"alloop": json.dumps({**about, "checksum": _checksum(weights)})})
 
 
-def parse(content: bytes) -> tuple[dict[str, Tensor], dict[str, Any]]:
+def parse(content: bytes) -> tuple[Weights, dict[str, Any]]:
     weights = safetensors.load(content)
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-    return weights, json.loads(header.get("__metadata__", {}).get("alloop", "{}"))
+    about = json.loads(header.get("__metadata__", {}).get("alloop", "{}"))
+    if about and about.get("checksum") != _checksum(weights):
+        raise ValueError("its weights do not match their checksum")
+    return weights, about
+
+
+def intact(path: Path, expected: Mapping[str, Any] | None = None) -> Weights | None:
+    """A file's weights; None if it is missing, damaged, or not described as expected."""
+    try:
+        weights, about = parse(path.read_bytes())
+    except (OSError, ValueError, SafetensorError):
+        return None
+    return (
+        weights if about and all(about.get(key) == value for key, value in (expected or {}).items()) else None
+    )
+
+
+def read(path: Path) -> Weights:
+    """safetensors, a torch state dict or a Lightning checkpoint. Nothing in the file is run."""
+    try:
+        if path.suffix == ".safetensors":
+            return parse(path.read_bytes())[0]
+        loaded = torch.load(path, map_location="cpu", weights_only=True)
+        return loaded.get("state_dict", loaded)
+    except Exception as error:
+        raise AlloopError(
+            f"Cannot read weights from {path} ({cause(error).splitlines()[0][:120]}). "
+            "Save them with torch.save(module.state_dict(), path) or as .safetensors."
+        ) from error
+
+
+def restore(module: nn.Module, weights: Any) -> nn.Module:
+    """Load a state dict, or the file of one, into `module`."""
+    state = weights if isinstance(weights, Mapping) else read(Path(str(weights)).expanduser())
+    extra = {name: value for name, value in module.state_dict().items() if not isinstance(value, Tensor)}
+    try:
+        module.load_state_dict({**extra, **state})
+    except RuntimeError as error:
+        raise AlloopError(
+            f"The weights do not fit the model: {' '.join(str(error).split())[:400]}"
+        ) from error
+    return module

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from alloop.data.inputs import Inputs, Subset, digest
+from alloop.data.inputs import Inputs, digest
 from alloop.data.task import Task
 from alloop.errors import AlloopError, cause, unknown
 from alloop.models import preprocess
@@ -51,7 +51,9 @@ class Learner:
         if isinstance(model, str) and model not in MODELS:
             raise unknown("model", model, MODELS)
         self.pool, self.trainer = pool, TrainerOptions(trainer)
-        self.state: preprocess.State = {"kind": "raw"} if callable(model) else preprocess.fit(pool)
+        self.state: preprocess.State = (
+            {"kind": "raw"} if callable(model) else preprocess.fit(pool, model == "transformer")
+        )
         if model is None:
             model = "cnn" if pool.kind == "image" else "linear" if preprocess.has_text(self.state) else "mlp"
         self.model: str | Callable[[], nn.Module] = model
@@ -132,9 +134,10 @@ class Learner:
         seed: tuple[object, ...],
         start: Mapping[str, Tensor] | None = None,
         inputs: Inputs | None = None,
+        settings: Training | None = None,
     ) -> Fitted:
         """Train on `rows` of the pool, or of other prepared `inputs`, from fresh weights or `start`."""
-        inputs, settings = inputs or self.inputs, self.training
+        inputs, settings = inputs or self.inputs, settings or self.training
         module = self.build(task, *seed)
         if start is not None:
             module.load_state_dict(start)
@@ -150,9 +153,8 @@ class Learner:
             validation = Examples(inputs, rows[out], targets[out], size, convert)
             rows, targets = rows[kept], targets[kept]
         train = Examples(inputs, rows, targets, size, convert, stream(*seed, "batches"), settings.augment)
-        label_key = getattr(inputs.whole if isinstance(inputs, Subset) else inputs, "label_key", None)
         with seeded(*seed, "training"):
-            logged = self.trainer.fit(module, task, settings, train, validation, label_key)
+            logged = self.trainer.fit(module, task, settings, train, validation, inputs.label_key)
         if not all(torch.isfinite(parameter).all() for parameter in module.parameters()):
             raise AlloopError(
                 "The model diverged: its weights are NaN or infinite after training. Stored labels are kept. "

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from alloop.data.pictures import as_pictures, picture_shape
 from alloop.errors import AlloopError
+from alloop.models.preprocess import VOCABULARY
 
 
 class Scale(nn.Module):
@@ -34,10 +36,10 @@ class Network(nn.Module):
         self.unscale = Scale(1) if width == 1 else None  # regression: back to the labels' range
 
     def arrange(self, x: Tensor) -> Tensor:
-        return x.flatten(1)
+        return self.scale(x.flatten(1))
 
     def forward(self, x: Tensor) -> Tensor:
-        outputs = self.head(self.dropout(self.features(self.scale(self.arrange(x))).flatten(1)))
+        outputs = self.head(self.dropout(self.features(self.arrange(x)).flatten(1)))
         return outputs if self.unscale is None else self.unscale(outputs)
 
     def adapt_to_inputs(self, sample: Tensor) -> None:
@@ -100,7 +102,7 @@ class CNN(Network):
         self._stored = tuple(shape)
 
     def arrange(self, x: Tensor) -> Tensor:
-        return as_pictures(x, self._stored).to(memory_format=torch.channels_last)
+        return self.scale(as_pictures(x, self._stored)).to(memory_format=torch.channels_last)
 
     def adapt_to_inputs(self, sample: Tensor) -> None:
         top = float(sample.abs().max())
@@ -112,22 +114,50 @@ def _units(features: nn.Module, picture: tuple[int, int, int]) -> int:
         return features(torch.zeros(1, *picture)).numel()
 
 
-def _channels_last(shape: Sequence[int]) -> bool:
-    return len(shape) == 3 and shape[0] > 4 >= shape[2]
+class CifarCNN(CNN):
+    """Three convolutions and no dropout, as in Weiss and Tonella's CIFAR-10 study."""
+
+    def __init__(self, shape: Sequence[int], width: int) -> None:
+        picture = picture_shape(shape)
+        if min(picture[1:]) < 18:
+            raise AlloopError(f"'cifar-cnn' needs 18 or more pixels a side, not {picture[1:]}. Try 'cnn'.")
+        layers = nn.Sequential(
+            *(nn.Conv2d(picture[0], 32, 3), nn.ReLU(), nn.MaxPool2d(2)),
+            *(nn.Conv2d(32, 64, 3), nn.ReLU(), nn.MaxPool2d(2)),
+            *(nn.Conv2d(64, 64, 3), nn.ReLU(), nn.Flatten()),
+        )
+        layers.extend([nn.Linear(_units(layers, picture), 64), nn.ReLU()])
+        Network.__init__(self, 1, layers, 64, width, dropout=0)
+        self._stored = tuple(shape)
 
 
-def picture_shape(shape: Sequence[int]) -> tuple[int, int, int]:
-    """(channels, height, width) for one input of this shape."""
-    side = math.isqrt(shape[0]) if len(shape) == 1 else 0
-    if len(shape) == 1 and side**2 == shape[0]:
-        shape = (side, side)
-    if len(shape) == 2:
-        shape = (1, *shape)
-    picture = (shape[2], shape[0], shape[1]) if _channels_last(shape) else tuple(shape)
-    if len(picture) != 3 or min(picture[1:]) < 4:
-        raise AlloopError(f"Expected pictures, but each input has shape {tuple(shape)}. Try model='mlp'.")
-    return picture[0], picture[1], picture[2]
+class _Tokens(nn.Module):
+    def __init__(self, length: int) -> None:
+        super().__init__()
+        self.words = nn.Embedding(VOCABULARY, 32)
+        self.positions = nn.Parameter(torch.empty(length, 32))
+        for table in (self.words.weight, self.positions):
+            nn.init.uniform_(table, -0.05, 0.05)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.words(tokens) + self.positions
 
 
-def as_pictures(batch: Tensor, shape: Sequence[int]) -> Tensor:
-    return batch.permute(0, 3, 1, 2) if _channels_last(shape) else batch.reshape(-1, *picture_shape(shape))
+class _Mean(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.mean(1)
+
+
+class Transformer(Network):
+    """One block over word embeddings, as in Weiss and Tonella's IMDB study."""
+
+    def __init__(self, shape: Sequence[int], width: int) -> None:
+        block = nn.TransformerEncoderLayer(32, 2, 32, dropout=0.1, batch_first=True)
+        block.self_attn.dropout = block.dropout.p = 0.0  # theirs drops only after each of the two sublayers
+        layers = nn.Sequential(
+            _Tokens(shape[0]), block, _Mean(), nn.Dropout(0.1), nn.Linear(32, 20), nn.ReLU()
+        )
+        super().__init__(1, layers, 20, width, dropout=0.1)
+
+    def arrange(self, x: Tensor) -> Tensor:
+        return x

@@ -4,6 +4,8 @@ A preprocessor is fitted on the pool's inputs, never on labels. Its state is pla
 it can be saved beside the weights.
 """
 
+import re
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -12,12 +14,14 @@ import torch
 from scipy import sparse
 
 from alloop.data.images import ImageInputs
-from alloop.data.inputs import Inputs, Subset, TableInputs
+from alloop.data.inputs import ArrayInputs, Inputs, Subset, TableInputs
 from alloop.errors import AlloopError, listing
 
 State = dict[str, Any]
 _BUCKETS = 2**13  # for words, and as many again for characters
 _MOST_CATEGORIES = 200
+VOCABULARY = 2000  # tokens; 0 pads, and 1 is any rarer word
+_MOST_TOKENS = 100
 
 
 class SparseInputs(Inputs):
@@ -39,7 +43,17 @@ class SparseInputs(Inputs):
         return map(self.item, range(len(self)))
 
 
-def fit(inputs: Inputs) -> State:
+def fit(inputs: Inputs, tokens: bool = False) -> State:
+    if tokens:
+        if inputs.kind != "text":
+            raise AlloopError(f"This model reads texts, but these are {inputs.kind} inputs.")
+        texts = [_words(text) for text in _texts(inputs)]
+        common = Counter(word for text in texts for word in text).most_common(VOCABULARY - 2)
+        return {
+            "kind": "text",
+            "words": [word for word, _ in common],
+            "length": min(_MOST_TOKENS, max(1, *map(len, texts))),
+        }
     if inputs.kind == "text":
         return {"kind": "text", "idf": _idf(_ngrams(_texts(inputs)))}
     if inputs.kind == "table":
@@ -54,6 +68,13 @@ def apply(state: State, inputs: Inputs) -> Inputs:
     kind = state["kind"]
     if (kind in ("text", "table") or inputs.kind in ("text", "table")) and kind != inputs.kind:
         raise AlloopError(f"The model takes {kind} inputs, but these are {inputs.kind} inputs.")
+    if "words" in state:
+        numbers, length = {word: number for number, word in enumerate(state["words"], 2)}, state["length"]
+        rows = [
+            ([0] * length + [numbers.get(word, 1) for word in _words(text)])[-length:]
+            for text in _texts(inputs)
+        ]
+        return ArrayInputs(np.array(rows))
     if kind == "text":
         return SparseInputs(_weighted(_ngrams(_texts(inputs)), state["idf"]))
     if kind == "table":
@@ -73,6 +94,10 @@ def has_text(state: State) -> bool:
 
 def _texts(inputs: Inputs) -> list[str]:
     return inputs.take(inputs.rows)
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[\w']+", text.lower().replace("<br />", " "))
 
 
 def _table(inputs: Any) -> TableInputs:

@@ -5,25 +5,20 @@ import math
 import pandas as pd
 from matplotlib.figure import Figure
 
-from alloop.data.task import Task, make_task
 from alloop.reports import style
-from alloop.reports.page import Page, interval, number, p_text, support
+from alloop.reports.page import Page, interval, metric_name, number, p_text, support
 from alloop.studies import curves
 from alloop.studies.curves import BASELINE
 from alloop.studies.statistics import ALPHA, against, half_width
 from alloop.studies.study import Findings
 
 
-def _task(findings: Findings) -> Task:
-    return make_task(findings.settings["task"])
-
-
 def summary(findings: Findings) -> pd.DataFrame:
-    return curves.summarize(findings.results, _task(findings))
+    return curves.summarize(findings.results, findings.task)
 
 
 def plots(findings: Findings) -> dict[str, Figure]:
-    metric = _task(findings).metric
+    metric = findings.task.metric
     figure, (axes,) = style.panels(1)
     looks = style.lines(findings.request["strategies"])
     for name, runs in findings.results.groupby("strategy", sort=False):
@@ -38,18 +33,14 @@ def plots(findings: Findings) -> dict[str, Figure]:
     title = (
         f"Mean of {seeds} seeds, with 95% confidence bands" if seeds > 1 else "One seed: no confidence bands"
     )
-    axes.set(xlabel="Labels", ylabel=f"Test {_word(metric)}", title=title)
+    axes.set(xlabel="Labels", ylabel=f"Test {metric_name(findings.task)}", title=title)
     axes.legend(frameon=False)
     return {"curves": figure}
 
 
-def _word(metric: str) -> str:
-    return "RMSE" if metric == "rmse" else metric
-
-
 def page(findings: Findings, table: pd.DataFrame) -> Page:
-    metric, last = _task(findings).metric, table["labels"].iloc[0]
-    word = _word(metric)
+    metric, last = findings.task.metric, table["labels"].iloc[0]
+    word = metric_name(findings.task)
     shown = pd.DataFrame(
         {
             "Strategy": row["strategy"],
@@ -90,8 +81,8 @@ def _needed(row: pd.Series) -> str:
 
 
 def _verdict(findings: Findings, table: pd.DataFrame) -> list[str]:
-    task, best = _task(findings), table.iloc[0]
-    word, name, sign = _word(task.metric), best["strategy"], 1 if task.higher_is_better else -1
+    task, best = findings.task, table.iloc[0]
+    word, name, sign = metric_name(task), best["strategy"], task.sign
     mean, final, last = best[f"mean_{task.metric}"], best[f"final_{task.metric}"], best["labels"]
     figures = f"a mean {word} of {mean:.3f} over the curve, and {final:.3f} at {last:,} labels"
     if len(table) == 1:

@@ -16,6 +16,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from alloop.data.task import Task
 from alloop.errors import printable
 from alloop.studies.statistics import ALPHA, seeds_needed
 
@@ -38,6 +39,10 @@ def interval(value: float, high: float, form: str = ".3f") -> str:
     return number(value, form) + ("" if math.isnan(high) else f" ± {high - value:{form.lstrip('+')}}")
 
 
+def metric_name(task: Task) -> str:
+    return task.metric.replace("rmse", "RMSE")
+
+
 def p_text(p: float) -> str:
     return "<0.001" if p < 0.001 else number(p)
 
@@ -46,13 +51,11 @@ def support(p: float, seeds: int, comparisons: int) -> str:
     """In plain words: can the seeds carry a claim?"""
     needed = seeds_needed(comparisons)
     if p < ALPHA:
-        return f"The {seeds} seeds support this (corrected p {'=' * (p >= 0.001)} {p_text(p)}).".replace(
-            "  ", " "
-        )
+        return f"The {seeds} seeds support this (corrected p = {p:.2g})."
     if seeds < needed:
         return (
-            f"With {seeds} seed{'s' * (seeds != 1)} this cannot be confirmed: under six seeds the test cannot reach "
-            f"{ALPHA} at all, and for {comparisons} comparison{'s' * (comparisons != 1)} it takes {needed} or more."
+            f"Too few seeds ({seeds}) to confirm this: under six seeds the test cannot reach {ALPHA} at all"
+            + (f", and corrected for {comparisons} comparisons it takes {needed}." if needed > 6 else ".")
         )
     return f"The {seeds} seeds do not support this: it may be chance (corrected p = {p:.2f})."
 

@@ -12,12 +12,16 @@ from alloop import files
 from alloop.errors import AlloopError
 from alloop.reports import comparison as comparison_report
 from alloop.reports import page
-from alloop.studies import comparison
+from alloop.reports import prioritization as prioritization_report
+from alloop.reports import retraining as retraining_report
+from alloop.studies import comparison, prioritization, retraining
 from alloop.studies.study import Findings, Study
 
 P = ParamSpec("P")
 _KINDS: dict[str, tuple[Callable[[Study], Findings], Any]] = {
     comparison.KIND: (comparison.read, comparison_report),
+    prioritization.KIND: (prioritization.read, prioritization_report),
+    retraining.KIND: (retraining.read, retraining_report),
 }
 
 
@@ -87,3 +91,5 @@ def _reported(study: Callable[P, Findings]) -> Callable[P, Result]:
 
 
 compare = _reported(comparison.compare)
+study_prioritization = _reported(prioritization.study_prioritization)
+study_retraining = _reported(retraining.study_retraining)

@@ -9,14 +9,36 @@ from torch import Tensor
 
 from alloop.data.task import Task
 from alloop.errors import AlloopError
-from alloop.signals.batch import Layers, Needs, Signals
+from alloop.signals.batch import Layers, Needs, Signals, precise
 from alloop.signals.scorer import Source
 
 
 @dataclass(frozen=True)
 class ReferenceNeeds:
     kept: Layers = ()  # activations of every row
+    ranges: Layers = ()  # only each unit's minimum, maximum and spread
     labels: bool = False
+
+
+class Ranges:
+    """Running statistics of each unit, so that wide layers need not be kept."""
+
+    def __init__(self, first: Tensor) -> None:
+        self.low, self.high, self._origin = first.amin(0), first.amax(0), first.mean(0)
+        self._count = 0
+        self._sum, self._squares = (torch.zeros_like(precise(self._origin)) for _ in range(2))
+
+    def add(self, values: Tensor) -> None:
+        self.low, self.high = self.low.minimum(values.amin(0)), self.high.maximum(values.amax(0))
+        centred = values - self._origin  # near the mean, so the sums below lose no digits
+        self._count += len(values)
+        self._sum += centred.sum(0)
+        self._squares += centred.square_().sum(0)
+
+    @property
+    def std(self) -> Tensor:
+        spread = (self._squares - self._sum.square() / self._count).clamp_min(0)
+        return (spread / max(1, self._count - 1)).sqrt().float()
 
 
 @dataclass
@@ -33,6 +55,7 @@ class Reference:
     task: Task
     outputs: Tensor = field(default_factory=lambda: torch.empty(0, 1))
     targets: Tensor = field(default_factory=lambda: torch.empty(0))
+    ranges: dict[str, Ranges] = field(default_factory=dict)
     _kept: dict[str, Tensor] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -50,6 +73,7 @@ class Reference:
 def gather(labelled: Labelled, many: Iterable[ReferenceNeeds], seed: int) -> Reference:
     needs = list(many)
     kept = tuple(dict.fromkeys(layer for need in needs for layer in need.kept))
+    ranged = tuple(dict.fromkeys(layer for need in needs for layer in need.ranges))
     reference = Reference(labelled.source.task)
     outputs: list[Tensor] = []
     filled = 0
@@ -64,9 +88,14 @@ def gather(labelled: Labelled, many: Iterable[ReferenceNeeds], seed: int) -> Ref
             if layer not in reference._kept:
                 reference._kept[layer] = values.new_empty(len(labelled.rows), values.shape[1])
             reference._kept[layer][filled : filled + len(values)] = values
+        for layer in ranged:
+            values = signals._activations((layer,))
+            if layer not in reference.ranges:
+                reference.ranges[layer] = Ranges(values)
+            reference.ranges[layer].add(values)
         filled += len(signals)
 
-    labelled.source.scan(labelled.rows, Needs(layers=kept), seed, consume)
+    labelled.source.scan(labelled.rows, Needs(layers=kept + ranged), seed, consume)
     reference.outputs = torch.cat(outputs)
     if labelled.targets is not None:
         reference.targets = labelled.targets.to(reference.outputs.device)

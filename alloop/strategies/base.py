@@ -42,8 +42,11 @@ class Strategy(Settings):
 
     @property
     def label(self) -> str:
-        """The name, with any settings that are not the default."""
-        changed = self.model_dump(exclude_defaults=True)
+        """The name, with the settings that are not the default. Layers are long, and left out."""
+        return self.labelled(exclude={"layer"})
+
+    def labelled(self, exclude: set[str] | None = None) -> str:
+        changed = self.model_dump(exclude_defaults=True, exclude=exclude)
         shown = (f"{k}=[{', '.join(v)}]" if isinstance(v, tuple) else f"{k}={v}" for k, v in changed.items())
         return f"{self.name}({', '.join(shown)})" if changed else self.name
 

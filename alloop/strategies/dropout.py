@@ -24,6 +24,10 @@ def variation_ratio(samples: Tensor) -> Tensor:
     return 1 - tally.amax(1) / samples.shape[1]
 
 
+def variance(samples: Tensor) -> Tensor:
+    return samples.var(1, correction=0).sum(1)
+
+
 class Sampled(Strategy):
     passes: int = Field(20, ge=2)
 
@@ -59,3 +63,13 @@ class VariationRatio(Sampled):
 
     def reduce(self, signals: Signals) -> Tensor:
         return variation_ratio(self.samples(signals))
+
+
+class McVariance(Sampled):
+    """Regression: the variance over dropout passes."""
+
+    name = "mc-variance"
+    tasks = ("regression",)
+
+    def reduce(self, signals: Signals) -> Tensor:
+        return variance(self.samples(signals))

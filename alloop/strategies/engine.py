@@ -53,6 +53,14 @@ class _Measure:
 
 
 @dataclass
+class Measured:
+    rows: np.ndarray
+    measures: dict[object, _Measure]
+    outputs: Tensor
+    inference_seconds: float
+
+
+@dataclass
 class Ranked:
     selection: Selection
     setup_seconds: float  # each as if it had run alone, but with the shared passes counted in full
@@ -89,21 +97,19 @@ class Engine:
         ties = np.arange(0) if tiebreak is None else tiebreak
         return Context(self._reference, stream(self._seed, purpose), ties)
 
-    def rank(
-        self, source: Source, rows: np.ndarray, count: int, predict: bool = False
-    ) -> tuple[list[Ranked], Tensor]:
-        """Each strategy's best `count` of `rows`, as positions in `rows`; and, if asked, the predictions."""
+    def measure(self, source: Source, rows: np.ndarray, outputs: bool = False) -> Measured:
+        """One pass over `rows` for all strategies; with `outputs`, the model's are kept too."""
         measures = {key: _Measure(f, Column(len(rows)), clock) for key, (f, clock) in self._prepared.items()}
-        predictions, passing = Column(len(rows)), Clock()
+        kept, passing = Column(len(rows)), Clock()
 
         def consume(signals: Signals) -> None:
-            if predict:
-                predictions.extend(signals.predictions)
+            if outputs:
+                kept.extend(signals.outputs.cpu())
             for measure in measures.values():
                 with measure.scoring.running():
                     measure.column.extend(measure.reduce(signals))
 
-        needs = Needs.union([Needs(outputs=predict), *(strategy.needs() for strategy in self._strategies)])
+        needs = Needs.union([Needs(outputs=outputs), *(strategy.needs() for strategy in self._strategies)])
         with passing.running():
             if needs.outputs:
                 source.scan(rows, needs, self._seed, consume)
@@ -111,19 +117,26 @@ class Engine:
                 for part in chunks(rows, 2**16):
                     consume(Signals(source.task, part))
         inference = passing.seconds - sum(measure.scoring.seconds for measure in measures.values())
+        return Measured(rows, measures, kept.values, inference)
+
+    def select(self, measured: Measured, count: int | None = None, part: slice = slice(None)) -> list[Ranked]:
+        """Each strategy's best `count` among a part of the measured rows, as positions in that part."""
+        rows = measured.rows[part]
+        count = len(rows) if count is None else count
         tiebreak = stream(self._seed, "ties").permutation(len(rows))
         results = []
         for strategy in self._strategies:
-            measure = measures[strategy.measure()]
-            clock = Clock(measure.scoring.seconds + inference * strategy.needs().outputs)
+            measure = measured.measures[strategy.measure()]
+            whole = measure.scoring.seconds + measured.inference_seconds * strategy.needs().outputs
+            clock, values = Clock(whole * len(rows) / len(measured.rows)), measure.column.values[part]
             with clock.running():
-                _check_values(strategy, measure.column.values, rows)
-                selection = strategy.select(measure.column.values, count, self._context("select", tiebreak))
+                _check_values(strategy, values, rows)
+                selection = strategy.select(values, count, self._context("select", tiebreak))
             if len(selection.order) != count or len(np.unique(selection.order)) != count:
                 raise AlloopError(f"The strategy {strategy.label!r} did not pick {count} distinct inputs.")
             gathering = self._gathering.seconds if strategy.reference_needs() else 0.0
             results.append(Ranked(selection, gathering + measure.setup.seconds, clock.seconds))
-        return results, predictions.values.cpu()
+        return results
 
 
 def _check_values(strategy: Strategy, values: Tensor, rows: np.ndarray) -> None:

@@ -13,7 +13,8 @@ from alloop.data.inputs import Inputs, to_numpy
 from alloop.data.task import Label, Task, make_task
 from alloop.errors import AlloopError
 from alloop.signals.reference import Labelled
-from alloop.signals.scorer import Scorer
+from alloop.signals.scorer import Scorer, Source
+from alloop.strategies.base import Strategy
 from alloop.strategies.engine import Engine
 from alloop.strategies.registry import StrategyLike, resolve
 
@@ -57,9 +58,14 @@ def prioritize(
         known, labels = _reference(reference, needs.labels)
         targets = encode_labels(kind, labels) if needs.labels and labels is not None else None
         labelled = Labelled(Scorer(module, known, kind, batch_size), known.rows, targets)
-    source = Scorer(module, pool, kind, batch_size)
-    (ranked,), predictions = Engine([chosen], source, labelled, seed).rank(source, pool.rows, len(pool), True)
-    return Ranking(ranked.selection.order, ranked.selection.scores, np.asarray(kind.decode(predictions)))
+    return rank(chosen, Scorer(module, pool, kind, batch_size), len(pool), labelled, seed)
+
+
+def rank(strategy: Strategy, source: Source, count: int, labelled: Labelled | None, seed: int) -> Ranking:
+    engine = Engine([strategy], source, labelled, seed)
+    measured = engine.measure(source, np.arange(count), outputs=True)
+    selection, task = engine.select(measured)[0].selection, source.task
+    return Ranking(selection.order, selection.scores, np.asarray(task.decode(task.predict(measured.outputs))))
 
 
 def _reference(values: Any, labelled: bool) -> tuple[Inputs, list[Any] | None]:
@@ -96,4 +102,13 @@ def apfd(order: Any, faults: Any) -> float:
     ranks = fault_ranks(order, faults)
     if not len(ranks):
         raise AlloopError("APFD is undefined without a fault, and none of these inputs is one.")
-    return float(1 - ranks.mean() / len(order) + 1 / (2 * len(order)))
+    return apfd_of(ranks, len(order))
+
+
+def apfd_of(ranks: np.ndarray, count: int) -> float:
+    return float(1 - ranks.mean() / count + 1 / (2 * count))
+
+
+def byun_score(ranks: np.ndarray, count: int) -> float:
+    """The area under the curve of faults found, as a share of the ideal order's."""
+    return float((count + 1 - ranks).sum() / (count - np.arange(len(ranks))).sum())

@@ -9,7 +9,7 @@ import yaml
 from alloop.data.task import Task
 from alloop.errors import AlloopError, listing, unknown
 from alloop.settings import describe, imported
-from alloop.strategies import confidence, dropout, surprise
+from alloop.strategies import confidence, coverage, dropout, heads, surprise
 from alloop.strategies.base import Strategy
 from alloop.strategies.custom import acquisition
 
@@ -21,8 +21,10 @@ _KINDS: list[type[Strategy]] = [
         confidence.LeastConfidence,
         confidence.Margin,
     ),
-    *(dropout.Bald, dropout.McEntropy, dropout.VariationRatio),
-    *(surprise.Dsa, surprise.Surprise, surprise.Lsa),
+    *(dropout.Bald, dropout.McEntropy, dropout.VariationRatio, dropout.McVariance),
+    *(heads.BayesianHead, heads.SecondOpinion),
+    *(surprise.Dsa, surprise.Surprise, surprise.Lsa, surprise.Mdsa, surprise.Mlsa, surprise.Mmdsa),
+    *(coverage.Nac, coverage.Kmnc, coverage.Nbc, coverage.Snac, coverage.Tknc),
 ]
 STRATEGIES = {kind.name: kind for kind in _KINDS}
 
@@ -59,6 +61,10 @@ def resolve_all(given: Iterable[StrategyLike]) -> dict[str, Strategy]:
     """Strategies by label."""
     found = [resolve(one) for one in ([given] if isinstance(given, str | Strategy) else given)]
     labels = [one.label for one in found]
+    labels = [
+        one.labelled() if labels.count(one.label) > 1 and one.name in STRATEGIES else one.label
+        for one in found
+    ]
     if repeated := sorted({label for label in labels if labels.count(label) > 1}):
         raise AlloopError(f"The strategy {listing(repeated)} is listed twice.")
     if not found:

@@ -1,21 +1,25 @@
 """How unlike the reference an input's activations are, within its predicted class."""
 
 import math
+import warnings
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from alloop.signals.batch import Signals, precise
-from alloop.strategies.base import ANY_TASK, Context, Layered, Reduce, Selection
+from alloop.strategies.base import ANY_TASK, Context, Reduce, Selection
 from alloop.strategies.geometry import BLOCK, Points, fit_gaussian
+from alloop.strategies.orders import Ordered, additional, pack
 
 Measure = Callable[[Tensor], Tensor]
+_BUCKETS = 1000  # of surprise coverage
 _UNSEEN = 1e30  # marks a class without reference points, until the other scores are known
 
 
-class Surprising(Layered):
+class Surprising(Ordered):
     sample: float = Field(1.0, gt=0, le=1)  # the share of the reference to use
 
     def fit(self, points: Tensor, groups: Tensor, context: Context) -> Callable[[Tensor, Tensor], Tensor]:
@@ -45,7 +49,12 @@ class Surprising(Layered):
     def select(self, values: Tensor, count: int, context: Context) -> Selection:
         seen = values[values < _UNSEEN]
         top = float(seen.max()) if len(seen) else 0.0
-        return super().select(values.clamp_max(top + max(1.0, abs(top))), count, context)
+        values = values.clamp_max(top + max(1.0, abs(top)))
+        if self.order == "total":
+            return super().select(values, count, context)
+        scores = values.cpu().numpy()
+        buckets = np.minimum(_BUCKETS - 1, np.floor(scores / max(scores.max(), 1e-30) * _BUCKETS))
+        return additional(pack(buckets[:, None] == np.arange(_BUCKETS)), scores, count, context.tiebreak)
 
 
 def by_group(measures: dict[int, Measure], values: Tensor, groups: Tensor) -> Tensor:
@@ -98,8 +107,7 @@ class Lsa(Surprising):
     max_features: PositiveInt = 300
 
     def fit_group(self, points: Tensor, spread: float, context: Context) -> Measure:
-        variances = points.var(0, correction=0)
-        columns = variances.argsort(descending=True, stable=True)[: self.max_features]
+        columns = _widest(points, self.max_features)
         gaussian = fit_gaussian(points[:, columns], spread, correction=1)
         count, size = len(points), len(columns)
         bandwidth = count ** (-1 / (size + 4))  # Scott's rule
@@ -113,3 +121,83 @@ class Lsa(Surprising):
             return constant - sums + 0.5 * (whitened - kernels.centre).square().sum(1)
 
         return measure
+
+
+def _mahalanobis(points: Tensor, spread: float) -> Measure:
+    gaussian = fit_gaussian(points, spread)
+    return lambda values: gaussian.whiten(values).square().sum(1)
+
+
+class Mdsa(Surprising):
+    """The squared Mahalanobis distance to the predicted class."""
+
+    name = "mdsa"
+    tasks = ANY_TASK
+
+    def fit_group(self, points: Tensor, spread: float, context: Context) -> Measure:
+        return _mahalanobis(points, spread)
+
+
+class Mlsa(Surprising):
+    """Minus the log-likelihood under a Gaussian mixture fitted on the predicted class."""
+
+    name = "mlsa"
+    tasks = ANY_TASK
+    components: PositiveInt = 3
+    max_features: PositiveInt = 300
+
+    def fit_group(self, points: Tensor, spread: float, context: Context) -> Measure:
+        from sklearn.mixture import GaussianMixture
+
+        columns = _widest(points, self.max_features)
+        chosen = points[:, columns].cpu().double().numpy()
+        chosen = chosen.repeat(2, 0) if len(chosen) == 1 else chosen
+        # The fewer points there are for each feature, the more the covariances are shrunk.
+        shrinkage = min(1.0, max(1e-3, (self.components * len(columns) / len(chosen)) ** 2))
+        mixture = GaussianMixture(
+            max(1, min(self.components, len(np.unique(chosen, axis=0)) // 2)),
+            reg_covar=shrinkage * max(chosen.var(0).mean(), 0.01 * spread, 1e-9),
+            tol=1e-3 * len(columns),
+            random_state=context.rng.integers(2**31),
+        )
+        with warnings.catch_warnings(action="ignore"):  # a mixture that has not quite converged still ranks
+            mixture.fit(chosen)
+        return lambda values: torch.from_numpy(
+            -mixture.score_samples(values[:, columns].cpu().double().numpy())
+        ).to(values.device)
+
+
+class Mmdsa(Surprising):
+    """The squared Mahalanobis distance to the input's k-means cluster of the reference."""
+
+    name = "mmdsa"
+    tasks = ANY_TASK
+
+    def fit(self, points: Tensor, groups: Tensor, context: Context) -> Callable[[Tensor, Tensor], Tensor]:
+        centres = Points(_cluster_centres(points, context.rng))
+        measure = super().fit(points, centres.nearest(points)[1], context)
+        return lambda values, their_groups: measure(values, centres.nearest(values)[1])
+
+    def fit_group(self, points: Tensor, spread: float, context: Context) -> Measure:
+        return _mahalanobis(points, spread)
+
+
+def _cluster_centres(points: Tensor, rng: np.random.Generator) -> Tensor:
+    """k-means on a 30% sample, with k from 2 to 5 chosen by the silhouette."""
+    from sklearn.cluster import KMeans
+    from sklearn.metrics import silhouette_score
+
+    sample = points[rng.permutation(len(points))[: max(100, int(0.3 * len(points)))]].cpu().numpy()
+    judged = sample[:3000]  # the silhouette is quadratic
+    best, centres = -math.inf, sample.mean(0, keepdims=True)
+    for k in range(2, min(6, len(np.unique(judged, axis=0)))):
+        means = KMeans(k, random_state=rng.integers(2**31)).fit(sample)
+        labels = means.labels_[: len(judged)]
+        if len(set(labels)) > 1 and (quality := silhouette_score(judged, labels)) > best:
+            best, centres = quality, means.cluster_centers_
+    return torch.from_numpy(centres).to(points)
+
+
+def _widest(points: Tensor, count: int) -> Tensor:
+    """The columns of highest variance."""
+    return points.var(0, correction=0).argsort(descending=True, stable=True)[:count]

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from alloop.data.core import Data, fingerprint
-from alloop.errors import AlloopError, unknown
+from alloop.data.core import Data, fingerprint, require_labelled
+from alloop.errors import unknown
 from alloop.files import PathLike
 from alloop.loop.loop import Loop
 from alloop.models.learner import Model
@@ -52,8 +52,7 @@ def compare(
         raise unknown("argument", name, [*LOOP_OPTIONS, "strategies", "seeds", "directory", "jobs"])
     chosen, seeds, processes = registry.resolve_all(strategies), seed_list(seeds), process_count(jobs)
     template = Loop(data, model, "random", **options)
-    if data._hidden is None or data._test is None:
-        raise AlloopError("A comparison needs true labels and a test set: Data(X, y, test=(X_test, y_test)).")
+    require_labelled(data)
     bench, plan = template._bench, template._plan
     bench.check(*chosen.values())
     settings = {
@@ -63,8 +62,7 @@ def compare(
     settings |= plan.model_dump(exclude={"seed", "budget"})
     budget = min(plan.budget or len(data), len(data))
     with opened(directory) as study:
-        recorded = {label: registry.recorded(strategy) for label, strategy in chosen.items()}
-        study.register(KIND, settings, recorded, {"seeds": seeds, "budget": budget})
+        study.register(KIND, settings, chosen, {"seeds": seeds, "budget": budget})
         todo = []
         for seed in seeds:  # seed by seed, so that an unfinished study is still a paired one
             for label, strategy in chosen.items():

@@ -35,7 +35,7 @@ def labels_to_reach(curve: pd.Series, level: float) -> float:
 
 def summarize(results: pd.DataFrame, task: Task) -> pd.DataFrame:
     """One row a strategy, best first."""
-    sign, metric = (1 if task.higher_is_better else -1), task.metric
+    sign, metric = task.sign, task.metric
     curves = common_curves(results, metric)
     means, finals = curve_means(curves), curves.iloc[:, -1].groupby("strategy")
     summary = pd.DataFrame(

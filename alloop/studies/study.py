@@ -14,11 +14,14 @@ from typing import Any
 import pandas as pd
 
 from alloop import files
+from alloop.data.task import Task, make_task
 from alloop.errors import AlloopError
 from alloop.loop import store
 from alloop.loop.database import Database
 from alloop.loop.identity import refuse
-from alloop.settings import differences, plain
+from alloop.settings import describe, differences, plain
+from alloop.strategies.base import Strategy
+from alloop.strategies.registry import recorded
 
 FILE = store.STUDY_FILE
 
@@ -34,6 +37,10 @@ class Findings:
     unfinished: list[str]
     failures: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def task(self) -> Task:
+        return make_task(self.settings["task"])
+
 
 class Study:
     def __init__(self, root: Path) -> None:
@@ -43,9 +50,10 @@ class Study:
         self,
         kind: str,
         settings: Mapping[str, Any],
-        strategies: Mapping[str, Any],
+        chosen: Mapping[str, Strategy],
         request: Mapping[str, Any],
     ) -> None:
+        settings, strategies = describe(settings), {label: recorded(one) for label, one in chosen.items()}
         with self.record.transaction():
             if (stored := self.record.get("kind", kind)) != kind:
                 raise AlloopError(
@@ -104,6 +112,13 @@ def seed_list(seeds: int | Iterable[int]) -> list[int]:
     if not listed or any(type(seed) is not int for seed in listed) or len(set(listed)) < len(listed):
         raise AlloopError(f"'seeds' must be a count of 1 or more, or distinct integers, not {seeds!r}.")
     return listed
+
+
+def counts(given: int | Iterable[int], name: str) -> list[int]:
+    listed = [plain(value) for value in (given if isinstance(given, Iterable) else [given])]
+    if not listed or any(type(value) is not int or value < 1 for value in listed):
+        raise AlloopError(f"{name!r} must be one or more positive whole numbers, not {given!r}.")
+    return sorted(set(listed))
 
 
 def process_count(jobs: Any) -> int:

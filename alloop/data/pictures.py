@@ -1,0 +1,35 @@
+"""Reads an array's shape as pictures: flat and square, grey, channels first or channels last."""
+
+import math
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from alloop.errors import AlloopError
+
+
+def _channels_last(shape: Sequence[int]) -> bool:
+    return len(shape) == 3 and shape[0] > 4 >= shape[2]
+
+
+def picture_shape(shape: Sequence[int]) -> tuple[int, int, int]:
+    """(channels, height, width) for one input of this shape."""
+    side = math.isqrt(shape[0]) if len(shape) == 1 else 0
+    if len(shape) == 1 and side**2 == shape[0]:
+        shape = (side, side)
+    if len(shape) == 2:
+        shape = (1, *shape)
+    picture = (shape[2], shape[0], shape[1]) if _channels_last(shape) else tuple(shape)
+    if len(picture) != 3 or min(picture[1:]) < 4:
+        raise AlloopError(f"Expected pictures, but each input has shape {tuple(shape)}. Try model='mlp'.")
+    return picture[0], picture[1], picture[2]
+
+
+def as_pictures(batch: Tensor, shape: Sequence[int]) -> Tensor:
+    return batch.permute(0, 3, 1, 2) if _channels_last(shape) else batch.reshape(-1, *picture_shape(shape))
+
+
+def from_pictures(pictures: Tensor, shape: Sequence[int]) -> Tensor:
+    return (
+        pictures.permute(0, 2, 3, 1) if _channels_last(shape) else pictures.reshape(-1, *shape)
+    ).contiguous()
