@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from alloop.errors import AlloopError
     from alloop.loop.loop import Loop
     from alloop.loop.oracles import Pause
+    from alloop.models.saved import load_model
     from alloop.reports.results import compare, study_prioritization, study_retraining
     from alloop.strategies.custom import acquisition
     from alloop.strategies.prioritize import apfd, prioritize
@@ -23,6 +24,7 @@ __all__ = [
     "apfd",
     "compare",
     "load_data",
+    "load_model",
     "prioritize",
     "strategy",
     "study_prioritization",
@@ -39,6 +41,7 @@ _HOMES = {
     "apfd": "strategies.prioritize",
     "compare": "reports.results",
     "load_data": "data.load",
+    "load_model": "models.saved",
     "prioritize": "strategies.prioritize",
     "strategy": "strategies.registry",
     "study_prioritization": "reports.results",

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+FORMAT = 1  # of everything that is stored
+
 
 class AlloopError(Exception):
     """The base of every error that a user can cause."""
@@ -35,3 +37,10 @@ def printable(text: object) -> str:
     return re.sub(
         r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda m: ascii(m[0])[1:-1], str(text)
     )
+
+
+def check_format(version: int, what: object) -> None:
+    if version > FORMAT:
+        raise AlloopError(
+            f"{what} has format {version}, from a newer alloop; this one reads up to {FORMAT}. Upgrade alloop."
+        )

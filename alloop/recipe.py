@@ -9,8 +9,7 @@ import yaml
 
 from alloop import files
 from alloop.data.load import load_data
-from alloop.errors import AlloopError, cause, unknown
-from alloop.loop.database import FORMAT, check_format
+from alloop.errors import FORMAT, AlloopError, cause, check_format, unknown
 from alloop.reports import results
 from alloop.settings import check_type, imported
 from alloop.strategies import registry

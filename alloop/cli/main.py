@@ -7,7 +7,7 @@ from typing import Any
 
 import typer
 
-from alloop.cli import studies
+from alloop.cli import prioritize, studies
 from alloop.errors import AlloopError, printable
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(studies.run)
+app.command()(prioritize.prioritize)
 app.command()(studies.status)
 app.command()(studies.report)
 app.command("list")(studies.list_all)
@@ -39,6 +40,6 @@ def main() -> None:
         if received:
             print("Stopped. Nothing is lost: run the same command again to resume.", file=sys.stderr)
             sys.exit(128 + received[0])
-        if isinstance(error, AlloopError):
+        if isinstance(error, AlloopError | OSError):
             sys.exit(f"Error: {printable(error)}")
         raise

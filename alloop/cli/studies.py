@@ -5,15 +5,8 @@ from typing import Annotated
 
 import typer
 
+from alloop.cli.options import Directory, show
 from alloop.errors import printable
-
-Directory = Annotated[Path, typer.Argument(help="The directory of a run or a study.", metavar="DIR")]
-
-
-def show(lines: dict[str, str], indent: str = "") -> None:
-    width = max(map(len, lines), default=0)
-    for name, text in lines.items():
-        print(printable(f"{indent}{name:<{width}}  {text}"))
 
 
 def run(

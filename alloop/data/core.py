@@ -58,6 +58,7 @@ class Data:
         ids: Any = None,
         task: str | None = None,
     ) -> None:
+        self._origin: dict[str, Any] | None = None  # set where it was read from a file
         self._inputs, carried = unpack(X, labelled=y is None)
         self._ids: Sequence[Id] = range(len(self)) if ids is None else _checked_ids(ids, len(self))
         given = {self._ids[self._row(id)]: plain(label) for id, label in dict(known or {}).items()}

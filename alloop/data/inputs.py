@@ -1,6 +1,7 @@
 """Inputs of every kind behind one interface: rows are fetched by position, a batch at a time."""
 
 import hashlib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -219,7 +220,7 @@ class TableInputs(Inputs):
 
     kind = "table"
 
-    def __init__(self, frame: pd.DataFrame) -> None:
+    def __init__(self, frame: pd.DataFrame, prose: list[str] | None = None) -> None:
         if not frame.columns.is_unique:
             raise AlloopError(f"Column {frame.columns[frame.columns.duplicated()][0]!r} appears twice.")
         self.original = frame
@@ -234,6 +235,8 @@ class TableInputs(Inputs):
             else:
                 columns[str(name)] = column.astype(object).where(column.notna(), "").map(str)
         self.frame = pd.DataFrame(columns)
+        worded = (name for name in columns if name not in self.numeric)
+        self.prose = [name for name in worded if is_prose(columns[name].tolist())] if prose is None else prose
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -252,6 +255,15 @@ class TableInputs(Inputs):
 
     def _contents(self) -> Iterator[bytes]:
         return (repr(row).encode() for row in self.frame.itertuples(index=False, name=None))
+
+
+def is_prose(cells: list[str]) -> bool:
+    """Whether strings are free text rather than categories, codes or dates."""
+    filled = [cell for cell in cells if cell]
+    wordy = sum(
+        bool(re.search(r"[^\W\d]{2}\W*\s+\S*[^\W\d]|[\u2e80-\ud7af]{4}", cell[:500])) for cell in filled
+    )
+    return len(set(filled)) > 0.5 * len(filled) and wordy > 0.5 * len(filled)
 
 
 def to_numpy(values: Any) -> np.ndarray:

@@ -1,17 +1,23 @@
 """load_data: from a name or a path to Data."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from alloop.data import arrays, named
+from alloop.data import arrays, named, tables
 from alloop.data.arrays import Split
+from alloop.data.columns import Columns, from_table
 from alloop.data.convert import as_labels
-from alloop.data.core import Data
+from alloop.data.core import Data, class_list
+from alloop.data.folders import from_folder
 from alloop.data.inputs import Subset
+from alloop.data.source import Source, Spelling
 from alloop.data.task import Label
-from alloop.errors import AlloopError, unknown
+from alloop.errors import AlloopError, listing, unknown
 from alloop.files import PathLike
 from alloop.seeds import stream
 
@@ -22,6 +28,9 @@ def load_data(
     source: PathLike,
     *,
     label: str | None = None,
+    id: str | None = None,
+    inputs: Columns | None = None,
+    decimal: str | None = None,
     test: PathLike | float | None = None,
     classes: Iterable[Label] | None = None,
     task: str | None = None,
@@ -30,63 +39,139 @@ def load_data(
 ) -> Data:
     """Read a known name, a file, a folder or "hf:owner/name".
 
-    label: the column that holds the labels.
+    label, id, inputs: a table's columns, where the guess is wrong. An input may name its kind,
+        as in "zip:category". decimal: its decimal mark, where the file leaves that open.
     test: a second source to test on, or the share of this one to set aside.
     path: a local copy of a named set.
     limit: keep a fixed random sample of this many rows as the pool.
     """
-    (inputs, labels), test_split = _read(source, label, path)
-    if source in named.REGRESSION:
-        task = task or "regression"
-    rows = inputs.rows
-    order = stream("load").permutation(len(rows))
+    listed = None if classes is None else class_list(classes, set())
+    found = read(source, path, listed, label=label, id=id, inputs=inputs, decimal=decimal, task=task)
+    order = stream("load").permutation(len(found.inputs))
     if isinstance(test, int | float):
-        held = round(test * len(rows)) if 0 < test < 1 else 0
-        if not 0 < held < len(rows) or labels is None:
-            raise AlloopError(f"test={test} must be a share between 0 and 1 of fully labelled data.")
-        labels = as_labels(labels, len(rows), "the labels")
-        test_rows, order = np.sort(order[:held]), order[held:]
-        test_split = Subset(inputs, test_rows), [labels[row] for row in test_rows]
+        held = round(test * len(order)) if 0 < test < 1 else 0
+        if not 0 < held < len(order):
+            raise AlloopError(f"test must be a file, or a share between 0 and 1 of the data, not {test}.")
+        found.test, order = _sample(found, order[:held]), order[held:]
     elif test is not None:
-        test_split = _read(test, label, None)[0]
+        found.test = read(test, None, listed, **{**found.options, "id": "", "decimal": decimal})
+        found.notes += found.test.notes
+        if listed is None and found.table and found.test.labels:
+            spelling = Spelling({label for label in found.labels if isinstance(label, str)})
+            found.test.labels = [(isinstance(v, str) and spelling(v)) or v for v in found.test.labels]
     if limit is not None and limit < 1:
         raise AlloopError(f"limit must be 1 or more, not {limit}.")
-    ids = None
-    if len(order[:limit]) < len(rows):
-        ids = np.sort(order[:limit])
-        inputs, labels = Subset(inputs, ids), None if labels is None else [labels[row] for row in ids]
-    known = None
-    if isinstance(labels, list) and None in labels:
-        pairs = zip(rows if ids is None else ids, labels, strict=True)
+    if len(order[:limit]) < len(found.inputs):
+        found = _sample(found, order[:limit])
+    for note in found.notes:
+        if not note.startswith(("Read as", "The header")):
+            warnings.warn(note, stacklevel=2)
+    data = to_data(found, listed)
+    if not isinstance(test, int | float) and limit is None:
+        remember(data, source, found, test)
+    return data
+
+
+def remember(data: Data, source: PathLike, found: Source, test: PathLike | None = None) -> None:
+    """Note where data came from, so that a run's directory can find it again."""
+    places = [
+        str(Path(p).expanduser().resolve()) if p and Path(p).expanduser().exists() else p
+        for p in (source, test)
+    ]
+    data._origin = {"source": places[0], "test": places[1], "options": found.options}
+
+
+def _sample(source: Source, rows: np.ndarray) -> Source:
+    rows = np.sort(rows)
+
+    def part(values: Any) -> Any:
+        return None if values is None else [values[row] for row in rows]
+
+    ids = part(source.ids or range(len(source.inputs)))
+    return replace(source, inputs=Subset(source.inputs, rows), labels=part(source.labels), ids=ids)
+
+
+def to_data(source: Source, classes: Sequence[Label] | None, simulate: bool = True) -> Data:
+    """Complete labels are hidden for the simulated oracle; otherwise those that exist are known."""
+    labels, known, test = source.labels, None, None
+    if labels is not None and (None in labels or not simulate):
+        pairs = zip(source.ids or range(len(labels)), labels, strict=True)
         known, labels = {id: label for id, label in pairs if label is not None}, None
-    return Data(inputs, labels, test=test_split, classes=classes, known=known, ids=ids, task=task)
+    if source.test:
+        if source.test.labels is None or None in source.test.labels:
+            raise AlloopError("Every row of the test set needs a label, but some have none.")
+        test = source.test.inputs, source.test.labels
+    return Data(
+        source.inputs,
+        labels,
+        test=test,
+        classes=classes,
+        known=known,
+        ids=source.ids,
+        task=source.options.get("task"),
+    )
 
 
-def _read(source: PathLike, label: str | None, copy: PathLike | None) -> tuple[Split, Split | None]:
-    name = source if isinstance(source, str) else ""
+def read(
+    source: PathLike, copy: PathLike | None = None, classes: Sequence[Label] | None = None, **options: Any
+) -> Source:
+    """What a name, file or folder holds. `options` are load_data's for tables."""
+    path, label = Path(source).expanduser(), options.get("label")
+    if source in NAMES or str(source).startswith("hf:"):
+        found = _named(str(source), copy, classes, options)
+    elif not path.exists():
+        if not path.suffix and len(path.parts) == 1:
+            raise unknown("data set or file", str(source), NAMES)
+        raise AlloopError(f"There is no file or folder {path}.")
+    elif path.is_dir() and (images := arrays.idx_images(path, "train")):
+        test = arrays.idx_images(path, "test")
+        found = _source(arrays.read_idx_split(images), arrays.read_idx_split(test) if test else None)
+    elif path.is_dir():
+        found = (
+            _source(*named.from_hub_copy(path, label))
+            if named.is_hub_copy(path)
+            else from_folder(path, classes)
+        )
+    elif path.suffix.lower() in tables.SUFFIXES:
+        return from_table(tables.read_table(path), classes=classes, **options)
+    elif path.suffix.lower() in (".npy", ".npz"):
+        found = _source(*arrays.read_numpy_splits(path))
+    elif "idx" in path.name or "ubyte" in path.name:
+        found = _source(arrays.read_idx_split(path), None)
+    else:
+        raise AlloopError(
+            f"Cannot read {path.name}. Save it as one of {listing((*tables.SUFFIXES, '.npy', '.npz'))}."
+        )
+    found.options = {
+        "label": label,
+        **found.options,
+        "task": options.get("task") or found.options.get("task"),
+    }
+    return found
+
+
+def _source(pool: Split, test: Split | None) -> Source:
+    inputs, labels = pool
+    if labels is not None and not isinstance(labels, list):
+        labels = as_labels(labels, len(inputs), "the labels")
+    return Source(inputs, labels, test=_source(test, None) if test else None)
+
+
+def _named(
+    name: str, copy: PathLike | None, classes: Sequence[Label] | None, options: dict[str, Any]
+) -> Source:
     if name in named.BUNDLED:
-        return named.bundled(name)
-    if name == named.ROTATED:
-        pool, upright = _read("fashion-mnist", label, copy)
-        return named.rotated(pool, "pool"), named.rotated(upright, "test") if upright else None
-    if name in named.ON_HUB or name.startswith("hf:"):
-        if copy := copy or (name in named.ON_HUB and named.local_copy(name)) or None:
-            return _read(Path(copy), label, None)
+        found = _source(*named.bundled(name))
+    elif name == named.ROTATED:
+        upright = _named("fashion-mnist", copy, None, {})
+        test = named.rotated(upright.test.inputs, "test") if upright.test else None
+        found = _source(named.rotated(upright.inputs, "pool"), test)
+    elif copy := copy or (named.local_copy(name) if name in named.ON_HUB else None):
+        found = read(Path(copy), None, classes, **options)
+    else:
         remedy = "To use a local copy, give its folder as path (data.path=FOLDER for a recipe)"
         remedy += f" or set {named.variable(name)}." if name in named.ON_HUB else "."
-        return named.from_hub(named.ON_HUB.get(name, name[3:]), label, remedy)
-    path = Path(source).expanduser()
-    if not path.exists():
-        if name and not path.suffix and len(path.parts) == 1:
-            raise unknown("data set or file", name, NAMES)
-        raise AlloopError(f"There is no file or folder {path}.")
-    if path.is_dir():
-        if images := arrays.idx_images(path, "train"):
-            test = arrays.idx_images(path, "test")
-            return arrays.read_idx_split(images), arrays.read_idx_split(test) if test else None
-        if named.is_hub_copy(path):
-            return named.from_hub_copy(path, label)
-        raise AlloopError(f"Found no IDX files and no saved data set in {path}.")
-    if path.suffix.lower() in (".npy", ".npz"):
-        return arrays.read_numpy_splits(path)
-    return arrays.read_idx_split(path), None
+        found = _source(*named.from_hub(named.ON_HUB.get(name, name[3:]), options.get("label"), remedy))
+    if name in named.REGRESSION:
+        found.options["task"] = "regression"
+    return found

@@ -11,7 +11,7 @@ import torch
 from alloop.data.arrays import Split
 from alloop.data.convert import as_inputs, unpack
 from alloop.data.corrupt_images import warp
-from alloop.data.inputs import ArrayInputs, chunks
+from alloop.data.inputs import ArrayInputs, Inputs, chunks
 from alloop.errors import AlloopError, cause
 from alloop.seeds import stream
 
@@ -39,9 +39,8 @@ def bundled(name: str) -> tuple[Split, Split]:
     return (as_inputs(X), y), (as_inputs(X_test), y_test)
 
 
-def rotated(split: Split, name: str) -> Split:
+def rotated(inputs: Inputs, name: str) -> Split:
     """Each picture turned by a fixed random angle within 45 degrees, which becomes its label."""
-    inputs = split[0]
     angles = torch.from_numpy(stream("rotated", name).uniform(-45, 45, len(inputs))).float()
     parts = [
         (255 * warp(inputs.take(rows), angles[rows])).round().byte() for rows in chunks(inputs.rows, 2048)

@@ -65,6 +65,9 @@ class Classification:
     def predict(self, outputs: Tensor) -> Tensor:
         return outputs.argmax(1)
 
+    def confidences(self, outputs: Tensor) -> list[float | None]:
+        return outputs.softmax(1).amax(1).tolist()
+
     def groups(self, predictions: Tensor) -> Tensor:
         """How a reference is split for surprise."""
         return predictions
@@ -122,6 +125,9 @@ class Regression:
 
     def predict(self, outputs: Tensor) -> Tensor:
         return outputs[:, 0]
+
+    def confidences(self, outputs: Tensor) -> list[float | None]:
+        return [None] * len(outputs)
 
     def groups(self, predictions: Tensor) -> Tensor:
         return torch.zeros_like(predictions, dtype=torch.long)

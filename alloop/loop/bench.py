@@ -8,6 +8,7 @@ import numpy as np
 from alloop.data.core import Data
 from alloop.data.inputs import Inputs, digest
 from alloop.data.task import Task
+from alloop.errors import FORMAT
 from alloop.models.learner import Fitted, Learner
 from alloop.models.networks import Network
 from alloop.seeds import seeded
@@ -35,12 +36,25 @@ class Bench:
         return digest(self.data._inputs.digests.tobytes())
 
     @cached_property
+    def about(self) -> dict[str, Any]:
+        """What a saved model needs to read new inputs as these were read."""
+        built_in = isinstance(self.learner.model, str)
+        return {
+            "format": FORMAT,
+            "task": self.task.name,
+            "outputs": "probabilities" if getattr(self.task, "probabilities", False) else "logits",
+            "model": self.learner.model if built_in else None,
+            "shape": self.learner.shape if built_in else None,
+            "preprocessing": self.learner.state,
+            "columns": self.data._origin["options"].get("inputs") if self.data._origin else None,
+        }
+
+    @cached_property
     def recorded(self) -> dict[str, Any]:
-        outputs = "probabilities" if getattr(self.task, "probabilities", False) else "logits"
         test = self.data._test.fingerprint() if self.data._test else None
         return {
             "task": self.task.name,
-            "outputs": outputs,
+            "outputs": self.about["outputs"],
             "test set": test,
             **self.learner.recorded(self.task),
         }

@@ -8,9 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from alloop.errors import AlloopError
+from alloop.errors import FORMAT, AlloopError, check_format
 
-FORMAT = 1
 _APPLICATION = int.from_bytes(b"alop")
 
 
@@ -92,10 +91,3 @@ class Database:
         stored = value if isinstance(value, bytes) else json.dumps(value)
         if self.execute("SELECT value FROM meta WHERE key = ?", key) != [(stored,)]:
             self.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", key, stored)
-
-
-def check_format(version: int, what: object) -> None:
-    if version > FORMAT:
-        raise AlloopError(
-            f"{what} has format {version}, from a newer alloop; this one reads up to {FORMAT}. Upgrade alloop."
-        )

@@ -98,7 +98,9 @@ class Rounds:
     def _save(self, module: nn.Module, task: Task, record: Round) -> str:
         name = f"round-{record.number}-{record.answers}.safetensors"
         if self._folder:
-            files.write(self._folder / name, checkpoint.dump(module, self._about(task)))
+            files.write(
+                self._folder / name, checkpoint.dump(module, {**self._bench.about, **self._about(task)})
+            )
         return name
 
     def module(self, task: Task, record: Round) -> nn.Module | None:

@@ -12,11 +12,12 @@ from torch import Tensor, nn
 
 from alloop.data.inputs import Inputs, digest
 from alloop.data.task import Task
-from alloop.errors import AlloopError, cause, unknown
+from alloop.errors import AlloopError, unknown
 from alloop.models import preprocess
 from alloop.models.catalog import MODELS
 from alloop.models.examples import Examples, Training
 from alloop.models.networks import Network
+from alloop.models.saved import build
 from alloop.models.trainer import TrainerOptions
 from alloop.seeds import seeded, stream
 from alloop.settings import describe, imported
@@ -62,7 +63,7 @@ class Learner:
 
     def prepare(self, inputs: Inputs) -> Inputs:
         """Inputs in the form that this learner's modules take."""
-        return inputs if callable(self.model) else preprocess.apply(self.state, inputs)
+        return preprocess.apply(self.state, inputs)
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -98,12 +99,7 @@ class Learner:
             network.scale.load_state_dict(scale)
             return network
         with seeded(*seed, "weights"):
-            try:
-                module = self.model()
-            except Exception as error:
-                raise AlloopError(f"The model function failed ({cause(error)}).") from error
-            if not isinstance(module, nn.Module):
-                raise AlloopError(f"The model function returned a {type(module).__name__}, not an nn.Module.")
+            module = build(self.model)
             if any(nn.parameter.is_lazy(parameter) for parameter in module.parameters()):
                 call = Caller(module.eval())
                 call(call.fit(self.inputs.take(np.zeros(2, int))))

@@ -58,7 +58,10 @@ def fit(inputs: Inputs, tokens: bool = False) -> State:
         return {"kind": "text", "idf": _idf(_ngrams(_texts(inputs)))}
     if inputs.kind == "table":
         table = _table(inputs)
-        columns = {name: _fit_column(table.frame[name], name in table.numeric) for name in table.frame}
+        columns = {
+            name: _fit_column(table.frame[name], name in table.numeric, name in table.prose)
+            for name in table.frame
+        }
         return {"kind": "table", "columns": columns}
     whole = inputs.whole if isinstance(inputs, Subset) else inputs
     return {"kind": "image", "shape": whole.shape} if isinstance(whole, ImageInputs) else {"kind": "tensor"}
@@ -66,6 +69,8 @@ def fit(inputs: Inputs, tokens: bool = False) -> State:
 
 def apply(state: State, inputs: Inputs) -> Inputs:
     kind = state["kind"]
+    if kind == "raw":  # a user's own module takes the inputs as they are
+        return inputs
     if (kind in ("text", "table") or inputs.kind in ("text", "table")) and kind != inputs.kind:
         raise AlloopError(f"The model takes {kind} inputs, but these are {inputs.kind} inputs.")
     if "words" in state:
@@ -82,8 +87,12 @@ def apply(state: State, inputs: Inputs) -> Inputs:
         if missing := [name for name in state["columns"] if name not in frame]:
             raise AlloopError(f"The model needs the columns {listing(missing)}, which these inputs lack.")
         parts = [_encode_column(frame[name], column) for name, column in state["columns"].items()]
+        if has_text(state):  # a text is a unit vector; at full size, each other column would drown it
+            parts = [
+                p if "idf" in c else 0.2 * p for p, c in zip(parts, state["columns"].values(), strict=True)
+            ]
         return SparseInputs(sparse.hstack(parts, format="csr", dtype=np.float32))
-    if kind == "image" and isinstance(inputs, ImageInputs) and tuple(state["shape"]) != inputs.shape:
+    if kind == "image" and isinstance(inputs, ImageInputs):
         return ImageInputs(inputs.sources, tuple(state["shape"]))
     return inputs
 
@@ -101,23 +110,18 @@ def _words(text: str) -> list[str]:
 
 
 def _table(inputs: Any) -> TableInputs:
-    return (
-        TableInputs(_table(inputs.whole).frame.iloc[inputs.chosen]) if isinstance(inputs, Subset) else inputs
-    )
+    if not isinstance(inputs, Subset):
+        return inputs
+    whole = _table(inputs.whole)
+    return TableInputs(whole.frame.iloc[inputs.chosen], whole.prose)
 
 
-def is_prose(column: pd.Series) -> bool:
-    """Whether a column of strings is free text rather than categories."""
-    filled = column[column != ""]
-    return filled.nunique() > 0.5 * len(filled) and filled.str.contains(" ").mean() > 0.5
-
-
-def _fit_column(column: pd.Series, numeric: bool) -> State:
+def _fit_column(column: pd.Series, numeric: bool, prose: bool) -> State:
     if numeric:
         median = float(column.median()) if column.notna().any() else 0.0
         filled = column.fillna(median)
         return {"median": median, "mean": float(filled.mean()), "std": float(filled.std(ddof=0)) or 1.0}
-    if is_prose(column):
+    if prose:
         return {"idf": _idf(_ngrams(column.tolist()))}
     return {"categories": _folded(column).value_counts().index[:_MOST_CATEGORIES].tolist()}
 

@@ -2,9 +2,7 @@
 
 import base64
 import io
-import json
 import math
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -58,22 +56,6 @@ def support(p: float, seeds: int, comparisons: int) -> str:
             + (f", and corrected for {comparisons} comparisons it takes {needed}." if needed > 6 else ".")
         )
     return f"The {seeds} seeds do not support this: it may be chance (corrected p = {p:.2f})."
-
-
-def csv(frame: pd.DataFrame) -> str:
-    """Lists become JSON. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-
-    def cell(value: Any) -> Any:
-        if isinstance(value, list):
-            return json.dumps(value, ensure_ascii=False)
-        return "'" + value if isinstance(value, str) and is_formula(value) else value
-
-    safe = frame.apply(lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(cell))
-    return safe.rename(columns=cell).to_csv(index=False, lineterminator="\n")
-
-
-def is_formula(text: str) -> bool:
-    return bool(re.match(r"\s*[=+\-@]|[\t\r]", text)) and not re.fullmatch(r"[+-]?\d+([.,]\d+)?", text)
 
 
 def png(figure: Figure) -> bytes:

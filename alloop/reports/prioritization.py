@@ -81,7 +81,8 @@ def page(findings: Findings, table: pd.DataFrame) -> Page:
             f"{min(budgets[-1], best['inputs']):,.0f} inputs."
         )
         if not math.isnan(best["gain"]):
-            line += f" That is {best['gain']:.3f} above {baseline}. {support(best['p_value'], best['seeds'], len(rows) - 1)}"
+            line += f" That is {best['gain']:.3f} above {baseline}. "
+            line += support(best["p_value"], best["seeds"], len(rows) - 1)
         verdict.append(line)
     notes = [
         "APFD is near 1 when faults come first and 0.5 by chance. With more faults even the ideal order scores "

@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from alloop import files
+from alloop.data.sheets import write_table
 from alloop.errors import AlloopError
 from alloop.reports import comparison as comparison_report
 from alloop.reports import page
@@ -64,8 +65,8 @@ class Result:
 
     def _save(self, directory: Path) -> None:
         plots = {name: page.png(figure) for name, figure in self._report.plots(self._findings).items()}
-        files.write(directory / "results.csv", page.csv(self.curves))
-        files.write(directory / "summary.csv", page.csv(self.summary))
+        write_table(directory / "results.csv", self.curves)
+        write_table(directory / "summary.csv", self.summary)
         for name, content in plots.items():
             files.write(directory / f"{name}.png", content)
         settings = {**self._findings.request, **self._findings.settings}

@@ -98,7 +98,8 @@ def page(findings: Findings, table: pd.DataFrame) -> Page:
             f"{best['original']:.3f} to {best['retrained']:.3f}."
         )
         if not math.isnan(best["gain"]):
-            line += f" That is {best['gain']:.3f} better than random. {support(best['p_value'], best['seeds'], len(rows) - 1)}"
+            line += f" That is {best['gain']:.3f} better than random. "
+            line += support(best["p_value"], best["seeds"], len(rows) - 1)
         verdict.append(line)
     notes = [
         "Each seed splits a test set in two. Inputs are selected from the observed half and added to the training "

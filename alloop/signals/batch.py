@@ -95,5 +95,8 @@ class Signals:
 
     def _activations(self, names: Layers) -> Tensor:
         if FEATURES in names and FEATURES not in self.layers:
-            raise AlloopError("The model ran no nn.Linear layer to take features from. Name a layer.")
+            raise AlloopError(
+                "There are no features to read. For a model without an nn.Linear layer, name a layer; "
+                "for saved outputs, give --activations and --reference-activations."
+            )
         return self.layers[names[0]] if len(names) == 1 else torch.cat([self.layers[n] for n in names], 1)

@@ -1,7 +1,7 @@
 """Ranking inputs for a trained model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch import nn
 from alloop.data.convert import as_inputs, as_labels, unpack
 from alloop.data.core import Data, class_list
 from alloop.data.inputs import Inputs, to_numpy
-from alloop.data.task import Label, Task, make_task
+from alloop.data.task import Classification, Label, Task, make_task
 from alloop.errors import AlloopError
 from alloop.signals.reference import Labelled
 from alloop.signals.scorer import Scorer, Source
@@ -50,15 +50,20 @@ def prioritize(
         raise AlloopError(f"batch_size must be 1 or more, not {batch_size}.")
     chosen, pool = resolve(strategy), inputs._inputs if isinstance(inputs, Data) else as_inputs(inputs)
     kind = make_task(task, () if classes is None else class_list(classes, set()), outputs)
-    if kind.name == "classification" and not kind.classes:
-        width = Scorer(module, pool, kind).outputs(pool.rows[:2]).shape[1]
-        kind = make_task(task, range(width), outputs)
+    kind = with_classes(kind, Scorer(module, pool, kind))
     labelled = None
     if reference is not None and (needs := chosen.reference_needs()):
         known, labels = _reference(reference, needs.labels)
         targets = encode_labels(kind, labels) if needs.labels and labels is not None else None
         labelled = Labelled(Scorer(module, known, kind, batch_size), known.rows, targets)
     return rank(chosen, Scorer(module, pool, kind, batch_size), len(pool), labelled, seed)
+
+
+def with_classes(task: Task, scorer: Scorer) -> Task:
+    """Where the classes have no names, the module's outputs are numbered."""
+    if not isinstance(task, Classification) or task.classes:
+        return task
+    return replace(task, classes=tuple(range(scorer.outputs(scorer.inputs.rows[:2]).shape[1])))
 
 
 def rank(strategy: Strategy, source: Source, count: int, labelled: Labelled | None, seed: int) -> Ranking:

@@ -10,23 +10,36 @@ from alloop import recipe
 from tests.support import command_line, finish, outcome, small_loop, start
 
 BRIEF = ["training.min_steps=2", "training.max_steps=2", "seeds=1"]
-SIZES = {"comparison": ["initial=6", "query_size=4", "budget=10"]}
+SIZES = {
+    "comparison": ["initial=6", "query_size=4", "budget=10"],
+    "prioritization": [],
+    "retraining": ["sizes=4"],
+}
 
 
-def pictures(path):
-    X = np.random.default_rng(0).integers(0, 256, (60, 16, 16), dtype=np.uint8)
-    np.savez(path, x_train=X[:40], y_train=np.arange(40) % 3, x_test=X[40:], y_test=np.arange(20) % 3)
+def stand_in(settings, folder):
+    """Overrides that point a recipe at a little generated data of its own layout."""
+    rng, y = np.random.default_rng(0), np.arange(40) % 3
+    if settings["model"] == "transformer":
+        texts = [" ".join(rng.choice(["good", "bad", "film", "plot", "very"], 6)) for _ in y]
+        pd.DataFrame({"text": texts, "category": y}).to_csv(folder / "set.csv", index=False)
+        return ["data={source: set.csv, test: set.csv}"]
+    X = rng.integers(
+        0, 256, (40, 18, 18, 3) if settings["model"] == "cifar-cnn" else (40, 16, 16), dtype=np.uint8
+    )
+    np.savez(folder / "set.npz", x_train=X, y_train=y, x_test=X[:12, ::-1], y_test=y[:12])
+    return ["data.path=set.npz"]
 
 
 @pytest.mark.parametrize("name", recipe.bundled())
 def test_every_recipe_runs(name, cli, tmp_path):
-    pictures(tmp_path / "set.npz")
     settings = recipe.load(name)
-    status, output = cli("run", name, *BRIEF, *SIZES[settings["kind"]], "data.path=set.npz", "--out", "out")
+    status, output = cli(
+        "run", name, *BRIEF, *SIZES[settings["kind"]], *stand_in(settings, tmp_path), "--out", "out"
+    )
     assert status == 0, output
-    assert {"results.csv", "summary.csv", "report.html", "recipe.yaml"} <= {
-        p.name for p in tmp_path.glob("out/*")
-    }
+    assert pd.read_csv(tmp_path / "out/results.csv").strategy.nunique() == len(settings["strategies"])
+    assert {"summary.csv", "report.html", "recipe.yaml"} <= {path.name for path in tmp_path.glob("out/*")}
     assert list(tmp_path.glob("out/*.png"))
 
 

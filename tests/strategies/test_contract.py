@@ -5,23 +5,36 @@ import pytest
 
 import alloop
 from alloop.strategies.registry import STRATEGIES
-from tests.support import outcome, points, small_loop, trained_net
+from tests.support import net, outcome, points, small_loop, trained_net
 
 CASES = [
     *("random", "deepgini", "entropy", "least-confidence", "margin"),
     *("bald", "mc-entropy", "variation-ratio"),
-    *("dsa", "surprise", "lsa"),
+    *("mc-variance", "bayesian-head", "second-opinion"),
+    *("dsa", "surprise", "lsa", "mdsa", "mlsa", "mmdsa", "dsa(order=additional)"),
+    *("nac", "kmnc", "nbc", "snac", "tknc(order=additional)", "kmnc(order=additional)"),
 ]
 each = pytest.mark.parametrize("name", CASES)
 
 
+@pytest.fixture(autouse=True)
+def brief_heads(monkeypatch):
+    monkeypatch.setattr("alloop.strategies.heads._MIN_STEPS", 30)
+
+
+def task_of(name):
+    return STRATEGIES[name.split("(")[0]].tasks[0]
+
+
 @pytest.fixture(scope="module")
 def rank():
-    module, X, y = trained_net()
+    classifier, X, y = trained_net(90)
+    modules = {"classification": classifier, "regression": net(classes=1)}
 
     def ranked(name, inputs=None, reference=(X, y), **options):
-        inputs = points(50, seed=2)[0] if inputs is None else inputs
-        return alloop.prioritize(module, inputs, name, reference=reference, **options)
+        inputs = 1.5 * points(50, seed=2)[0] if inputs is None else inputs
+        task = task_of(name)
+        return alloop.prioritize(modules[task], inputs, name, reference=reference, task=task, **options)
 
     return ranked
 
@@ -58,9 +71,22 @@ def test_survives_one_input_equal_inputs_and_a_tiny_reference(name, rank):
 @each
 def test_in_the_loop_it_spends_the_budget_and_cannot_see_hidden_labels(name):
     X, y = points()
-    loop = small_loop(alloop.Data(X, y), name, budget=12)
+    loop = small_loop(alloop.Data(X, y, task=task_of(name)), name, budget=12)
     history, asked = loop.run(), loop.labels().id
     assert asked.nunique() == 12
     others = (y + 1) % 3
     others[asked] = y[asked]
-    assert outcome(small_loop(alloop.Data(X, others), name, budget=12).run()) == outcome(history)
+    assert outcome(small_loop(alloop.Data(X, others, task=task_of(name)), name, budget=12).run()) == outcome(
+        history
+    )
+
+
+@each
+def test_regression_works_or_is_refused_by_name(name):
+    X, _ = points()
+    data = alloop.Data(X, X[:, 0], test=(X, X[:, 0]))
+    if "regression" in STRATEGIES[name.split("(")[0]].tasks:
+        assert small_loop(data, name, budget=10).run().rmse.notna().all()
+    else:
+        with pytest.raises(alloop.AlloopError, match="does not apply to regression"):
+            small_loop(data, name)

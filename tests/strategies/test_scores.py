@@ -16,6 +16,7 @@ from alloop import AlloopError, prioritize
 from alloop.strategies import dropout
 from tests.support import points, trained_net
 
+SURPRISES = ["dsa", "lsa", "mdsa", "mlsa", "mmdsa"]
 CONFIDENCE = ["deepgini", "entropy", "least-confidence", "margin"]
 
 
@@ -62,16 +63,23 @@ def linear_head(size=6):
     return nn.Sequential(head)
 
 
-def test_dsa_and_lsa_agree_with_dnn_tip():
+def test_dsa_lsa_and_mdsa_agree_with_dnn_tip():
     train, inputs = points(600)[0], points(80, seed=1)[0]
     groups, predicted = train[:, :3].argmax(1), inputs[:, :3].argmax(1)
-    by_class = tip.MultiModalSA.build_by_class(train.astype(float), groups, lambda x, _: tip.LSA(x))
-    for name, theirs in {"dsa": tip.DSA(train, groups), "lsa": by_class}.items():
+
+    def by_class(kind):
+        return tip.MultiModalSA.build_by_class(train.astype(float), groups, lambda x, _: kind(x))
+
+    for name, theirs in {
+        "dsa": tip.DSA(train, groups),
+        "lsa": by_class(tip.LSA),
+        "mdsa": by_class(tip.MDSA),
+    }.items():
         ours = prioritize(linear_head(), inputs, name, reference=train).scores
         assert ours == pytest.approx(theirs(inputs, predicted), rel=1e-4)
 
 
-@pytest.mark.parametrize("name", ["dsa", "lsa"])
+@pytest.mark.parametrize("name", SURPRISES)
 def test_surprise_stays_useful_with_dead_neurons_and_fewer_points_than_features(name):
     def padded(count, seed):
         return np.hstack([points(count, seed, size=40)[0], np.zeros((count, 10), np.float32)])
@@ -82,7 +90,7 @@ def test_surprise_stays_useful_with_dead_neurons_and_fewer_points_than_features(
     assert stats.mannwhitneyu(scores[40:], scores[:40]).statistic / 1600 > 0.9
 
 
-@pytest.mark.parametrize("name", ["dsa", "lsa"])
+@pytest.mark.parametrize("name", SURPRISES[:-1])
 def test_a_class_missing_from_the_reference_is_the_most_surprising(name):
     X = points()[0]
     missing = X[:, :3].argmax(1) == 2

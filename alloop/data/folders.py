@@ -1,0 +1,96 @@
+"""Image folders: flat, or with one subfolder a class."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from alloop.data.images import ImageInputs, open_image
+from alloop.data.source import Source, Spelling
+from alloop.data.tables import clean, fold
+from alloop.data.task import Label
+from alloop.errors import AlloopError, listing, unknown
+from alloop.progress import progress
+
+IMAGE_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".bmp",
+    ".gif",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".avif",
+    ".pgm",
+    ".ppm",
+    ".heic",
+)
+_UNLABELLED = ("", "unlabelled", "unlabeled")
+_SYSTEM = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
+
+
+def readable(paths: Sequence[Path], notes: list[str]) -> list[int]:
+    """The positions of the images that open. Each other one is named in `notes`."""
+
+    def problem(path: Path) -> str | None:
+        try:
+            open_image(path, least=8)
+        except AlloopError as error:
+            return str(error)
+        return None
+
+    problems = []
+    with progress("Checking images", len(paths)) as advance, ThreadPoolExecutor(4) as threads:
+        for found in threads.map(problem, paths):
+            problems.append(found)
+            advance(1)
+    if all(problems):
+        raise AlloopError(f"None of the {len(paths):,} images can be read. {problems[0]}")
+    notes += [f"Left out an image. {found}" for found in problems if found]
+    return [at for at, found in enumerate(problems) if not found]
+
+
+def _visible(name: str) -> bool:
+    return not name.startswith(".") and name.lower() not in _SYSTEM
+
+
+def from_folder(folder: Path, classes: Sequence[Label] | None) -> Source:
+    if (folder / "train").is_dir() and (folder / "test").is_dir():
+        pool = from_folder(folder / "train", classes)
+        pool.test = from_folder(folder / "test", classes)
+        pool.notes += pool.test.notes
+        return pool
+    found = []
+    for parent, folders, names in os.walk(folder):
+        if ".lock" in names and any(name.endswith(".sqlite") for name in names):  # alloop's own output
+            folders[:], names = [], []
+        folders[:] = filter(_visible, folders)
+        found += [Path(parent, name).relative_to(folder) for name in names if _visible(name)]
+    images = sorted(path for path in found if path.suffix.lower() in IMAGE_SUFFIXES)
+    if not images:
+        raise AlloopError(
+            f"Found no images, IDX files or saved data set in {folder}. For a table, name its file."
+        )
+    notes = []
+    if others := sorted(path.as_posix() for path in set(found) - set(images)):
+        notes.append(f"Left out {len(others):,} files that are not images: {listing(others, 5)}.")
+    images = [images[at] for at in readable([folder / path for path in images], notes)]
+    homes = [clean(path.parts[0]) if len(path.parts) > 1 else "" for path in images]
+    named = sorted({home for home in homes if fold(home) not in _UNLABELLED})
+    spelling = Spelling.of_cells(named) if classes is None else Spelling(classes)
+    labels = {home: spelling(home) for home in named}
+    if strangers := [home for home, label in labels.items() if label is None]:
+        if len(strangers) < len(labels):
+            raise AlloopError(
+                f"{unknown('class for a subfolder', strangers[0], classes or ())} Or name it 'unlabelled'."
+            )
+        notes.append("No subfolder is named after a class, so all images count as unlabelled.")
+    ids = [os.fsencode(path.as_posix()).decode(errors="backslashreplace") for path in images]
+    return Source(
+        ImageInputs([folder / path for path in images]),
+        [labels.get(home) for home in homes],
+        ids,
+        notes=notes,
+    )

@@ -1,0 +1,83 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import alloop
+from tests.support import points, small_loop, trained_net
+
+INPUTS, TRUTH = points(40, seed=3)
+
+
+@pytest.fixture
+def expected(tmp_path):
+    """Writes a model and its data in every form, and ranks by the Python function."""
+    module, X, y = trained_net()
+    torch.save(module.state_dict(), tmp_path / "weights.pt")
+    for name, inputs, labels in (("test", INPUTS, TRUTH), ("train", X, y)):
+        features = module.eval()[:3](torch.tensor(inputs)).detach()
+        np.savez(tmp_path / name, x=inputs, y=labels)
+        np.save(tmp_path / f"{name}-y", labels)
+        np.save(tmp_path / f"{name}-h", features)
+        np.save(tmp_path / f"{name}-out", module[3](features).detach())
+    return lambda strategy: alloop.prioritize(module, INPUTS, strategy, reference=(X, y))
+
+
+SAVED = ["--saved", "test-out.npy", "--activations", "test-h.npy", "--labels", "test-y.npy"]
+REFERENCE = ["--reference", "train-out.npy", "--reference-activations", "train-h.npy"]
+MODEL = ["test.npz", "--model", "tests.support:net", "--weights", "weights.pt", "--reference", "train.npz"]
+
+
+@pytest.mark.parametrize("strategy", ["deepgini", "dsa", "second-opinion"])
+@pytest.mark.parametrize("way", [MODEL, [*SAVED, *REFERENCE, "--reference-labels", "train-y.npy"]])
+def test_a_model_and_its_saved_outputs_give_the_functions_ranking(way, strategy, expected, cli):
+    status, output = cli("prioritize", *way, "--strategy", strategy)
+    ranking, table = expected(strategy), pd.read_csv("ranking.csv")
+    assert status == 0 and table.id.tolist() == ranking.order.tolist()
+    assert table.prediction.tolist() == ranking.predictions[ranking.order].tolist()
+    assert f"APFD {alloop.apfd(ranking.order, ranking.predictions != TRUTH):.3f}" in output
+    assert "is not the model's" in output
+
+
+def test_a_run_directory(cli, data, tmp_path):
+    loop = small_loop(data, directory=tmp_path / "run")
+    loop.run()
+    np.save("inputs", INPUTS)
+    assert cli("prioritize", "inputs.npy", "--run", "run")[0] == 0
+    assert pd.read_csv("ranking.csv").id.tolist() == alloop.prioritize(loop.model, INPUTS).order.tolist()
+
+
+def test_probabilities_in_a_csv_with_ids_and_labels_in_another_order(cli, tmp_path):
+    (tmp_path / "p.csv").write_text("id;cat;dog\n007;0,9;0,1\n008;0,4;0,6\n009;0,2;0,8\n")
+    (tmp_path / "y.csv").write_text("id,label\n009,dog\n008,Cat\n007,cat\n")
+    output = cli("prioritize", "--saved", "p.csv", "--labels", "y.csv", "--classes", "cat,dog")[1]
+    table = pd.read_csv("ranking.csv", dtype={"id": str})
+    assert "probabilities" in output and "APFD 0.833" in output
+    assert table[["id", "prediction", "fault"]].values.tolist() == [
+        ["008", "dog", True],
+        ["009", "dog", False],
+        ["007", "cat", False],
+    ]
+    assert table.score.tolist() == pytest.approx([0.48, 0.32, 0.18])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--saved", "nan.npy"], "Row 1 of nan.npy holds NaN"),
+        ([*SAVED, "--strategy", "dsa"], "--reference"),
+        (["--saved", "test-out.npy", "--strategy", "nac"], "--activations"),
+        ([*SAVED, "--strategy", "bald"], "needs the model itself"),
+        ([*SAVED, "--activations", "train-h.npy"], "40 rows, but train-h.npy has 300"),
+        ([*SAVED, "--labels", "train-y.npy"], "300 labels for 40 inputs"),
+        ([*SAVED, *REFERENCE, "--reference-activations", "train-out.npy"], "3 columns.* 16"),
+        ([*SAVED, "--classes", "a,b"], "Unknown label"),
+        ([*MODEL, "--weights", "nan.npy"], "Cannot read weights"),
+        (["test.npz"], "--model and --weights"),
+        ([*SAVED, "--out", "test-y.npy"], "being read"),
+    ],
+)
+def test_mistakes(arguments, message, expected, cli):
+    np.save("nan", [[0, 1], [np.nan, 1]])
+    status, output = cli("prioritize", *arguments)
+    assert status == 1 and pd.Series(output).str.contains(message).item()
