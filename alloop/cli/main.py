@@ -7,7 +7,7 @@ from typing import Any
 
 import typer
 
-from alloop.cli import prioritize, studies
+from alloop.cli import labeling, prioritize, studies
 from alloop.errors import AlloopError, printable
 
 app = typer.Typer(
@@ -19,6 +19,11 @@ app = typer.Typer(
 )
 app.command()(studies.run)
 app.command()(prioritize.prioritize)
+app.command()(labeling.label)
+app.command()(labeling.inspect)
+app.command()(labeling.export)
+app.command("import")(labeling.import_answers)
+app.command()(labeling.predict)
 app.command()(studies.status)
 app.command()(studies.report)
 app.command("list")(studies.list_all)
@@ -37,7 +42,7 @@ def main() -> None:
     try:
         app(prog_name="alloop")
     except BaseException as error:
-        if received:
+        if received and not (isinstance(error, SystemExit) and not error.code):  # labelling ends by Ctrl-C
             print("Stopped. Nothing is lost: run the same command again to resume.", file=sys.stderr)
             sys.exit(128 + received[0])
         if isinstance(error, AlloopError | OSError):

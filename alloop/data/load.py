@@ -36,6 +36,7 @@ def load_data(
     task: str | None = None,
     path: PathLike | None = None,
     limit: int | None = None,
+    test_limit: int | None = None,
 ) -> Data:
     """Read a known name, a file, a folder or "hf:owner/name".
 
@@ -43,7 +44,7 @@ def load_data(
         as in "zip:category". decimal: its decimal mark, where the file leaves that open.
     test: a second source to test on, or the share of this one to set aside.
     path: a local copy of a named set.
-    limit: keep a fixed random sample of this many rows as the pool.
+    limit, test_limit: keep a fixed random sample of this many rows as the pool, or the test set.
     """
     listed = None if classes is None else class_list(classes, set())
     found = read(source, path, listed, label=label, id=id, inputs=inputs, decimal=decimal, task=task)
@@ -59,15 +60,17 @@ def load_data(
         if listed is None and found.table and found.test.labels:
             spelling = Spelling({label for label in found.labels if isinstance(label, str)})
             found.test.labels = [(isinstance(v, str) and spelling(v)) or v for v in found.test.labels]
-    if limit is not None and limit < 1:
-        raise AlloopError(f"limit must be 1 or more, not {limit}.")
+    if any(size is not None and size < 1 for size in (limit, test_limit)):
+        raise AlloopError("limit and test_limit must be 1 or more.")
+    if found.test and test_limit:
+        found.test = _sample(found.test, stream("test").permutation(len(found.test.inputs))[:test_limit])
     if len(order[:limit]) < len(found.inputs):
         found = _sample(found, order[:limit])
     for note in found.notes:
         if not note.startswith(("Read as", "The header")):
             warnings.warn(note, stacklevel=2)
     data = to_data(found, listed)
-    if not isinstance(test, int | float) and limit is None:
+    if not isinstance(test, int | float) and limit is None and test_limit is None:
         remember(data, source, found, test)
     return data
 

@@ -12,7 +12,7 @@ import pandas as pd
 from alloop import files
 from alloop.errors import AlloopError, unknown
 
-SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".parquet")
 _MOST_IN_EXCEL = 32_767  # characters in a cell
 
 
@@ -32,23 +32,41 @@ def refuse_overwriting(out: Path, *sources: files.PathLike | None) -> None:
         raise AlloopError(f"{out} is one of the files being read. Choose another name for the output.")
 
 
-def write_table(path: Path, frame: pd.DataFrame, choices: Sequence[str] = ()) -> None:
+def write_table(path: Path, frame: pd.DataFrame, choices: Sequence[str] = (), separator: str = ",") -> None:
     """In the format of the path's suffix. In Excel, the last column offers `choices` in a list."""
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
         raise unknown("table format", suffix, SUFFIXES)
     if suffix == ".xlsx":
         files.write(path, _excel(frame, choices))
-    elif suffix == ".jsonl":
-        files.write(path, frame.to_json(orient="records", lines=True, force_ascii=False))
+    elif suffix in (".json", ".jsonl"):
+        files.write(
+            path,
+            frame.to_json(
+                orient="records",
+                lines=suffix == ".jsonl",
+                force_ascii=False,
+                date_format="iso",
+                double_precision=15,
+            ),
+        )
     elif suffix == ".parquet":
-        files.write(path, frame.to_parquet(index=False))
+        mixed = [
+            name
+            for name in frame
+            if pd.api.types.infer_dtype(frame[name]) in ("mixed-integer", "mixed")
+            and any(isinstance(v, str) for v in frame[name])
+        ]
+        files.write(path, frame.astype(dict.fromkeys(mixed, "string")).to_parquet(index=False))
     else:
         safe = frame.apply(
             lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(_guarded)
         )
         text = safe.rename(columns=_guarded).to_csv(
-            index=False, sep="\t" if suffix == ".tsv" else ",", lineterminator="\r\n"
+            index=False,
+            sep="\t" if suffix == ".tsv" else separator,
+            decimal="," if separator == ";" else ".",
+            lineterminator="\r\n",
         )
         files.write(path, text if text.isascii() else "\ufeff" + text)  # Excel needs the mark to see UTF-8
 
@@ -66,6 +84,8 @@ def _excel(frame: pd.DataFrame, choices: Sequence[str]) -> bytes:
     from openpyxl.worksheet.datavalidation import DataValidation
 
     def put(sheet: Any, row: int, column: int, value: Any) -> None:
+        value = json.dumps(value, default=str) if isinstance(value, list | dict) else value
+        value = str(value) if getattr(value, "tzinfo", None) or isinstance(value, bytes) else value
         if isinstance(value, str) and len(value) > _MOST_IN_EXCEL:
             raise AlloopError(f"Row {row} has a cell that is too long for Excel. Write a .csv file instead.")
         if isinstance(value, str):

@@ -32,7 +32,7 @@ TEXT_NAMES = (
 
 
 def clean(cell: str) -> str:
-    return unicodedata.normalize("NFC", cell).strip().strip("\u200b\ufeff").strip()
+    return unicodedata.normalize("NFC", str(cell)).strip().strip("\u200b\ufeff").strip()
 
 
 def fold(cell: str) -> str:
@@ -156,6 +156,20 @@ def _header_position(rows: list[Row]) -> int:
     return 0
 
 
+class Typed(str):
+    """The text of a number or a date that remembers its value, to be written back as it came."""
+
+    value: Any
+
+
+def _cell(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return as_text(value)
+    cell = Typed(as_text(value))
+    cell.value = value
+    return cell
+
+
 def as_text(value: Any) -> str:
     if value is None or value != value:
         return ""
@@ -178,7 +192,7 @@ def _excel(path: Path, notes: list[str]) -> list[Row]:
 
     def text(cell: Any) -> str:
         padded = type(cell.value) is int and re.fullmatch("00+", cell.number_format or "")  # 7, shown as 007
-        return str(cell.value).zfill(len(cell.number_format)) if padded else as_text(cell.value)
+        return str(cell.value).zfill(len(cell.number_format)) if padded else _cell(cell.value)
 
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
@@ -252,10 +266,7 @@ def _from_records(path: Path, records: Iterable[Any], notes: list[str]) -> Table
         if not isinstance(record, dict):
             raise AlloopError(f"Row {number} of {path} is not a record of named values.")
         rows.append(
-            {
-                names.setdefault(fold(key), as_text(clean(key))): as_text(value)
-                for key, value in record.items()
-            }
+            {names.setdefault(fold(key), as_text(clean(key))): _cell(value) for key, value in record.items()}
         )
         if len(rows[-1]) < len(record):
             raise AlloopError(f"Row {number} of {path} has names that differ only in spaces or letter case.")

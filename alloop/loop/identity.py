@@ -31,6 +31,8 @@ def register(store: Store, data: Data, settings: Mapping[str, Any]) -> None:
             refuse(store.path and store.path.parent, phrases + differences(store.get("settings"), settings))
         store.put("settings", settings)
         store.put("ids", ids)
+        if data._origin and store.path:
+            store.put("origin", {**data._origin, "directory": str(store.path.parent.resolve())})
         store.put("digests", data._inputs.digests.astype("<u8").tobytes())
         store.put("classes", list(dict.fromkeys([*store.get("classes", []), *data.classes])))
 
@@ -46,10 +48,9 @@ def _pool_differences(store: Store, data: Data) -> list[str]:
         return [f"the data has lost the ids {listing(missing, 5)}"]
     else:
         rows = np.array([data._rows[id] for id in ids])
-    changed = np.flatnonzero(data._inputs.digests[rows] != digests)
-    return (
-        [f"the data's inputs differ at ids {listing((ids[at] for at in changed), 5)}"] if len(changed) else []
-    )
+    changed = [ids[at] for at in np.flatnonzero(data._inputs.digests[rows] != digests)]
+    hint = " (rows can be appended, but not edited or, without an id column, reordered)" * (data._hidden is None)
+    return [f"the data's inputs differ at ids {listing(changed, 5)}{hint}"] if changed else []
 
 
 def _class_differences(store: Store, data: Data) -> list[str]:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +10,15 @@ import pandas as pd
 from torch import nn
 
 from alloop.data.core import Data, Id, require_data
-from alloop.data.task import Classification, Label, Task, make_task
+from alloop.data.task import Label, Task, make_task
 from alloop.errors import AlloopError, cause, listing
 from alloop.files import DirectoryLock, PathLike, make_directory
 from alloop.loop import identity
+from alloop.loop.answers import stored_task, tell
 from alloop.loop.bench import Bench
+from alloop.loop.holdout import DEFAULT_SHARE
 from alloop.loop.oracles import Item, Oracle, Pause, simulated
-from alloop.loop.plan import Plan
+from alloop.loop.plan import STOPPING, Plan
 from alloop.loop.queries import Chooser
 from alloop.loop.rounds import Rounds
 from alloop.loop.store import STUDY_FILE, Asked, Round, Store
@@ -38,6 +39,8 @@ class Loop:
     budget: all labels together, initial and known ones included; by default the whole pool.
     directory: where every answer is stored as it is given. The same directory again resumes.
     target, plateau: stop at this accuracy, or after this many rounds without a new best.
+    holdout: the random share of each query that measures accuracy and is never trained on.
+        By default 0.1 where a person answers and there is no test set, and otherwise 0.
     noise: the share of simulated answers that are wrong.
     warm_start: begin each round from the last one's weights.
     training: epochs, learning rate and the like. trainer: arguments for lightning.Trainer.
@@ -57,6 +60,7 @@ class Loop:
         directory: PathLike | None = None,
         target: float | None = None,
         plateau: int | None = None,
+        holdout: float | None = None,
         noise: float = 0.0,
         warm_start: bool = False,
         training: Mapping[str, Any] | None = None,
@@ -65,7 +69,11 @@ class Loop:
     ) -> None:
         sizes = {"initial": initial, "query_size": query_size, "budget": budget}
         stops = {"target": target, "plateau": plateau}
-        plan = Plan.of({**sizes, **stops, "seed": seed, "noise": noise, "warm_start": warm_start})
+        if holdout is None:
+            holdout = DEFAULT_SHARE if require_data(data)._hidden is None and data._test is None else 0.0
+        plan = Plan.of(
+            {**sizes, **stops, "seed": seed, "holdout": holdout, "noise": noise, "warm_start": warm_start}
+        )
         chosen = registry.resolve(strategy)
         learner = Learner(require_data(data)._inputs, model, training, trainer)
         bench = Bench(data, learner, make_task(data._task.name, data.classes, outputs))
@@ -89,7 +97,7 @@ class Loop:
             with self._store.transaction():
                 identity.register(self._store, self._data, settings)
                 self._check_simulated()
-                self._store.put("budget", plan.budget)
+                self._store.put("stopping", plan.model_dump(include=STOPPING))
                 # Only what changed in `known` is new, so a correction made since is not undone.
                 before = self._store.last_from("known")
                 self._store.add_answers(
@@ -117,12 +125,7 @@ class Loop:
 
     @property
     def _task(self) -> Task:
-        task = self._bench.task
-        return (
-            replace(task, classes=tuple(self._store.get("classes")))
-            if isinstance(task, Classification)
-            else task
-        )
+        return stored_task(self._store)
 
     def run(self, oracle: Oracle | None = None) -> pd.DataFrame:
         """Label until the loop stops, and return one row for each round.
@@ -152,7 +155,7 @@ class Loop:
                 "This data has no labels to simulate with. Pass run(oracle=...), or use ask and tell."
             )
         while query := self._advance():
-            self._tell({item.id: self._simulate(item.id) for item in query}, "simulated")
+            tell(self._store, {item.id: self._simulate(item.id) for item in query}, "simulated")
             advance(len(query))
 
     def _run_with(self, oracle: Oracle) -> None:
@@ -186,22 +189,7 @@ class Loop:
     def tell(self, answers: Mapping[Any, Label | None]) -> None:
         """Store {id: label}: answers to any part of the open query, or corrections. None skips an item."""
         with self._lock.held():
-            self._tell(answers, "person")
-
-    def _tell(self, answers: Mapping[Any, Label | None], source: str) -> None:
-        if not hasattr(answers, "items"):
-            raise AlloopError(f"tell takes {{id: label}}, not a {type(answers).__name__}.")
-        with self._store.transaction():
-            task, asked, standing, new = self._task, self._store.asked(), self._store.answers(), {}
-            for given, label in answers.items():
-                id = self._data._ids[self._data._row(given)]
-                if id not in asked and id not in standing:
-                    raise AlloopError(f"Id {id!r} was never asked. Give labels you already have as known=.")
-                label = None if label is None else task.check(label)
-                # A skip never replaces a label, and the same answer twice is one answer.
-                if id not in standing or label not in (None, standing[id].label):
-                    new[id] = label
-            self._store.add_answers(new, source)
+            tell(self._store, answers, "person")
 
     def labels(self) -> pd.DataFrame:
         """Every standing label: id, label, round."""
@@ -230,17 +218,21 @@ class Loop:
         items = self._store.open()
         return items[: self._plan.room(self._store.spent(), len(items))]
 
+    def _train_if_due(self) -> bool:
+        """Bring the model up to date with the answers."""
+        number, seen = self._store.last_query(), [(r.number, r.answers) for r in self._store.rounds(last=1)]
+        due = number >= 0 and seen != [(number, self._store.last_answer())]
+        if due:
+            self._rounds.train(self._task, number)
+        return due
+
     def _advance(self) -> list[Asked]:
         """Do whatever is due until there is something to ask, or nothing more to do."""
         store = self._store
         while not (waiting := self._waiting()):
-            number, task = store.last_query(), self._task
-            latest = next(iter(store.rounds(last=1)), None)
-            if number >= 0 and not (
-                latest and (latest.number, latest.answers) == (number, store.last_answer())
-            ):
-                self._rounds.train(task, number)
-                continue
+            if self._train_if_due():
+                continue  # answers may have come in meanwhile
+            task, latest = self._task, next(iter(store.rounds(last=1)), None)
             used = np.array([self._data._row(id) for id in {**store.asked(), **store.answers()}], dtype=int)
             left = len(self._data) - len(used)
             rounds = store.rounds(last=-1 if self._plan.plateau else 1)
@@ -251,18 +243,15 @@ class Loop:
         return waiting
 
     def _choose(self, task: Task, latest: Round | None, used: np.ndarray, left: int) -> None:
-        module, labelled, spent = (
-            self._rounds.module(task, latest) if latest else None,
-            None,
-            self._store.spent(),
-        )
+        plan, store = self._plan, self._store
+        module, labelled = self._rounds.module(task, latest) if latest else None, None
         if latest and module is not None:
             source = Scorer(module, self._bench.learner.inputs, task)
             labelled = Labelled(source, *self._rounds.labelled(task, latest.answers))
-        number, wanted = (
-            (latest.number + 1, self._plan.query_size) if latest else (0, self._plan.initial - spent)
-        )
+        number, wanted = (latest.number + 1, plan.query_size) if latest else (0, plan.initial - store.spent())
+        count, asked = min(left, plan.room(store.spent(), max(0, wanted))), list(store.asked().values())
+        held_out = int(plan.holdout * (len(asked) + count) + 1e-9) - sum(item.holdout for item in asked)
         start = time.perf_counter()
-        chooser = Chooser(self._bench, self._strategy, task, self._plan.seed, number)
-        items = chooser.choose(used, min(left, self._plan.room(spent, max(0, wanted))), module, labelled)
-        self._store.add_query(number, items, time.perf_counter() - start)
+        chooser = Chooser(self._bench, self._strategy, task, plan, number, module, labelled)
+        items = chooser.choose(used, count, min(count, max(0, held_out)))
+        store.add_query(number, items, time.perf_counter() - start)

@@ -10,7 +10,7 @@ from alloop.errors import AlloopError
 from alloop.loop.store import Round
 from alloop.settings import Settings
 
-_STOPPING = {"budget", "target", "plateau"}
+STOPPING = {"budget", "target", "plateau"}
 
 
 class Plan(Settings):
@@ -20,12 +20,13 @@ class Plan(Settings):
     seed: int
     warm_start: bool
     noise: float = Field(ge=0, le=1)
+    holdout: float = Field(ge=0, le=0.5)
     target: float | None = Field(ge=0)
     plateau: PositiveInt | None
 
     def recorded(self) -> dict[str, Any]:
         """When to stop may change between sittings; the rest may not."""
-        return self.model_dump(exclude=_STOPPING)
+        return self.model_dump(exclude=STOPPING)
 
     def check(self, data: Data) -> None:
         if (self.target is not None or self.plateau) and data._test is None:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from alloop import files
 from alloop.data.task import Task
+from alloop.loop import holdout
 from alloop.loop.bench import Bench
 from alloop.loop.plan import Plan
 from alloop.loop.store import Round, Store
@@ -24,9 +25,14 @@ class Rounds:
         self._folder = directory / "checkpoints" if directory else None
         self._held: tuple[object, nn.Module] | None = None
 
-    def labelled(self, task: Task, upto: int) -> tuple[np.ndarray, Tensor]:
-        """Rows and targets to train on, in pool order, so that the order of answering changes nothing."""
-        labels = {self._bench.data._row(id): label for id, label in self._store.labels(upto).items()}
+    def labelled(self, task: Task, upto: int, held_out: bool = False) -> tuple[np.ndarray, Tensor]:
+        """Rows and targets, in pool order so that the order of answering changes nothing."""
+        asked, row = self._store.asked(), self._bench.data._row
+        labels = {
+            row(id): label
+            for id, label in self._store.labels(upto).items()
+            if (id in asked and asked[id].holdout) == held_out
+        }
         rows = sorted(labels)
         return np.array(rows, dtype=int), task.encode(labels[row] for row in rows)
 
@@ -52,7 +58,7 @@ class Rounds:
                     **self._evaluate(fitted.module, task),
                 }
                 self._bench.first = (key, fitted, measured) if number == 0 else first
-            metrics |= measured
+            metrics |= measured | self._estimate(fitted.module, task, upto)
             record.checkpoint, logged = self._save(fitted.module, task, record), fitted.logged
             self._held = self._key(task, record), fitted.module
         self._store.add_round(record)
@@ -89,18 +95,30 @@ class Rounds:
             return {}
         return task.metrics(Scorer(module, inputs, task).outputs(), task.encode(test.labels))
 
+    def _estimate(self, module: nn.Module, task: Task, upto: int) -> dict[str, Any]:
+        if self._bench.test is not None or not self._plan.holdout:
+            return {}
+        rows, targets = self.labelled(task, upto, held_out=True)
+        scorer = Scorer(module, self._bench.learner.inputs, task)
+        return {
+            "holdout_labels": len(rows),
+            **(holdout.estimate(task, scorer.outputs(rows), targets) if len(rows) else {}),
+        }
+
     def _about(self, task: Task) -> dict[str, Any]:
         return {"classes": list(task.classes), "pool": self._bench.pool_digest}
 
     def _key(self, task: Task, record: Round) -> object:
         return record.number, record.answers, task
 
+    def dump(self, module: nn.Module, task: Task) -> bytes:
+        """A checkpoint is a whole saved model."""
+        return checkpoint.dump(module, {**self._bench.about, **self._about(task)})
+
     def _save(self, module: nn.Module, task: Task, record: Round) -> str:
         name = f"round-{record.number}-{record.answers}.safetensors"
         if self._folder:
-            files.write(
-                self._folder / name, checkpoint.dump(module, {**self._bench.about, **self._about(task)})
-            )
+            files.write(self._folder / name, self.dump(module, task))
         return name
 
     def module(self, task: Task, record: Round) -> nn.Module | None:

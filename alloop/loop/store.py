@@ -27,7 +27,7 @@ _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS rounds (seq INTEGER PRIMARY KEY, round INTEGER NOT NULL,
        answers INTEGER NOT NULL, checkpoint TEXT, metrics TEXT NOT NULL)""",
 )
-UNDO = "undo"  # the source of a row that takes an answer back
+UNDO = "undo"  # the source of a row that takes an answer back; without a label, it reopens the item
 
 
 class Asked(NamedTuple):
@@ -84,7 +84,7 @@ class Store(Database):
         for id, answer in self._log("seq > ?", self._seen_answers):
             before = self._answers.pop(id, None)
             self._spent += (answer.label is not None) - (before is not None and before.label is not None)
-            if answer.source == UNDO:
+            if answer.source == UNDO and answer.label is None:
                 self._open = {id: self._asked[id], **self._open}
             else:
                 self._answers[id] = answer
@@ -129,6 +129,13 @@ class Store(Database):
             current = upto is None or upto == self.last_answer()
             answers = self.answers() if current else dict(self._log("seq <= ?", upto))
             return {id: answer.label for id, answer in answers.items() if answer.label is not None}
+
+    def earlier_answer(self, id: Any) -> Any:
+        """The label that undoing this id's latest answer brings back, if any."""
+        standing: list[Any] = []
+        for _, answer in self._log("id = ?", json.dumps(id)):
+            standing = standing[:-1] if answer.source == UNDO else [*standing, answer.label]
+        return standing[-2] if len(standing) > 1 else None
 
     def last_from(self, source: str) -> dict[Any, Any]:
         return {id: answer.label for id, answer in self._log("source = ?", source)}

@@ -5,6 +5,7 @@ import math
 import pandas as pd
 from matplotlib.figure import Figure
 
+from alloop.loop import holdout
 from alloop.reports import style
 from alloop.reports.page import Page, interval, metric_name, number, p_text, support
 from alloop.studies import curves
@@ -33,7 +34,11 @@ def plots(findings: Findings) -> dict[str, Figure]:
     title = (
         f"Mean of {seeds} seeds, with 95% confidence bands" if seeds > 1 else "One seed: no confidence bands"
     )
-    axes.set(xlabel="Labels", ylabel=f"Test {metric_name(findings.task)}", title=title)
+    if "accuracy_low" in (rows := findings.results) and seeds == 1 and len(looks) == 1:
+        axes.fill_between(rows["labels"], rows["accuracy_low"], rows["accuracy_high"], alpha=0.13, lw=0)
+        title = "On randomly chosen labels kept out of training, with the 95% interval"
+    where = "Held-out" if "holdout_labels" in rows else "Test"
+    axes.set(xlabel="Labels", ylabel=f"{where} {metric_name(findings.task)}", title=title)
     axes.legend(frameon=False)
     return {"curves": figure}
 
@@ -41,6 +46,10 @@ def plots(findings: Findings) -> dict[str, Figure]:
 def page(findings: Findings, table: pd.DataFrame) -> Page:
     metric, last = findings.task.metric, table["labels"].iloc[0]
     word = metric_name(findings.task)
+    if "holdout_labels" in findings.results:  # a person's run: a bare figure would overstate what is known
+        latest = findings.results.astype({"holdout_labels": int}).to_dict("records")[-1]
+        verdict = f"After {last:,} labels, the model's {word} is {holdout.describe(latest)}."
+        return Page("How good is the model?", [verdict], {}, ["The interval narrows as more labels come in."])
     shown = pd.DataFrame(
         {
             "Strategy": row["strategy"],

@@ -6,6 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from alloop.data.task import make_task
+from alloop.errors import AlloopError
+from alloop.loop import holdout
 from alloop.loop.store import Store
 from alloop.reports.results import Result
 from alloop.studies import comparison
@@ -14,8 +16,8 @@ from alloop.studies.study import Findings
 
 def status(directory: Path) -> dict[str, str]:
     store = Store.existing(directory)
-    settings, budget, labels = store.get("settings"), store.get("budget"), store.labels()
-    metric, counts = make_task(settings["task"]).metric, Counter(labels.values())
+    settings, budget, labels = store.get("settings"), store.get("stopping")["budget"], store.labels()
+    counts = Counter(labels.values())
     lines = {
         "Strategy": settings["strategy"]["name"],
         "Labels": f"{len(labels):,}" + (f" of {budget:,}" if budget else ""),
@@ -27,8 +29,7 @@ def status(directory: Path) -> dict[str, str]:
     if classes := store.get("classes"):
         lines["Classes"] = ", ".join(f"{label}: {counts[label]}" for label in classes)
     for record in store.rounds(last=1):
-        if record.metrics[metric] is not None:
-            lines[f"Test {metric}"] = f"{record.metrics[metric]:.3f} at {record.metrics['labels']:,} labels"
+        lines["Accuracy" if classes else "Error"] = holdout.describe(record.metrics)
     return lines
 
 
@@ -37,5 +38,9 @@ def result(directory: Path) -> Result:
     settings, history = store.get("settings"), store.history()
     name, metric = settings["strategy"]["name"], make_task(settings["task"]).metric
     measured = history.dropna(subset=metric) if len(history) else pd.DataFrame()
+    if measured.empty:
+        raise AlloopError(
+            f"No round in {directory} has a measured {metric} yet, so there is nothing to report."
+        )
     rows = measured.assign(strategy=name, seed=settings["seed"])
     return Result(Findings(comparison.KIND, settings, {"strategies": [name]}, rows, []))

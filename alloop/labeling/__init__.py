@@ -1,0 +1,1 @@
+"""A person answers: in the terminal, on a web page, or through files."""

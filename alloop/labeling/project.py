@@ -1,0 +1,106 @@
+"""A labelling project: a run's directory together with the file or folder that it labels."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from alloop.data import load
+from alloop.data.core import Data
+from alloop.data.source import Source, Spelling
+from alloop.data.task import Label
+from alloop.errors import AlloopError
+from alloop.files import DirectoryLock
+from alloop.loop import identity
+from alloop.loop.loop import Loop
+from alloop.loop.store import FILE, Store
+
+_REMEMBERED = ("initial", "query_size", "seed", "holdout", "noise", "warm_start", "outputs")
+
+
+@dataclass
+class Project:
+    directory: Path
+    source: Source
+    data: Data
+
+    @classmethod
+    def read(
+        cls, directory: Path, location: str | None, classes: list[str] | None = None, **columns: Any
+    ) -> "Project":
+        """Read the data. Whatever is not given is as the directory remembers it."""
+        store = _started(directory)
+        origin = store.get("origin", {}) if store else {}
+        if location is None:
+            if not origin:
+                Store.existing(directory)
+                raise AlloopError(
+                    f"The run in {directory} does not know its data's file. Name it with --data."
+                )
+            location = _located(origin["source"], origin, directory)
+        options = {
+            **origin.get("options", {}),
+            **{key: value for key, value in columns.items() if value is not None},
+        }
+        options["label"] = (
+            columns.get("label") if not options.get("label") else options["label"]
+        )  # may be added later
+        listed: list[Label] | None = list(classes) if classes else None
+        if store and store.get("classes"):
+            spelling = Spelling(store.get("classes"))
+            listed = store.get("classes") + [name for name in classes or () if spelling(name) is None]
+        source = load.read(location, None, listed, **options)
+        test = _located(origin["test"], origin, directory) if origin.get("test") else None
+        if test:
+            source.test = load.read(test, None, listed, **{**source.options, "id": ""})
+        if (
+            listed and source.labels is not None and not source.table
+        ):  # arrays hold 3 where --classes says "3"
+            as_numbers = Spelling({label for label in source.labels if label is not None})
+            listed = [name if (same := as_numbers(str(name))) is None else same for name in listed]
+        data = load.to_data(source, listed, simulate=False)
+        load.remember(data, location, source, test)
+        if store:
+            with DirectoryLock(directory).held():
+                identity.register(store, data, store.get("settings"))
+        return cls(directory, source, data)
+
+    def loop(self, **given: Any) -> Loop:
+        """The run's loop, with the settings it was started with unless others are given."""
+        store, arguments = _started(self.directory), {}
+        if store:
+            settings = store.get("settings")
+            arguments = {
+                key: settings[key] for key in (*_REMEMBERED, "model", "strategy", "training", "trainer")
+            }
+            arguments |= store.get("stopping") | store.get("references", {})
+        arguments |= {key: value for key, value in given.items() if value is not None}
+        if "#" in str(arguments.get("model")) or "function" in str(arguments.get("strategy")):
+            raise AlloopError(
+                f"The run in {self.directory} uses a model or strategy defined in Python. Continue it there, "
+                "or with `alloop label` and --model or --strategy as module:name."
+            )
+        loop = Loop(self.data, directory=self.directory, **arguments)
+        own = {
+            key: value
+            for key in ("model", "strategy")
+            if isinstance(value := arguments.get(key), str) and ":" in value
+        }
+        loop._store.put("references", own)
+        return loop
+
+
+def _started(directory: Path) -> Store | None:
+    store = Store(directory) if (directory / FILE).is_file() else None
+    return store if store and store.get("settings") else None
+
+
+def _located(source: str, origin: dict[str, Any], directory: Path) -> str:
+    """Where the data is now: where it was, or moved along with the directory."""
+    if not Path(source).is_absolute():
+        return source
+    along = Path(os.path.normpath(directory.resolve() / os.path.relpath(source, origin["directory"])))
+    for path in (along, Path(source)):
+        if path.exists():
+            return str(path)
+    raise AlloopError(f"The data of this run was at {source}, which is gone. Name its new place with --data.")

@@ -1,0 +1,73 @@
+"""An input as a person sees it: a text, a picture or named fields."""
+
+import base64
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from alloop.data.core import Data
+from alloop.data.inputs import to_numpy
+from alloop.data.pictures import as_pictures
+from alloop.data.tables import as_text
+
+_LARGEST = 1200  # pixels a side
+
+
+def is_picture(data: Data) -> bool:
+    return data._inputs.kind == "image"
+
+
+def picture(data: Data, id: Any) -> Image.Image:
+    value = data._inputs.item(data._row(id))
+    if isinstance(value, Image.Image):
+        value = value.copy()
+        value.thumbnail((_LARGEST, _LARGEST))
+        return value
+    array = to_numpy(value)
+    pixels = as_pictures(torch.from_numpy(array.astype(np.float32))[None], array.shape)[0].numpy()
+    if array.dtype != np.uint8:
+        pixels = 255 * (pixels - pixels.min()) / (np.ptp(pixels) or 1)
+    return Image.fromarray(
+        (pixels[:3].transpose(1, 2, 0) if len(pixels) >= 3 else pixels[0]).astype(np.uint8)
+    )
+
+
+def encoded(image: Image.Image) -> tuple[bytes, str]:
+    """Always encoded anew, so that only pixels leave: no metadata, and no file that is not an image."""
+    kind, buffer = "png" if max(image.size) <= 256 else "jpeg", io.BytesIO()
+    image.info.clear()
+    image.save(buffer, kind, quality=88)
+    return buffer.getvalue(), f"image/{kind}"
+
+
+def data_url(image: Image.Image) -> str:
+    content, media_type = encoded(image)
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def fields(data: Data, id: Any) -> dict[str, str]:
+    """Named values; a text is the one field "text", and a picture has none."""
+    if is_picture(data):
+        return {}
+    value = data._inputs.item(data._row(id))
+    if isinstance(value, str):
+        return {"text": value}
+    if isinstance(value, Mapping):
+        return {
+            str(name): as_text(item.tolist() if hasattr(item, "tolist") else item)
+            for name, item in value.items()
+        }
+    return {"values": np.array2string(to_numpy(value), threshold=200, precision=4)}
+
+
+def as_one_text(data: Data, id: Any) -> str:
+    named = fields(data, id)
+    return (
+        named["text"]
+        if list(named) == ["text"]
+        else "\n".join(f"{name}: {value}" for name, value in named.items())
+    )
