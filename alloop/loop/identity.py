@@ -49,7 +49,9 @@ def _pool_differences(store: Store, data: Data) -> list[str]:
     else:
         rows = np.array([data._rows[id] for id in ids])
     changed = [ids[at] for at in np.flatnonzero(data._inputs.digests[rows] != digests)]
-    hint = " (rows can be appended, but not edited or, without an id column, reordered)" * (data._hidden is None)
+    hint = " (rows can be appended, but not edited or, without an id column, reordered)" * (
+        data._hidden is None
+    )
     return [f"the data's inputs differ at ids {listing(changed, 5)}{hint}"] if changed else []
 
 

@@ -58,7 +58,7 @@ class SecondOpinion(Headed):
 
     name = "second-opinion"
     hidden: PositiveInt = 256
-    epochs: PositiveInt = 8
+    epochs: PositiveInt = 5
 
     def prepare(self, context: Context) -> Reduce:
         points, targets = context.reference.activations(self.layers), context.reference.targets

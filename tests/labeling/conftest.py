@@ -1,0 +1,13 @@
+import pandas as pd
+import pytest
+
+from tests.labeling.messages import TEXTS
+
+
+@pytest.fixture
+def sheet(tmp_path):
+    path = tmp_path / "messages.csv"
+    pd.DataFrame({"id": [f"{row:03}" for row in range(len(TEXTS))], "text": TEXTS, "label": ""}).to_csv(
+        path, index=False
+    )
+    return path

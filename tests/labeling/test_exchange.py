@@ -1,0 +1,184 @@
+import json
+import shutil
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from label_studio_sdk.converter import Converter
+from label_studio_sdk.label_interface import LabelInterface
+from PIL import Image
+
+import alloop
+from tests.labeling.messages import CLASSES, TEXTS, label_arguments, stored, truth
+
+
+def frame(path):
+    return pd.read_csv(path, dtype=str, keep_default_na=False, encoding="utf-8-sig")
+
+
+@pytest.fixture
+def run(sheet, cli):
+    assert cli(*label_arguments(sheet, "--files"))[0] == 0
+    return sheet.parent / "run"
+
+
+def answer_a_query(cli, run):
+    assert cli("export", run, "query.csv")[0] == 0
+    query = frame("query.csv")
+    query.assign(label=query.text.map(truth)).to_csv("query.csv", index=False)
+    assert cli("import", run, "query.csv")[0] == 0
+    return query
+
+
+def test_a_spreadsheet_comes_back_in_part_twice_and_with_conflicts(run, cli):
+    cli("export", run, "query.xlsx")
+    book = openpyxl.load_workbook("query.xlsx")
+    rows = list(book.active.iter_rows(min_row=2))
+    assert {row[2].data_type for row in rows} == {"s"} and rows[0][2].value in TEXTS
+    ids = [row[0].value for row in rows]
+    rows[0][0].value = int(ids[0])  # as a spreadsheet retypes 007
+    rows[0][3].value, rows[1][3].value, rows[2][3].value = " <B>Card</b>", "(skip)", "<b>crad</b>"
+    book.save("query.xlsx")
+    assert "not imported" in cli("export", run, "query.xlsx")[1]
+    status, output = cli("import", run, "query.xlsx")
+    assert status == 1 and "1 labels and 1 skips" in output and "Row 4: Unknown label" in output
+    assert "0 labels and 0 skips; 2 were stored already" in cli("import", run, "query.xlsx")[1]
+    pd.DataFrame({"sample_id": ids[:1], "label": ["'=money"]}).to_csv("other.csv", index=False)
+    assert "Conflict" in cli("import", run, "other.csv")[1] and stored(run) == {ids[0]: CLASSES[0]}
+    assert cli("import", run, "other.csv", "--overwrite")[0] == 0 and stored(run) == {ids[0]: CLASSES[1]}
+
+
+def test_a_file_from_another_run_stores_nothing(run, cli):
+    cli("export", run, "query.csv")
+    frame("query.csv").assign(label=CLASSES[0], sample_key="k0123456789").to_csv("query.csv", index=False)
+    assert "another run" in cli("import", run, "query.csv")[1] and not stored(run)
+
+
+def annotation(number, task, label, cancelled=False):
+    result = [{"from_name": "label", "to_name": "text", "type": "choices", "value": {"choices": [label]}}]
+    times = {"created_at": "2026-01-01T00:00:00Z", "updated_at": "2026-01-01T00:00:00Z", "lead_time": 1.0}
+    return {
+        "id": number,
+        "task": task,
+        "completed_by": 1,
+        "was_cancelled": cancelled,
+        "result": result if label else [],
+        **times,
+    }
+
+
+@pytest.mark.parametrize("form", ["JSON", "JSON_MIN", "CSV"])
+def test_label_studio_accepts_our_files_and_we_read_its_exports(form, run, cli, tmp_path):
+    answer_a_query(cli, run)
+    cli("export", run, "tasks.json", "--suggest")
+    config, tasks = (tmp_path / "tasks.xml").read_text(), json.loads((tmp_path / "tasks.json").read_text())
+    interface = LabelInterface(config)
+    interface.validate()
+    assert interface.get_control("label").labels == CLASSES
+    for task in tasks:
+        assert interface.validate_task({"data": task["data"]}) and interface.validate_prediction(task["predictions"][0])
+        assert 0 <= task["predictions"][0]["score"] <= 1
+    given = [[(CLASSES[1],)], [(None, True)], [(CLASSES[0],), (CLASSES[1],)], [(None,)]]
+    for number, (task, annotations) in enumerate(zip(tasks, given, strict=True), 100):
+        task |= {
+            "id": number,
+            "predictions": [7],
+            "annotations": [annotation(number + 50 * at, number, *a) for at, a in enumerate(annotations)],
+        }
+    (tmp_path / "raw.json").write_text(json.dumps(tasks))
+    Converter(config, str(tmp_path)).convert(
+        str(tmp_path / "raw.json"), str(tmp_path / "out"), form, is_dir=False
+    )
+    (exported,) = (tmp_path / "out").iterdir()
+    before = stored(run)
+    for _ in range(2):
+        assert "Conflict: the file gives" in cli("import", run, exported)[1]
+        assert stored(run) == before | {tasks[0]["data"]["sample_id"]: CLASSES[1]}
+
+
+def test_they_leave_with_their_table_and_a_model(run, cli, tmp_path):
+    for _ in range(3):
+        answer_a_query(cli, run)
+    assert "randomly chosen labels" in cli("predict", run)[1]
+    table = frame(run / "labelled.csv")
+    assert table.id.tolist() == [f"{row:03}" for row in range(60)]
+    assert table.text.tolist() == ["'" + text for text in TEXTS]
+    assert set(table.id[table.alloop_source == "label"]) == set(stored(run))
+    assert ((table.alloop_confidence == "") == (table.alloop_source == "label")).all()
+    assert table.alloop_label.str.lstrip("'").tolist() == [truth(text) for text in TEXTS]
+    shutil.move(run / "model.safetensors", tmp_path)
+    (tmp_path / "new.csv").write_text("note; TEXT\nx;the money please\ny;a card that broke\n")
+    assert cli("predict", "model.safetensors", "new.csv", "--out", "new.jsonl")[0] == 0
+    assert pd.read_json("new.jsonl", lines=True).alloop_label.tolist() == CLASSES[::-1]
+    assert alloop.load_model("model.safetensors").predict(["send money"]).prediction.tolist() == CLASSES[1:]
+    assert "being read" in cli("predict", "model.safetensors", "new.csv", "--out", "new.csv")[1]
+    assert "95% interval" in cli("report", run)[1]
+
+
+def test_new_rows_a_new_class_and_a_move_keep_every_label(run, sheet, cli, tmp_path):
+    for _ in range(2):
+        answer_a_query(cli, run)
+    before = stored(run)
+    with sheet.open("a") as file:
+        file.write("new-1,a brand new phone,phone\nnew-2,one more phone,\n")
+    assert cli(*label_arguments(sheet, "--files", classes=[*CLASSES, "phone"]))[0] == 0
+    (tmp_path / "moved").mkdir()
+    for path in (run, sheet):
+        shutil.move(path, tmp_path / "moved")
+    assert not set(answer_a_query(cli, "moved/run").sample_id) & set(before)
+    assert stored(tmp_path / "moved/run").items() > (before | {"new-1": "phone"}).items()
+    assert alloop.load_model("moved/run").classes == [*CLASSES, "phone"]
+    shutil.move("moved/run", "alone")
+    assert cli("export", "alone")[0] == 0
+    shutil.move("moved/messages.csv", "renamed.csv")
+    assert cli("export", "alone")[0] == 1 and cli("export", "alone", "--data", "renamed.csv")[0] == 0
+
+
+def test_an_edited_row_is_refused(run, sheet, cli):
+    sheet.write_text(sheet.read_text().replace("no 7 ", "no seven "))
+    assert "differ at ids '007'" in cli("export", run)[1]
+
+
+def test_a_workbook_of_numbers_and_categories_keeps_its_types(cli, tmp_path):
+    size = np.arange(30.0)
+    table = pd.DataFrame(
+        {
+            "size": [None, *size[1:]],
+            "colour": ["red", "blue"] * 15,
+            "label": np.where(size < 15, "small", "big"),
+        }
+    )
+    table.loc[5:24, "label"] = None
+    table.to_excel("parts.xlsx", index=False)
+    output = cli("inspect", "parts.xlsx")[1]
+    assert (
+        "size (number), colour (category)" in output
+        and "10 known, 20 to ask" in output
+        and "1 missing" in output
+    )
+    cli("label", "parts.xlsx", "--out", "run", "--files")
+    assert cli("predict", "run")[0] == 0
+    result = pd.read_excel("run/labelled.xlsx", dtype=object)
+    assert result["size"][1:].tolist() == size[1:].tolist()
+    assert result.alloop_label[[6, 23]].tolist() == ["small", "big"]
+
+
+def test_a_folder_of_pictures(cli, tmp_path):
+    for at, name in enumerate(["dark/a.png", "light/b.png", "c.png", "d.jpg"]):
+        (tmp_path / "photos" / name).parent.mkdir(exist_ok=True, parents=True)
+        Image.new("RGB", (8, 8), ("black", "white", "#111", "#eee")[at]).save(tmp_path / "photos" / name)
+    cli("label", "photos", "--out", "photos/run", "--files")
+    cli("export", "photos/run", "tasks.json")
+    task = json.loads((tmp_path / "tasks.json").read_text())[0]
+    assert task["data"]["image"].startswith("data:image/png") and LabelInterface(
+        (tmp_path / "tasks.xml").read_text()
+    ).validate_task(task)
+    assert cli("export", "photos/run")[0] == cli("predict", "photos/run")[0] == 0
+    guesses = alloop.load_model("photos/run").predict(tmp_path / "photos").set_index("id").prediction
+    assert guesses.to_dict() == {
+        "c.png": "dark",
+        "d.jpg": "light",
+        "dark/a.png": "dark",
+        "light/b.png": "light",
+    }

@@ -1,0 +1,200 @@
+"""The page in headless Chromium, and its server."""
+
+import os
+import re
+import shutil
+import signal
+import threading
+import time
+
+import httpx
+import pytest
+from fastapi.testclient import TestClient
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+
+from alloop.labeling import web
+from alloop.labeling.project import Project
+from alloop.labeling.session import Session
+from alloop.models.learner import Learner
+from tests.labeling.messages import CLASSES, MARKUP, label_arguments, stored
+from tests.support import command_line, finish, start
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    flags = [
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-quic",
+        "--disable-sync",
+    ]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=next(filter(None, map(shutil.which, names)), None), args=flags
+        )
+
+
+@pytest.fixture
+def serve(tmp_path):
+    processes = []
+
+    def started(arguments):
+        log = tmp_path / f"server-{len(processes)}.log"
+        log.touch()
+        processes.append(start(command_line, [*arguments, "--web"], log))
+        while not (found := re.search(r"Open (\S+)\n", log.read_text())):
+            assert processes[-1].is_alive(), log.read_text()
+            time.sleep(0.05)
+        return processes[-1], found[1]
+
+    yield started
+    for process in processes:
+        process.kill()
+
+
+def shown(page):
+    expect(page.locator("#heading")).to_contain_text("Item ")
+    return re.search(r"Item (\S+)", page.inner_text("#heading"))[1]
+
+
+def press(page, key, labelled):
+    id = shown(page)
+    page.keyboard.press(key)
+    expect(page.locator("#heading")).not_to_contain_text(f"Item {id} ")
+    expect(page.locator("#count")).to_contain_text(re.compile(f"^{labelled} of"))
+    return id
+
+
+def test_labelling_by_keyboard_through_a_reload_a_second_tab_and_a_kill(sheet, serve, browser):
+    run = sheet.parent / "run"
+    server, address = serve(label_arguments(sheet, "--port", 0, "--holdout", 0))
+    page, errors = browser.new_page(), []
+    page.on("pageerror", errors.append)
+    page.goto(address)
+    expect(page.locator("#item")).to_contain_text(MARKUP)
+    expect(page.locator("#classes .name")).to_have_text(CLASSES)
+    first = press(page, "1", 1)
+    press(page, "u", 0)
+    assert press(page, "2", 1) == first
+    press(page, "s", 1)
+    page.reload()
+    other = browser.new_page()
+    other.goto(address)
+    second = press(other, "1", 2)
+    other.close()
+    expect(page.locator("#count")).to_contain_text("2 of")
+    assert stored(run) == {first: CLASSES[1], second: CLASSES[0]}
+
+    waiting = shown(page)
+    server.kill()
+    finish(server)
+    page.keyboard.press("1")
+    expect(page.locator("#message")).to_contain_text("Not saved")
+    server, again = serve(label_arguments(sheet))
+    expect(page.locator("#message")).to_contain_text("Connected again")
+    assert again == address and press(page, "1", 3) == waiting
+
+    shown(page)
+    expect(page.locator("#suggestion")).to_be_hidden()
+    page.check("#suggest")
+    suggested = page.inner_text("#suggestion b")
+    accepted = press(page, "Enter", 4)
+    assert stored(run)[accepted] == suggested
+    page.fill("#name", "<i>new</i>")
+    page.keyboard.press("Enter")
+    expect(page.locator("#classes .name").last).to_have_text("<i>new</i>")
+    page.locator("#history button").last.click()
+    expect(page.locator("#heading")).to_contain_text(f"Correcting item {first}")
+    page.keyboard.press("3")
+    expect(page.locator("#history b").first).to_have_text("<i>new</i>")
+    assert (
+        page.title() == "alloop" and not page.locator("main img, main i, #classes b").count() and not errors
+    )
+
+    os.kill(server.pid, signal.SIGINT)
+    assert finish(server) == 0
+    assert stored(run)[first] == "<i>new</i>" and (run / "labelled.csv").exists()
+
+
+def test_pictures_and_77_classes_on_a_narrow_screen(serve, browser, tmp_path):
+    (tmp_path / "photos").mkdir()
+    for number in range(6):
+        Image.new("RGB", (900, 300), (40 * number, 0, 0)).save(tmp_path / f"photos/{number}#&.jpg")
+    classes = [f"a_rather_long_name_for_the_topic_number_{number}" for number in range(77)]
+    _, address = serve(label_arguments(tmp_path / "photos", "--port", 0, classes=classes))
+    page = browser.new_page(viewport={"width": 360, "height": 740})
+    page.goto(address)
+    expect(page.locator("#item img")).to_have_js_property("naturalWidth", 900)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    page.keyboard.type("topic 7")
+    expect(page.locator("#classes button")).to_have_count(14)
+    page.keyboard.press("ArrowDown")
+    id = press(page, "Enter", 1)
+    assert stored(tmp_path / "run") == {id: classes[17]}
+
+
+@pytest.fixture
+def client(sheet):
+    session = Session(Project.read(sheet.parent / "run", str(sheet), CLASSES).loop(initial=4, holdout=0.5))
+    session.loop.ask()
+    with TestClient(web.make_app(session, "secret", "127.0.0.1", False), "http://127.0.0.1:8765") as client:
+        client.params, client.session = httpx.QueryParams(token="secret"), session
+        yield client
+    session.close()
+
+
+def answer(client, label=CLASSES[0], id=None, **more):
+    id = id or client.get("/api/state").json()["item"]["id"]
+    return id, client.post("/api/answer", json={"id": id, "label": label, **more})
+
+
+@pytest.mark.parametrize(
+    ("request_options", "status"),
+    [
+        ({"params": {"token": ""}}, 403),
+        ({"params": {"token": "é"}}, 403),
+        ({"headers": {"host": "rebound.invalid:8765"}}, 403),
+        ({"headers": {"origin": "http://127.0.0.1:9999"}}, 403),
+        ({"headers": {"origin": "null"}}, 403),
+        ({"json": {"id": "x" * 70_000, "label": None}}, 413),
+        ({"json": {"id": "nobody", "label": CLASSES[0]}}, 400),
+        ({"json": []}, 422),
+    ],
+)
+def test_refused_requests_store_nothing(request_options, status, client):
+    body = {"id": client.get("/api/state").json()["item"]["id"], "label": CLASSES[0]}
+    assert client.post("/api/answer", **{"json": body} | request_options).status_code == status
+    assert not client.session.store.answers()
+
+
+def test_nothing_but_the_pools_items_is_served(client):
+    for path in ("/docs", "/openapi.json", "/run.sqlite", "/static/page.js"):
+        assert client.get(path).status_code == 404
+    assert client.get("/api/picture", params={"id": "../messages.csv"}).status_code == 400
+    assert client.get("/", params={"token": "wrong"}).status_code == 403
+
+
+def test_a_stale_tab_cannot_overwrite_but_a_correction_can_and_undo_goes_back(client):
+    id, _ = answer(client)
+    assert answer(client, id=id)[1].status_code == 204
+    assert answer(client, CLASSES[1], id)[1].status_code == 409
+    assert answer(client, CLASSES[1], id, correcting=True)[1].status_code == 204
+    client.post("/api/undo", json={"id": id})
+    assert client.session.store.labels() == {id: CLASSES[0]}
+
+
+def test_answers_are_taken_while_the_model_trains(client, monkeypatch):
+    release, fit = threading.Event(), Learner.fit
+    monkeypatch.setattr(Learner, "fit", lambda *args: release.wait(60) and fit(*args))
+    ids = [answer(client)[0] for _ in range(4)]
+    assert client.get("/api/state").json()["item"] is None and client.session.training
+    assert answer(client, CLASSES[1], ids[0], correcting=True)[1].status_code == 204
+    release.set()
+    client.session.wait()
+    state = client.get("/api/state").json()
+    assert state["item"] and len(state["curve"]) == 1 and "on 2 randomly chosen" in state["accuracy"]
+    assert client.session.store.rounds()[0].metrics["class_counts"] == [3, 1]

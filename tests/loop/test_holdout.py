@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from alloop import Data
+from alloop.loop import holdout
+from alloop.models.learner import Learner
+from tests.support import points, small_loop
+
+X, Y = points(600)
+
+
+@pytest.mark.parametrize(("right", "count"), [(0, 5), (17, 30), (30, 30)])
+def test_the_interval_is_wilsons(right, count):
+    assert holdout.wilson(right, count) == pytest.approx(
+        stats.binomtest(right, count).proportion_ci(method="wilson"), abs=1e-6
+    )
+
+
+def test_accuracy_comes_from_random_labels_that_count_and_are_never_trained_on(monkeypatch):
+    trained, fit, random = set(), Learner.fit, {}
+    monkeypatch.setattr(Learner, "fit", lambda *args: trained.update(args[2]) or fit(*args))
+    for strategy in ("margin", "dsa"):
+        loop = small_loop(Data(X, classes=range(3)), strategy, initial=20, query_size=20, budget=100)
+        last = loop.run(lambda item: Y[item.id]).iloc[-1]
+        ids = random[strategy] = [item.id for item in loop._store.asked().values() if item.holdout]
+        assert (last.labels, last.holdout_labels) == (100, 10) and not trained & set(ids)
+        right = loop.model(loop._data._inputs.take(np.array(ids))).argmax(1).numpy() == Y[ids]
+        assert last.accuracy_low < last.accuracy == right.mean() <= last.accuracy_high
+    assert random["margin"] == random["dsa"]
+
+
+def test_every_row_is_equally_likely_to_be_reserved():
+    digests = Data(X, Y)._inputs.digests
+    times = sum(holdout.reserved(digests, 0.1, seed) for seed in range(300))
+    assert times.mean() == pytest.approx(30, abs=1)
+    assert times.std() == pytest.approx((300 * 0.1 * 0.9) ** 0.5, rel=0.15)
+
+
+def test_without_a_test_set_or_a_holdout_there_is_no_accuracy():
+    assert small_loop(Data(X, classes=range(3)), holdout=0).run(lambda item: Y[item.id]).accuracy.isna().all()
+
+
+def test_the_whole_pool_can_be_labelled():
+    loop = small_loop(Data(X[:40], classes=range(3)), query_size=15, budget=None, holdout=0.3)
+    assert loop.run(lambda item: Y[item.id]).labels.iloc[-1] == 40
