@@ -67,6 +67,7 @@ def label(
     port: int | None = None,
 ) -> None:
     """Label your data, and leave with the labels and a model."""
+    from alloop.labeling.overview import overview
     from alloop.labeling.project import Project
     from alloop.labeling.results import write_results
     from alloop.labeling.session import Session
@@ -75,6 +76,13 @@ def label(
         raise AlloopError("Choose one of --web and --files.")
     project = Project.read(
         out, data, names(classes), label=label, id=id, inputs=names(inputs), decimal=decimal, task=task
+    )
+    show(
+        {
+            name: text
+            for name, text in overview(project.source).items()
+            if name in ("Items", "Inputs", "Label column")
+        }
     )
     say(*project.source.notes)
     sizes = {"initial": initial, "query_size": query_size, "budget": budget, "holdout": holdout}

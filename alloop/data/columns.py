@@ -117,6 +117,8 @@ def _kind(name: str, cells: list[str]) -> str | None:
         return "number"
     if re.fullmatch(r"\[[-\d.,eE+\s]+\]", filled[0]):
         return "vector"
+    if len(filled) < len(cells) / 2:  # remarks, which people go on editing
+        return None
     if is_prose(filled):
         return "text"
     return "category" if len(set(filled)) <= max(10, len(filled) / 2) else None

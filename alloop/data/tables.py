@@ -16,6 +16,7 @@ from alloop.data.delimited import MAX_CELL, Row, read_delimited, read_text
 from alloop.errors import AlloopError, cause, listing, unknown
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson", ".parquet")
+_TOTALS = ("total", "totals", "grand total", "sum")
 MAX_BYTES = 2**30
 TEXT_NAMES = (
     "text",
@@ -37,7 +38,7 @@ def clean(cell: str) -> str:
 
 def fold(cell: str) -> str:
     """Equal for names that differ only in spaces and letter case."""
-    return " ".join(clean(cell).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", clean(cell)).split()).casefold()
 
 
 @dataclass
@@ -122,6 +123,12 @@ def _from_rows(path: Path, rows: list[Row], separator: str, notes: list[str], he
     if repeats := {n for n, cells in body if len(header) > 1 and [fold(cell) for cell in cells] == names}:
         notes.append(f"Left out rows that repeat the header: {listing(sorted(repeats), 5)}.")
         body = [row for row in body if row[0] not in repeats]
+    last = [fold(cell) for cell in body[-1][1] if clean(cell)] if body else [""]
+    if last == ["```"] or (
+        last[0].rstrip(":") in _TOTALS and len(last) > 1 and any(c.isdigit() for c in last[1])
+    ):
+        notes.append(f"Left out the last row, {body[-1][0]}, which starts with {last[0]!r} and is no data.")
+        body = body[:-1]
     for number, cells in body:
         if any(map(clean, cells[len(header) :])):
             raise AlloopError(

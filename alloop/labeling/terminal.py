@@ -88,7 +88,8 @@ class Terminal:
         self._message, self._typed, self._selected = "", "", 0
 
     def run(self) -> None:
-        with self._keyboard.raw():
+        # A screen of its own, so that what was said of the data is still there afterwards.
+        with self._keyboard.raw(), self._console.screen(hide_cursor=False):
             while item := self._next():
                 progress = self._session.progress()
                 classes = [name for name, _ in progress["classes"]]

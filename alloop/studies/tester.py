@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from alloop.data import load, numbers
-from alloop.data.outputs import read_labels, read_matrix
+from alloop.data.outputs import Matrix, read_labels, read_matrix
 from alloop.data.source import Spelling
 from alloop.data.task import Task, make_task
 from alloop.errors import AlloopError
@@ -78,6 +78,8 @@ def from_saved(
     for path, other in pairs:
         outputs, activations = read_matrix(path, decimal), read_matrix(other, decimal) if other else None
         count, width = outputs.values.shape
+        if task.name == "classification":
+            task = _named_by_header(task, outputs, subjects)
         if activations and len(activations.values) != count:
             raise AlloopError(f"{path} has {count:,} rows, but {other} has {len(activations.values):,}.")
         if activations and outputs.ids and activations.ids and outputs.ids != activations.ids:
@@ -100,6 +102,18 @@ def from_saved(
         source = Recorded(task, outputs.values, activations.values if activations else None)
         subjects.append(Subject(source, outputs.ids or range(count), notes=notes))
     return subjects
+
+
+def _named_by_header(task: Task, outputs: Matrix, earlier: list[Subject]) -> Task:
+    """Columns that are named after the classes are matched by name, whatever their order."""
+    if outputs.names is None or len(outputs.names) < 2:
+        return task
+    if not task.classes and not earlier and not any(name[-1].isdigit() for name in outputs.names):
+        return replace(task, classes=tuple(outputs.names))  # type: ignore[call-arg]
+    meant = [Spelling(task.classes)(name) for name in outputs.names]
+    if set(meant) == set(task.classes):
+        outputs.values = outputs.values[:, [meant.index(label) for label in task.classes]]
+    return task
 
 
 def rank(

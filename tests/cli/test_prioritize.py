@@ -47,10 +47,11 @@ def test_a_run_directory(cli, data, tmp_path):
     assert pd.read_csv("ranking.csv").id.tolist() == alloop.prioritize(loop.model, INPUTS).order.tolist()
 
 
-def test_probabilities_in_a_csv_with_ids_and_labels_in_another_order(cli, tmp_path):
+@pytest.mark.parametrize("classes", [[], ["--classes", "dog,cat"]])
+def test_probabilities_in_a_csv_with_ids_and_labels_in_another_order(classes, cli, tmp_path):
     (tmp_path / "p.csv").write_text("id;cat;dog\n007;0,9;0,1\n008;0,4;0,6\n009;0,2;0,8\n")
     (tmp_path / "y.csv").write_text("id,label\n009,dog\n008,Cat\n007,cat\n")
-    output = cli("prioritize", "--saved", "p.csv", "--labels", "y.csv", "--classes", "cat,dog")[1]
+    output = cli("prioritize", "--saved", "p.csv", "--labels", "y.csv", *classes)[1]
     table = pd.read_csv("ranking.csv", dtype={"id": str})
     assert "probabilities" in output and "APFD 0.833" in output
     assert table[["id", "prediction", "fault"]].values.tolist() == [

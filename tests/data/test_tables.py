@@ -66,6 +66,8 @@ FORMS = {
     ).encode(),
     "trailing.csv": written([[*row, ""] for row in ROWS]).encode(),
     "joined.csv": written([*ROWS[:3], ROWS[0], *ROWS[3:]]).encode(),
+    "total.csv": written([*ROWS, ["Total", "", "1198.75", ""]]).encode(),
+    "fenced.csv": f"```csv\n{written()}```\n".encode(),
     "book.xlsx": workbook(),
     "records.json": json.dumps(RECORDS).encode(),
     "wrapped.json": json.dumps({"data": RECORDS}).encode(),

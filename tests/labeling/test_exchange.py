@@ -77,7 +77,9 @@ def test_label_studio_accepts_our_files_and_we_read_its_exports(form, run, cli, 
     interface.validate()
     assert interface.get_control("label").labels == CLASSES
     for task in tasks:
-        assert interface.validate_task({"data": task["data"]}) and interface.validate_prediction(task["predictions"][0])
+        assert interface.validate_task({"data": task["data"]}) and interface.validate_prediction(
+            task["predictions"][0]
+        )
         assert 0 <= task["predictions"][0]["score"] <= 1
     given = [[(CLASSES[1],)], [(None, True)], [(CLASSES[0],), (CLASSES[1],)], [(None,)]]
     for number, (task, annotations) in enumerate(zip(tasks, given, strict=True), 100):

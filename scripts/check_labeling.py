@@ -1,0 +1,90 @@
+"""Labels Banking77 through the web page, kills the server twice, and checks the accuracy it showed.
+
+The answers are the data set's own labels. Needs the dev extra and Chromium.
+Usage: python scripts/check_labeling.py BANKING77_FOLDER OUT
+"""
+
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+from playwright.sync_api import expect, sync_playwright
+
+import alloop
+
+LABELS, KILLS = 300, (90, 200)  # in mid-query, and as training starts
+
+
+def start(command: list[str]) -> tuple[subprocess.Popen[str], str]:
+    server = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    assert server.stdout
+    return server, next(line.split()[1] for line in server.stdout if line.startswith("Open "))
+
+
+def main(folder: Path, out: Path) -> None:
+    train, test = pd.read_csv(folder / "train.csv"), pd.read_csv(folder / "test.csv")
+    out.mkdir(parents=True)
+    train.assign(category="").to_csv(out / "messages.csv", index=False)
+    options = ["--classes", ",".join(sorted(set(train.category))), "--budget", str(LABELS), "--web"]
+    command = [
+        sys.executable,
+        "-m",
+        "alloop",
+        "label",
+        str(out / "messages.csv"),
+        "--out",
+        str(out / "run"),
+        *options,
+    ]
+    server, address = start(command)
+    expect.set_options(timeout=120_000)
+    answered, waits = [], []
+    try:
+        with sync_playwright() as playwright:
+            flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+            page = browser.new_page(viewport={"width": 1280, "height": 720})
+            page.goto(address)
+            for count in range(1, LABELS + 1):
+                since = time.perf_counter()
+                page.wait_for_function(
+                    "() => document.getElementById('heading').textContent", timeout=120_000
+                )
+                if count % 20 == 1 and count > 1 and count - 1 not in KILLS:
+                    waits.append(time.perf_counter() - since)
+                if count == LABELS - 5:
+                    page.screenshot(path=out / "page.png")
+                answered.append(int(page.inner_text("#heading").split()[1]))
+                page.fill("#search", train.category[answered[-1]])
+                page.keyboard.press("Enter")
+                expect(page.locator("#count")).to_have_text(re.compile(f"^{count} of"))
+                if count in KILLS:
+                    server.kill()
+                    server.wait()
+                    server, address = start(command)
+                    page.goto(address)
+            expect(page.locator("#item")).to_contain_text("Finished")
+            shown = page.inner_text("#accuracy")
+    finally:
+        server.terminate()
+        server.wait()
+    table = pd.read_csv(out / "run/labelled.csv")
+    kept = table.alloop_label[table.alloop_source == "label"]
+    assert len(set(answered)) == LABELS and kept.to_dict() == train.category[answered].to_dict()
+    predictions = alloop.load_model(out / "run").predict(folder / "test.csv").prediction
+    print(f"{LABELS} labels, {len(KILLS)} kills: none lost, none asked twice.")
+    print(f"The page showed: {shown}")
+    print(
+        f"Accuracy on the whole pool: {(table.alloop_label == train.category)[table.alloop_source != 'label'].mean():.1%}"
+    )
+    print(f"Accuracy on test.csv: {(predictions == test.category).mean():.1%}")
+    print(f"Median wait between two queries: {statistics.median(waits):.1f} s")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), Path(sys.argv[2]))
