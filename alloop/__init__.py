@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from alloop.models.saved import load_model
     from alloop.reports.results import compare, study_prioritization, study_retraining
     from alloop.strategies.custom import acquisition
-    from alloop.strategies.prioritize import apfd, prioritize
+    from alloop.strategies.prioritize import apfd, modal_query, prioritize
     from alloop.strategies.registry import strategy
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "compare",
     "load_data",
     "load_model",
+    "modal_query",
     "prioritize",
     "strategy",
     "study_prioritization",
@@ -42,6 +43,7 @@ _HOMES = {
     "compare": "reports.results",
     "load_data": "data.load",
     "load_model": "models.saved",
+    "modal_query": "strategies.prioritize",
     "prioritize": "strategies.prioritize",
     "strategy": "strategies.registry",
     "study_prioritization": "reports.results",

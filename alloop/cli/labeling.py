@@ -56,12 +56,13 @@ def label(
     inputs: InputColumns = None,
     decimal: Decimal = None,
     task: TaskName = None,
-    model: Annotated[str | None, Option(help="A built-in's name or module:name.")] = None,
+    model: Annotated[str | None, Option(help="A built-in's name, hf:owner/name or module:name.")] = None,
     strategy: Annotated[str | None, Option(help="See `alloop list`.")] = None,
     initial: Annotated[int | None, Option(help="Labels before the first model; by default 20.")] = None,
     query_size: Annotated[int | None, Option(help="Labels between two trainings; by default 20.")] = None,
     budget: Annotated[int | None, Option(help="Stop at this many labels.")] = None,
     holdout: Annotated[float | None, Option(help="The share that measures accuracy; by default 0.1.")] = None,
+    semi_supervised: Annotated[bool | None, Option(help="Also learn from the unlabelled inputs.")] = None,
     seed: int | None = None,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     port: int | None = None,
@@ -86,7 +87,7 @@ def label(
     )
     say(*project.source.notes)
     sizes = {"initial": initial, "query_size": query_size, "budget": budget, "holdout": holdout}
-    loop = project.loop(model=model, strategy=strategy, seed=seed, **sizes)
+    loop = project.loop(model=model, strategy=strategy, seed=seed, semi_supervised=semi_supervised, **sizes)
     with loop._lock.held():
         if files:
             loop.ask()
@@ -158,6 +159,7 @@ def predict(
     ] = None,
     out: Annotated[Path | None, Option(help="The table to write.")] = None,
     model: Annotated[str | None, Option(help="module:name, for a model of your own.")] = None,
+    decimal: Decimal = None,
     data: Moved = None,
 ) -> None:
     """Write a table with each row's label or prediction."""
@@ -173,7 +175,7 @@ def predict(
             say(*results.write_results(project, loop, out))
         return
     saved = load_model(run, model)
-    source = saved._read(file)
+    source = saved._read(file, id="", decimal=decimal)
     out = out or Path(results.table_name(source, "predictions"))
     refuse_overwriting(out, file)
     results.write_rows(out, source, *predicted(saved.module, saved._prepare(source.inputs), saved._task), {})

@@ -53,7 +53,12 @@ def report(directory: Directory) -> None:
     from alloop.studies import study
 
     is_study = (directory / study.FILE).is_file()
+    if not is_study:
+        print(f"Labels: {printable(runs.write_labels(directory))}")
     result = results.Result(results.stored_findings(directory)) if is_study else runs.result(directory)
+    if result is None:
+        print("No accuracy has been measured yet, so there is no report.")
+        return
     result._save(directory)
     page.show(result._page)
     print(f"\nReport: {printable(directory / 'report.html')}")
@@ -75,7 +80,8 @@ def list_all() -> None:
     sets[named.ROTATED] = "Regression: the angle by which a Fashion-MNIST item was turned."
     sections = {
         "Strategies": {name: str(kind.__doc__).splitlines()[0] for name, kind in STRATEGIES.items()},
-        "Models": {name: model.about for name, model in MODELS.items()},
+        "Models": {name: model.about for name, model in MODELS.items()}
+        | {"hf:owner/name": "A linear head on a frozen encoder of texts or pictures."},
         "Data sets": sets,
         "Recipes": {
             name: yaml.safe_load(path.read_bytes())["about"] for name, path in recipe.bundled().items()

@@ -33,18 +33,22 @@ def from_table(
     decimal: str | None = None,
     classes: Sequence[Label] | None = None,
     task: str | None = None,
+    usual_decimal: str | None = None,
 ) -> Source:
     """For `label` and `id`, None means guess and "" means there is none."""
     if decimal not in (None, ".", ","):
         raise unknown("decimal mark", decimal, ".,")
-    label = _guess_label(table, classes) if label is None else label
+    named = label  # "none found" is not remembered, so a column of labels can be added later
+    label = _guess_label(table, classes, inputs) if label is None else label
     id = _guess_id(table, label) if id is None else id
     kinds = _guess_inputs(table, label, id) if inputs is None else _named_inputs(table, inputs, label)
     numeric = [name for name, kind in kinds.items() if kind == "number"]
     cells = table.cells(label) if label else [""] * len(table)
     if task is None and classes is None and len(set(cells)) > 20 and numbers.looks_numeric(cells):
         task = "regression" if any(re.search(r"[.,]\d*[1-9]", cell) for cell in cells) else None
-    mark = decimal or numbers.decimal_mark(table, numeric + [label] * bool(label and task == "regression"))
+    mark = decimal or numbers.decimal_mark(
+        table, numeric + [label] * bool(label and task == "regression"), usual_decimal
+    )
     if label and task == "regression":
         labels = [
             None if np.isnan(value) else float(value) for value in numbers.read_numbers(table, label, mark)
@@ -59,18 +63,36 @@ def from_table(
         None if not id and len(rows) == len(table) else [ids[row] for row in rows],
         table=table,
         table_rows=rows,
-        options={"label": label, "id": id, "inputs": kinds, "decimal": decimal, "task": task},
+        options={
+            "label": label or named,
+            "id": id,
+            "inputs": kinds,
+            "decimal": decimal,
+            "usual_decimal": mark if numeric else None,
+            "task": task,
+        },
         notes=table.notes,
     )
 
 
-def _guess_label(table: Table, classes: Sequence[Label] | None) -> str:
-    found = [name for name in table.columns if fold(name) in LABEL_NAMES]
+def _guess_label(table: Table, classes: Sequence[Label] | None, inputs: Columns | None) -> str:
+    taken = {
+        fold(name)
+        for given in ([inputs] if isinstance(inputs, str) else inputs or ())
+        for name in (given, given.rpartition(":")[0])
+    }
+    free = [name for name in table.columns if fold(name) not in taken and name not in RESULT_COLUMNS]
+    found = [name for name in free if fold(name) in LABEL_NAMES]
     if classes:  # a column that is filled with the classes, under whatever name
         spelling = Spelling(classes)
-        filled = {name: set(table.cells(name)) - {""} for name in table.columns if name not in RESULT_COLUMNS}
+        filled = {name: set(table.cells(name)) - {""} for name in free}
         fitting = [name for name, values in filled.items() if all(spelling(v) is not None for v in values)]
         worded = [name for name in fitting if filled[name] and not numbers.looks_numeric(list(filled[name]))]
+        if not found and (full := [name for name in worded if all(table.cells(name))]):
+            raise AlloopError(
+                f"Every row of {full[0]!r} in {table.path} holds a class. If those are the labels, name it as "
+                "label (--label); if not, pass label='' (--label '')."
+            )
         found = [name for name in found if name in fitting] or worded or found
     found = [name for name in found if fold(name) == "label"] or found
     if len(found) > 1:
@@ -117,11 +139,16 @@ def _kind(name: str, cells: list[str]) -> str | None:
         return "number"
     if re.fullmatch(r"\[[-\d.,eE+\s]+\]", filled[0]):
         return "vector"
-    if len(filled) < len(cells) / 2:  # remarks, which people go on editing
-        return None
     if is_prose(filled):
         return "text"
     return "category" if len(set(filled)) <= max(10, len(filled) / 2) else None
+
+
+def _gives_away(table: Table, name: str, label: str) -> bool:
+    """Such as label_text beside label."""
+    return re.split(r"[\s_.-]", fold(name))[0] in ("label", fold(label)) or table.cells(name) == table.cells(
+        label
+    )
 
 
 def _guess_inputs(table: Table, label: str, id: str) -> dict[str, str]:
@@ -132,7 +159,12 @@ def _guess_inputs(table: Table, label: str, id: str) -> dict[str, str]:
         for n in others
         if not (_is_id_name(n) or n in RESULT_COLUMNS or n.startswith(("Unnamed: ", "__index")))
     ]
+    usable = [name for name in usable if not (label and _gives_away(table, name, label))]
     kinds = {name: kind for name in usable if (kind := _kind(name, table.cells(name)))}
+    # Mostly blank words are remarks, which people go on editing.
+    kinds = {
+        n: k for n, k in kinds.items() if k == "number" or table.cells(n).count("") <= len(table) / 2
+    } or kinds
     if len(usable) == 1 and kinds.get(usable[0], "category") == "category":
         kinds = {usable[0]: "text"}
     for alone in ("image", "vector"):

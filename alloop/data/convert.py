@@ -1,7 +1,7 @@
 """Turns what users hold in memory into Inputs, and finds the labels that a dataset carries."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,14 @@ from alloop.errors import AlloopError, unknown
 from alloop.settings import plain
 
 LABEL_NAMES = ("label", "labels", "class", "category", "target")
+
+
+class Coded(list[Any]):
+    """Labels whose classes come in a stated order, which a trained model's outputs will follow."""
+
+    def __init__(self, codes: list[int | None], classes: Sequence[Any]) -> None:
+        super().__init__(None if code is None or code < 0 else classes[code] for code in codes)
+        self.classes = list(classes)
 
 
 def as_inputs(values: Any, what: str = "the inputs") -> Inputs:
@@ -106,7 +114,7 @@ def _from_hugging_face(dataset: Any, what: str, label: str | None) -> tuple[Inpu
         if isinstance(feature, datasets.ClassLabel):  # -1 marks an unlabelled row
             numbered = feature.names == [str(number) for number in range(feature.num_classes)]
             spelling = range(feature.num_classes) if numbered else feature.names
-            labels = [None if code is None or code < 0 else spelling[code] for code in labels]
+            labels = Coded(labels, spelling)
     # Row numbers are no inputs, and "label_text" and its like would give the answer away.
     names = [n for n in names if n not in (label, "id", "idx") and "label" not in n.lower()]
     if not names:
@@ -128,6 +136,12 @@ def _from_hugging_face(dataset: Any, what: str, label: str | None) -> tuple[Inpu
     return TableInputs(frame), labels
 
 
+def is_column(labels: Any) -> bool:
+    """Whether labels have shape (n, 1)."""
+    first = labels[0] if isinstance(labels, list | tuple) and labels else None
+    return tuple(getattr(labels, "shape", ()))[1:] == (1,) or getattr(first, "shape", None) == (1,)
+
+
 def as_labels(values: Any, count: int, what: str) -> list[Any]:
     """One Python value for each of `count` inputs."""
     if isinstance(values, str | Mapping) or not _indexable(values):
@@ -137,7 +151,7 @@ def as_labels(values: Any, count: int, what: str) -> list[Any]:
         if array.size != len(array):
             raise AlloopError(f"Expected one label a row in {what}, not shape {array.shape} (one-hot?).")
         values = array.reshape(-1).tolist()
-    labels = [plain(value) for value in values]
+    labels = [plain(value[0] if getattr(value, "shape", None) == (1,) else value) for value in values]
     if len(labels) != count:
         raise AlloopError(f"There are {count:,} inputs but {len(labels):,} entries in {what}.")
     for row, label in enumerate(labels):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from alloop.data.convert import as_labels, unpack
+from alloop.data.convert import as_labels, is_column, unpack
 from alloop.data.inputs import Inputs, digest
 from alloop.data.task import MAX_CLASSES, Label, Regression, make_task
 from alloop.errors import AlloopError
@@ -59,14 +59,17 @@ class Data:
         task: str | None = None,
     ) -> None:
         self._origin: dict[str, Any] | None = None  # set where it was read from a file
+        self._options: dict[str, Any] = {}  # and how
         self._inputs, carried = unpack(X, labelled=y is None)
         self._ids: Sequence[Id] = range(len(self)) if ids is None else _checked_ids(ids, len(self))
         given = {self._ids[self._row(id)]: plain(label) for id, label in dict(known or {}).items()}
         if y is None and carried is not None:
-            if None in carried:  # partly labelled: a person will answer the rest
+            classes = getattr(carried, "classes", None) if classes is None else classes
+            if any(label is None for label in carried):  # partly labelled: a person will answer the rest
                 given = {id: v for id, v in zip(self._ids, carried, strict=True) if v is not None} | given
             else:
                 y = carried
+        self._column_labels = is_column(y)
         self._hidden = None if y is None else as_labels(y, len(self), "y")
         self._test = None if test is None else Labelled(test, "the test set")
         found = {*(self._hidden or ()), *as_labels(list(given.values()), len(given), "known")}
@@ -145,6 +148,8 @@ def class_list(classes: Iterable[Label] | None, found: set[Any]) -> list[Label]:
         raise AlloopError("The labels mix strings and numbers. Use one kind in y, known and the test set.")
     else:
         listed = sorted(int(v) if isinstance(v, float) and v.is_integer() else v for v in found)
+    if classes is None and all(isinstance(label, str) and label.isdecimal() for label in listed):
+        listed.sort(key=lambda label: (len(label.lstrip("0")), label.lstrip("0")))  # "2" before "10"
     if len(listed) < 2:
         raise AlloopError(f"Two or more classes are needed, but found {listed}. Name them all in classes.")
     if len(listed) > MAX_CLASSES:

@@ -6,6 +6,7 @@ import io
 import itertools
 import re
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from alloop.errors import AlloopError
@@ -87,7 +88,7 @@ def read_delimited(path: Path, notes: list[str]) -> tuple[list[Row], str]:
     )
 
 
-def _reader(text: str, separator: str, strict: bool) -> "csv._reader":
+def _reader(text: str, separator: str, strict: bool) -> Iterator[list[str]]:
     return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
 
 

@@ -27,6 +27,7 @@ IMAGE_SUFFIXES = (
     ".ppm",
     ".heic",
 )
+OWN_MARK = ".alloop"  # in a folder of exported pictures, so that they never join a pool
 _UNLABELLED = ("", "unlabelled", "unlabeled")
 _SYSTEM = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
 
@@ -61,12 +62,20 @@ def from_folder(folder: Path, classes: Sequence[Label] | None) -> Source:
         pool = from_folder(folder / "train", classes)
         pool.test = from_folder(folder / "test", classes)
         pool.notes += pool.test.notes
+        if beside := sorted(
+            p.name for p in folder.iterdir() if _visible(p.name) and p.name not in ("train", "test")
+        ):
+            pool.notes.append(f"Left out what lies beside train and test: {listing(beside, 10)}.")
         return pool
-    found = []
-    for parent, folders, names in os.walk(folder):
-        if ".lock" in names and any(name.endswith(".sqlite") for name in names):  # alloop's own output
+    found, visited = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        own = OWN_MARK in names or (".lock" in names and any(name.endswith(".sqlite") for name in names))
+        if (own and parent != str(folder)) or os.path.realpath(
+            parent
+        ) in visited:  # our output, or a link back
             folders[:], names = [], []
-        folders[:] = filter(_visible, folders)
+        visited.add(os.path.realpath(parent))
+        folders[:] = sorted(filter(_visible, folders))
         found += [Path(parent, name).relative_to(folder) for name in names if _visible(name)]
     images = sorted(path for path in found if path.suffix.lower() in IMAGE_SUFFIXES)
     if not images:

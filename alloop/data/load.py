@@ -67,7 +67,7 @@ def load_data(
     if len(order[:limit]) < len(found.inputs):
         found = _sample(found, order[:limit])
     for note in found.notes:
-        if not note.startswith(("Read as", "The header")):
+        if not note.startswith("Read as"):
             warnings.warn(note, stacklevel=2)
     data = to_data(found, listed)
     if not isinstance(test, int | float) and limit is None and test_limit is None:
@@ -104,15 +104,10 @@ def to_data(source: Source, classes: Sequence[Label] | None, simulate: bool = Tr
         if source.test.labels is None or None in source.test.labels:
             raise AlloopError("Every row of the test set needs a label, but some have none.")
         test = source.test.inputs, source.test.labels
-    return Data(
-        source.inputs,
-        labels,
-        test=test,
-        classes=classes,
-        known=known,
-        ids=source.ids,
-        task=source.options.get("task"),
-    )
+    classes, task = classes or source.classes, source.options.get("task")
+    data = Data(source.inputs, labels, test=test, classes=classes, known=known, ids=source.ids, task=task)
+    data._options = source.options
+    return data
 
 
 def read(
@@ -155,9 +150,10 @@ def read(
 
 def _source(pool: Split, test: Split | None) -> Source:
     inputs, labels = pool
+    classes = getattr(labels, "classes", None)
     if labels is not None and not isinstance(labels, list):
         labels = as_labels(labels, len(inputs), "the labels")
-    return Source(inputs, labels, test=_source(test, None) if test else None)
+    return Source(inputs, labels, test=_source(test, None) if test else None, classes=classes)
 
 
 def _named(

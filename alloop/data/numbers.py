@@ -40,8 +40,8 @@ def looks_numeric(cells: list[str]) -> bool:
     )
 
 
-def decimal_mark(table: Table, names: Iterable[str]) -> str:
-    """What the file's own numbers show; a file that leaves it open is refused."""
+def decimal_mark(table: Table, names: Iterable[str], fallback: str | None = None) -> str:
+    """What the file's own numbers show; if they leave it open and there is no fallback, it is refused."""
     doubt = None
     for name in names:
         for row, cell in enumerate(table.cells(name)):
@@ -51,12 +51,12 @@ def decimal_mark(table: Table, names: Iterable[str]) -> str:
                     return "." if comma is None else ","
                 usual = "," not in cell and table.separator != ";"
                 doubt = doubt or (None if point == comma or usual else (row, cell))
-    if doubt:
+    if doubt and not fallback:
         raise AlloopError(
             f"{table.where(doubt[0])} holds {doubt[1]!r}, which could have decimals or thousands. "
             "Name the decimal mark: decimal='.' or decimal=',' (--decimal)."
         )
-    return "."
+    return fallback or "."
 
 
 def read_numbers(table: Table, name: str, mark: str) -> np.ndarray:

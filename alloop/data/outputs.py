@@ -75,9 +75,9 @@ def read_labels(path: Path, ids: list[str]) -> list[str]:
         labels = table.cells(others[0])
         if id and fold(id) == "id":
             by_id = dict(zip(table.cells(id), labels, strict=True))
-            if missing := [one for one in ids if one not in by_id]:
-                raise AlloopError(f"{path} has no label for the ids {listing(missing, 5)}.")
-            labels = [by_id[one] for one in ids]
+            if strangers := sorted(by_id.keys() - set(ids)):
+                raise AlloopError(f"{path} has ids that the inputs lack: {listing(strangers, 5)}.")
+            labels = [by_id.get(one, "") for one in ids]
     if len(labels) != len(ids):
         raise AlloopError(f"{path} has {len(labels):,} labels for {len(ids):,} inputs.")
     return labels

@@ -2,14 +2,25 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
+import torch
+from PIL import Image
 from torch import Tensor
 
+from alloop.data.inputs import to_numpy
 from alloop.errors import AlloopError
 
 
 def _channels_last(shape: Sequence[int]) -> bool:
     return len(shape) == 3 and shape[0] > 4 >= shape[2]
+
+
+def is_picture(shape: Sequence[int]) -> bool:
+    """Whether the shape alone says so: a flat row of numbers might be anything."""
+    sides = shape[:2] if _channels_last(shape) else shape[-2:]
+    return len(shape) in (2, 3) and min(sides) >= 8
 
 
 def picture_shape(shape: Sequence[int]) -> tuple[int, int, int]:
@@ -33,3 +44,16 @@ def from_pictures(pictures: Tensor, shape: Sequence[int]) -> Tensor:
     return (
         pictures.permute(0, 2, 3, 1) if _channels_last(shape) else pictures.reshape(-1, *shape)
     ).contiguous()
+
+
+def as_image(value: Any) -> Image.Image:
+    """Bytes are taken as they are; other numbers are stretched to the full range."""
+    if isinstance(value, Image.Image):
+        return value
+    array = to_numpy(value)
+    pixels = as_pictures(torch.from_numpy(array.astype(np.float32))[None], array.shape)[0].numpy()
+    if array.dtype != np.uint8:
+        pixels = 255 * (pixels - pixels.min()) / (np.ptp(pixels) or 1)
+    return Image.fromarray(
+        (pixels[:3].transpose(1, 2, 0) if len(pixels) >= 3 else pixels[0]).astype(np.uint8)
+    )

@@ -16,6 +16,7 @@ class Source:
     labels: Any = None  # one for each input, with None where it is unknown
     ids: Sequence[Any] | None = None
     test: "Source | None" = None
+    classes: Sequence[Label] | None = None  # where the source states their order
     table: Table | None = None
     table_rows: Sequence[int] = ()  # the table's row for each input
     options: dict[str, Any] = field(default_factory=dict)  # read another file with these to read it alike

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from alloop.data.convert import LABEL_NAMES
 from alloop.data.delimited import MAX_CELL, Row, read_delimited, read_text
 from alloop.errors import AlloopError, cause, listing, unknown
 
@@ -77,7 +78,14 @@ def read_table(path: Path, headerless: bool = False) -> Table:
             return _from_records(path, _records(read_json(path, notes), path), notes)
         if suffix == ".parquet":
             return _from_records(path, _parquet(path), notes)
-        if suffix in (".xlsx", ".xlsm"):
+        if (
+            suffix == ".txt"
+            and "\t" not in (text := read_text(path, []))
+            and not _has_known_name(re.split("[,;|]", text.partition("\n")[0]))
+        ):
+            notes.append("Read as one text a line, with no header.")
+            rows = [(0, ["text"]), *((number, [line]) for number, line in enumerate(text.split("\n"), 1))]
+        elif suffix in (".xlsx", ".xlsm"):
             rows = _excel(path, notes)
         else:
             rows, separator = read_delimited(path, notes)
@@ -105,17 +113,21 @@ def _from_rows(path: Path, rows: list[Row], separator: str, notes: list[str], he
     if not rows:
         raise AlloopError(f"{path} is empty.")
     start = _header_position(rows)
-    if start:
-        notes.append(f"The header is in row {rows[start][0]}; what stands above it was taken for a title.")
     (number, header), body = rows[start], rows[start + 1 :]
     header = [clean(cell) for cell in header]
-    counting = (
-        header == [str(at) for at in range(len(header))] and len(header) > 1
-    )  # as pandas numbers columns
-    if (
-        all(re.fullmatch(r"[-+−]?[\d.,]+(e[-+]?\d+)?|-?inf|nan", cell, re.I) for cell in header)
-        and not counting
-    ):
+    sentence = not _has_known_name(header) and any(len(cell.split()) > 3 for cell in header)
+    if start and sentence and len(rows[0][1]) == 1 and rows[1][0] == rows[0][0] + 1:
+        raise AlloopError(
+            f"Row {number} of {path} has {len(header)} cells, but row {rows[0][0]} has one, and neither is clearly "
+            f"the header. Put a cell that contains {separator!r} in quotes, or remove the title."
+        )
+    if start:
+        notes.append(
+            f"Took row {number} for the header, and what is above it for a title: {rows[0][1][0]!r:.60}."
+        )
+    elif sentence:
+        notes.append(f"Took row {number} for the header, though it reads like data: {listing(header):.80}.")
+    if _are_numbers(header) and not _are_numbered_names(header, body):
         if not headerless:
             raise AlloopError(f"Row {number} of {path} holds numbers, not names. Add a header row.")
         header, body = [str(at) for at in range(len(header))], rows[start:]
@@ -149,11 +161,33 @@ def _from_rows(path: Path, rows: list[Row], separator: str, notes: list[str], he
     return Table(path, columns, [number for number, _ in body], separator, notes)
 
 
+def _has_known_name(cells: list[str]) -> bool:
+    return any(fold(cell) in (*TEXT_NAMES, *LABEL_NAMES, "id") for cell in cells)
+
+
+def _are_numbers(cells: list[str]) -> bool:
+    return all(re.fullmatch(r"[-+−]?[\d.,]+(e[-+]?\d+)?|-?inf|nan", cell, re.I) for cell in cells)
+
+
+def _are_numbered_names(header: list[str], body: list[Row]) -> bool:
+    """pandas numbers its columns from 0, and classes may be numbers too."""
+    if len(header) < 2 or not all(map(str.isdecimal, header)) or len(set(header)) < len(header):
+        return False
+    fractions = all(re.search("[.,e]", cell) for _, cells in body[:20] for cell in cells)
+    return fractions or header == [str(at) for at in range(len(header))]
+
+
 def _header_position(rows: list[Row]) -> int:
     """Rows above the header are titles: they fill fewer cells than it does."""
     filled = [[at for at, cell in enumerate(cells) if clean(cell)] for _, cells in rows[:200]]
     width = max(Counter(map(len, filled)).most_common(1)[0][0], min(2, max(map(len, filled[:10]))))
+    for position, (_, cells) in enumerate(rows[:10]):
+        if _has_known_name(cells) and all(len(above) < len(filled[position]) for above in filled[:position]):
+            return position
     for position, columns in enumerate(filled[:10]):
+        set_off = rows[position + 1 :] and rows[position + 1][0] > rows[position][0] + 1
+        if set_off and len(filled[position + 1]) > len(columns) and columns[0] == 0:
+            continue
         first = fold(rows[position][1][columns[0]])
         indexed = columns == [1] and len(rows[position][1]) == 2  # pandas leaves its index unnamed
         if (len(columns) == 1 and first in TEXT_NAMES) or indexed:
@@ -245,6 +279,14 @@ def _records(value: Any, path: Path) -> list[Any]:
         nested = [item for item in lists if item and isinstance(item[0], dict)]
         if len(nested) == 1:  # {"data": [...]}
             return nested[0]
+        inner = [key for item in value.values() if isinstance(item, dict) for key in item]
+        if all(isinstance(item, dict) for item in value.values()) and not all(map(str.isdecimal, inner)):
+            if _has_known_name(list(value)) and not _has_known_name(inner):  # columns, each by id
+                return [
+                    {"id": id, **{name: item.get(id) for name, item in value.items()}}
+                    for id in dict.fromkeys(inner)
+                ]
+            return [{"id": id, **record} for id, record in value.items()]
         columns = [list(item.values()) if isinstance(item, dict) else item for item in value.values()]
         same_keys = len({tuple(item) for item in value.values() if isinstance(item, dict)}) <= 1
         if (

@@ -11,7 +11,8 @@ import pandas as pd
 
 from alloop import files
 from alloop.data import numbers, tables
-from alloop.data.sheets import unguarded, write_table
+from alloop.data.folders import OWN_MARK
+from alloop.data.sheets import refuse_overwriting, unguarded, write_table
 from alloop.data.source import Spelling
 from alloop.errors import AlloopError, cause, listing, unknown
 from alloop.labeling import label_studio, views
@@ -35,6 +36,7 @@ def _keys(store: Store) -> dict[Any, str]:
 def export_query(project: Project, path: Path, suggest: bool, overwrite: bool) -> list[str]:
     """A .json path gives Label Studio tasks and their config; any other, a spreadsheet."""
     store, data = Store.existing(project.directory), project.data
+    refuse_overwriting(path, *project.files)
     if not store.open():
         project.loop().ask()
     items = store.open()
@@ -75,6 +77,7 @@ def _picture_file(project: Project, id: Any, beside: Path) -> str:
     content, media_type = views.encoded(views.picture(project.data, id))
     name = f"{beside.stem}-images/{project.data._row(id)}.{media_type.removeprefix('image/')}"
     files.write(beside.parent / name, content)
+    (beside.parent / name).with_name(OWN_MARK).touch()
     return name
 
 
@@ -83,7 +86,7 @@ def _holds_new_answers(store: Store, path: Path) -> bool:
         outcome = _compare(store, path, overwrite=False)
     except AlloopError:
         return True
-    return bool(outcome.new or outcome.problems)
+    return bool(outcome.new or outcome.problems) or not all(entry.key for entry in _entries(path))
 
 
 class Entry(NamedTuple):

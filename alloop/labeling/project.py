@@ -1,6 +1,7 @@
 """A labelling project: a run's directory together with the file or folder that it labels."""
 
 import os
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,23 @@ from alloop.data import load
 from alloop.data.core import Data
 from alloop.data.source import Source, Spelling
 from alloop.data.task import Label
-from alloop.errors import AlloopError
-from alloop.files import DirectoryLock
+from alloop.errors import AlloopError, listing
+from alloop.labeling import defaults
 from alloop.loop import identity
 from alloop.loop.loop import Loop
 from alloop.loop.store import FILE, Store
 
-_REMEMBERED = ("initial", "query_size", "seed", "holdout", "noise", "warm_start", "outputs")
+_REMEMBERED = (
+    "initial",
+    "query_size",
+    "seed",
+    "holdout",
+    "noise",
+    "warm_start",
+    "semi_supervised",
+    "ensemble",
+    "outputs",
+)
 
 
 @dataclass
@@ -42,9 +53,6 @@ class Project:
             **origin.get("options", {}),
             **{key: value for key, value in columns.items() if value is not None},
         }
-        options["label"] = (
-            columns.get("label") if not options.get("label") else options["label"]
-        )  # may be added later
         listed: list[Label] | None = list(classes) if classes else None
         if store and store.get("classes"):
             spelling = Spelling(store.get("classes"))
@@ -58,12 +66,16 @@ class Project:
         ):  # arrays hold 3 where --classes says "3"
             as_numbers = Spelling({label for label in source.labels if label is not None})
             listed = [name if (same := as_numbers(str(name))) is None else same for name in listed]
-        data = load.to_data(source, listed, simulate=False)
+        data = load.to_data(source, listed, simulate=bool(store and store.get("simulated")))
         load.remember(data, location, source, test)
         if store:
-            with DirectoryLock(directory).held():
-                identity.register(store, data, store.get("settings"))
+            identity.check(store, data, store.get("settings"))
         return cls(directory, source, data)
+
+    @property
+    def files(self) -> list[str | None]:
+        """The user's own, which nothing may overwrite."""
+        return [(self.data._origin or {}).get(key) for key in ("source", "test")]
 
     def loop(self, **given: Any) -> Loop:
         """The run's loop, with the settings it was started with unless others are given."""
@@ -74,7 +86,11 @@ class Project:
                 key: settings[key] for key in (*_REMEMBERED, "model", "strategy", "training", "trainer")
             }
             arguments |= store.get("stopping") | store.get("references", {})
+        else:
+            arguments = defaults.for_a_person(self.data, given.get("model"))
         arguments |= {key: value for key, value in given.items() if value is not None}
+        if store and (added := self.data.classes[len(store.get("classes")) :]):
+            warnings.warn(f"Adding the classes {listing(added)}.", stacklevel=2)
         if "#" in str(arguments.get("model")) or "function" in str(arguments.get("strategy")):
             raise AlloopError(
                 f"The run in {self.directory} uses a model or strategy defined in Python. Continue it there, "

@@ -52,7 +52,7 @@ def write_rows(
 def write_results(project: Project, loop: Loop, path: Path | None = None) -> list[str]:
     """Train on every answer so far, and write the table and the model."""
     path = path or project.directory / table_name(project.source, "labelled")
-    sheets.refuse_overwriting(path, project.source.table and project.source.table.path)
+    sheets.refuse_overwriting(path, *project.files)
     labels, nothing = loop._store.labels(), [None] * len(project.data)
     if not labels:
         return ["There are no labels yet."]

@@ -114,7 +114,7 @@ class Session:
             "goal": min(self.loop._plan.budget or len(self.data), len(self.data)),
             "left": len(self.loop._waiting()),
             "classes": [[str(label), counts[label]] for label in self.store.get("classes")],
-            "accuracy": holdout.describe(rounds[-1].metrics if rounds else {"accuracy": None}),
+            "accuracy": holdout.describe(rounds[-1].metrics if rounds else dict.fromkeys(["accuracy"])),
             "curve": [
                 [
                     m["labels"],

@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import torch
 from PIL import Image
 
 from alloop.data.core import Data
 from alloop.data.inputs import to_numpy
-from alloop.data.pictures import as_pictures
+from alloop.data.pictures import as_image
 from alloop.data.tables import as_text
 
 _LARGEST = 1200  # pixels a side
@@ -22,18 +21,9 @@ def is_picture(data: Data) -> bool:
 
 
 def picture(data: Data, id: Any) -> Image.Image:
-    value = data._inputs.item(data._row(id))
-    if isinstance(value, Image.Image):
-        value = value.copy()
-        value.thumbnail((_LARGEST, _LARGEST))
-        return value
-    array = to_numpy(value)
-    pixels = as_pictures(torch.from_numpy(array.astype(np.float32))[None], array.shape)[0].numpy()
-    if array.dtype != np.uint8:
-        pixels = 255 * (pixels - pixels.min()) / (np.ptp(pixels) or 1)
-    return Image.fromarray(
-        (pixels[:3].transpose(1, 2, 0) if len(pixels) >= 3 else pixels[0]).astype(np.uint8)
-    )
+    image = as_image(data._inputs.item(data._row(id))).copy()
+    image.thumbnail((_LARGEST, _LARGEST))
+    return image
 
 
 def encoded(image: Image.Image) -> tuple[bytes, str]:

@@ -8,11 +8,11 @@ import numpy as np
 from alloop.data.core import Data
 from alloop.data.inputs import Inputs, digest
 from alloop.data.task import Task
-from alloop.errors import FORMAT
+from alloop.errors import FORMAT, AlloopError
 from alloop.models.learner import Fitted, Learner
 from alloop.models.networks import Network
 from alloop.seeds import seeded
-from alloop.signals.batch import Needs
+from alloop.signals.batch import EMBEDDING, Needs
 from alloop.signals.scorer import Scorer
 from alloop.strategies.base import Strategy
 from alloop.strategies.registry import check_applies
@@ -21,6 +21,7 @@ from alloop.strategies.registry import check_applies
 class Bench:
     def __init__(self, data: Data, learner: Learner, task: Task) -> None:
         self.data, self.learner, self.task = data, learner, task
+        learner.column_labels = data._column_labels
         # The latest first round. Strategies that start from the same labels train it once.
         self.first: tuple[object, Fitted, dict[str, Any]] | None = None
 
@@ -38,15 +39,16 @@ class Bench:
     @cached_property
     def about(self) -> dict[str, Any]:
         """What a saved model needs to read new inputs as these were read."""
-        built_in = isinstance(self.learner.model, str)
+        built_in, options = isinstance(self.learner.model, str), self.data._options
         return {
             "format": FORMAT,
             "task": self.task.name,
             "outputs": "probabilities" if getattr(self.task, "probabilities", False) else "logits",
             "model": self.learner.model if built_in else None,
+            "ensemble": self.learner.ensemble,
             "shape": self.learner.shape if built_in else None,
             "preprocessing": self.learner.state,
-            "columns": self.data._origin["options"].get("inputs") if self.data._origin else None,
+            "reading": {key: options.get(key) for key in ("inputs", "usual_decimal")},
         }
 
     @cached_property
@@ -61,13 +63,17 @@ class Bench:
 
     def check(self, *strategies: Strategy) -> None:
         """Try an untrained model on a few rows, so that a mismatch shows before any label is spent."""
+        if self.learner.semi_supervised and not self.task.classes:
+            raise AlloopError("semi_supervised spreads classes, so it does not apply to regression.")
         for strategy in strategies:
             check_applies(strategy, self.task)
         module = self.learner.place(self.learner.build(self.task, "check"))
-        if isinstance(module, Network):
-            with seeded("check"):
-                module.head.reset_parameters()  # a head that starts at zero would hide its dropout
+        with seeded("check"):
+            for part in module.modules():
+                if isinstance(part, Network):
+                    part.head.reset_parameters()  # a head that starts at zero would hide its dropout
         needs = Needs.union(strategy.needs() for strategy in strategies)
+        layers = tuple(layer for layer in needs.layers if layer != EMBEDDING)
         rows = np.arange(min(len(self.data), 3))
         scorer = Scorer(module, self.learner.inputs, self.task)
-        scorer.scan(rows, Needs(passes=min(2, needs.passes), layers=needs.layers), 0, lambda signals: None)
+        scorer.scan(rows, Needs(passes=min(2, needs.passes), layers=layers), 0, lambda signals: None)

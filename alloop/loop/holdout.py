@@ -5,6 +5,7 @@ strategy has left would flatter the model, since the strategy takes the hard inp
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -43,7 +44,7 @@ def estimate(task: Task, outputs: Tensor, targets: Tensor) -> dict[str, float]:
     }
 
 
-def describe(metrics: dict[str, float]) -> str:
+def describe(metrics: dict[str, Any]) -> str:
     """A round's accuracy in words, with where it comes from."""
     name = "accuracy" if "accuracy" in metrics else "rmse"
     if metrics[name] is None:

@@ -1,5 +1,6 @@
 """Checks that a directory is reopened with the data and settings it was started with."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,26 +16,49 @@ def refuse(directory: object, phrases: list[str]) -> None:
     if phrases:
         raise AlloopError(
             f"{directory} was started with other data or settings: {'; '.join(phrases)}. "
-            "Nothing was changed. Use the same ones, or a new directory."
+            "Nothing was changed, and `alloop report` still writes out its labels. "
+            "Use the same ones, or a new directory."
         )
 
 
-def register(store: Store, data: Data, settings: Mapping[str, Any]) -> None:
-    """Record the data and settings, or check them against the record.
+def check(store: Store, data: Data, settings: Mapping[str, Any]) -> None:
+    """Where a person answers, the pool and the class list may grow. An experiment's may not."""
+    phrases = _pool_differences(store, data) + _class_differences(store, data)
+    refuse(store.path and store.path.parent, phrases + differences(store.get("settings"), settings))
 
-    Where a person answers, the pool and the class list may grow. An experiment's may not.
-    """
+
+def register(store: Store, data: Data, settings: Mapping[str, Any]) -> None:
+    """Record the data, its known labels and the settings, after checking them against any record."""
     ids = None if isinstance(data._ids, range) else list(data._ids)
     with store.transaction():
         if store.get("settings") is not None:
-            phrases = _pool_differences(store, data) + _class_differences(store, data)
-            refuse(store.path and store.path.parent, phrases + differences(store.get("settings"), settings))
+            check(store, data, settings)
+        _merge_known(store, data._known)
         store.put("settings", settings)
+        store.put("simulated", data._hidden is not None)
         store.put("ids", ids)
         if data._origin and store.path:
             store.put("origin", {**data._origin, "directory": str(store.path.parent.resolve())})
         store.put("digests", data._inputs.digests.astype("<u8").tobytes())
         store.put("classes", list(dict.fromkeys([*store.get("classes", []), *data.classes])))
+
+
+def _merge_known(store: Store, known: Mapping[Any, Any]) -> None:
+    """Take what is new or changed in the data's own labels, but never over an answer that was given."""
+    before, standing = store.last_from("known"), store.answers()
+    changed = {id: label for id, label in known.items() if before.get(id) != label}
+    given = [id for id in changed if id in standing and standing[id].source != "known"]
+    if conflicts := [id for id in given if standing[id].label not in (None, changed[id])]:
+        warnings.warn(
+            f"The data's labels contradict the stored answers for ids {listing(conflicts, 10)}. The answers "
+            "stand; to change them, correct them or use `alloop import --overwrite`.",
+            stacklevel=2,
+        )
+    if gone := [id for id in before if id not in known]:
+        warnings.warn(
+            f"The data no longer labels the ids {listing(gone, 10)}. Their labels are kept.", stacklevel=2
+        )
+    store.add_answers({id: label for id, label in changed.items() if id not in conflicts}, "known")
 
 
 def _pool_differences(store: Store, data: Data) -> list[str]:

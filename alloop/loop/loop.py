@@ -24,8 +24,6 @@ from alloop.loop.rounds import Rounds
 from alloop.loop.store import STUDY_FILE, Asked, Round, Store
 from alloop.models.learner import Learner, Model
 from alloop.progress import progress
-from alloop.signals.reference import Labelled
-from alloop.signals.scorer import Scorer
 from alloop.strategies import registry
 from alloop.strategies.base import Strategy
 from alloop.strategies.registry import StrategyLike
@@ -34,7 +32,8 @@ from alloop.strategies.registry import StrategyLike
 class Loop:
     """Train, score the pool, ask, and train again.
 
-    model: a built-in's name, or a function that returns a fresh module; by default what suits the data.
+    model: a built-in's name, "hf:owner/name" for a head on a frozen encoder, or
+        a function that returns a fresh module; by default what suits the data.
     initial, query_size: labels in the first query and in each later one.
     budget: all labels together, initial and known ones included; by default the whole pool.
     directory: where every answer is stored as it is given. The same directory again resumes.
@@ -43,6 +42,8 @@ class Loop:
         By default 0.1 where a person answers and there is no test set, and otherwise 0.
     noise: the share of simulated answers that are wrong.
     warm_start: begin each round from the last one's weights.
+    semi_supervised: also train on the unlabelled inputs, with labels spread from their neighbours.
+    ensemble: train this many models; their disagreement then takes the place of dropout's.
     training: epochs, learning rate and the like. trainer: arguments for lightning.Trainer.
     outputs: "logits", or "probabilities" if that is what the model returns.
     """
@@ -51,7 +52,7 @@ class Loop:
         self,
         data: Data,
         model: Model = None,
-        strategy: StrategyLike = "margin",
+        strategy: StrategyLike = "auto",
         *,
         initial: int = 20,
         query_size: int = 20,
@@ -63,6 +64,8 @@ class Loop:
         holdout: float | None = None,
         noise: float = 0.0,
         warm_start: bool = False,
+        semi_supervised: bool = False,
+        ensemble: int = 1,
         training: Mapping[str, Any] | None = None,
         trainer: Mapping[str, Any] | None = None,
         outputs: str = "logits",
@@ -75,7 +78,7 @@ class Loop:
             {**sizes, **stops, "seed": seed, "holdout": holdout, "noise": noise, "warm_start": warm_start}
         )
         chosen = registry.resolve(strategy)
-        learner = Learner(require_data(data)._inputs, model, training, trainer)
+        learner = Learner(require_data(data)._inputs, model, training, trainer, semi_supervised, ensemble)
         bench = Bench(data, learner, make_task(data._task.name, data.classes, outputs))
         plan.check(data)
         bench.check(chosen)
@@ -98,11 +101,6 @@ class Loop:
                 identity.register(self._store, self._data, settings)
                 self._check_simulated()
                 self._store.put("stopping", plan.model_dump(include=STOPPING))
-                # Only what changed in `known` is new, so a correction made since is not undone.
-                before = self._store.last_from("known")
-                self._store.add_answers(
-                    {i: v for i, v in self._data._known.items() if before.get(i) != v}, "known"
-                )
         self._rounds = Rounds(bench, self._store, plan, directory, prefix)
 
     @classmethod
@@ -193,10 +191,7 @@ class Loop:
 
     def labels(self) -> pd.DataFrame:
         """Every standing label: id, label, round."""
-        answers = dict(self._store.answers())
-        ids = [id for id in answers if id not in self._store.asked()] + list(self._store.asked())
-        rows = [(id, a.label, a.round) for id in ids if (a := answers.get(id)) and a.label is not None]
-        return pd.DataFrame(rows, columns=["id", "label", "round"])
+        return self._store.table()
 
     @property
     def model(self) -> nn.Module | None:
@@ -244,10 +239,8 @@ class Loop:
 
     def _choose(self, task: Task, latest: Round | None, used: np.ndarray, left: int) -> None:
         plan, store = self._plan, self._store
-        module, labelled = self._rounds.module(task, latest) if latest else None, None
-        if latest and module is not None:
-            source = Scorer(module, self._bench.learner.inputs, task)
-            labelled = Labelled(source, *self._rounds.labelled(task, latest.answers))
+        module = self._rounds.module(task, latest) if latest else None
+        labelled = self._rounds.labelled(task, latest.answers if latest else store.last_answer())
         number, wanted = (latest.number + 1, plan.query_size) if latest else (0, plan.initial - store.spent())
         count, asked = min(left, plan.room(store.spent(), max(0, wanted))), list(store.asked().values())
         held_out = int(plan.holdout * (len(asked) + count) + 1e-9) - sum(item.holdout for item in asked)

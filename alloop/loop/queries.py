@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
 
 from alloop.data.inputs import Subset
 from alloop.data.task import Task
@@ -13,8 +13,9 @@ from alloop.loop.plan import Plan
 from alloop.loop.store import Asked
 from alloop.models.saved import predicted
 from alloop.seeds import derive, stream
+from alloop.signals.recorded import Untrained
 from alloop.signals.reference import Labelled
-from alloop.signals.scorer import Scorer
+from alloop.signals.scorer import Source
 from alloop.strategies.base import Strategy
 from alloop.strategies.engine import Engine
 
@@ -27,7 +28,7 @@ class Chooser:
     plan: Plan
     number: int  # of the round
     module: nn.Module | None
-    labelled: Labelled | None
+    labelled: tuple[np.ndarray, Tensor]  # rows and targets
 
     def choose(self, used: np.ndarray, count: int, held_out: int) -> list[Asked]:
         """`count` items among the rows not `used`, of which `held_out` are random ones for measuring."""
@@ -36,7 +37,7 @@ class Chooser:
         free[used] = False
         reserve = holdout.reserved(digests, self.plan.holdout, self.plan.seed)
         rng = stream(self.plan.seed, self.number, "holdout")
-        random = _copies_last(rng.permutation(np.flatnonzero(free & reserve)), digests)
+        random = _copies_last(rng.permutation(np.flatnonzero(free & reserve)), digests, digests[used])
         random = random[: max(held_out, count - int((free & ~reserve).sum()))]
         items = self._chosen(free & ~reserve, ~free, count - len(random))
         for row in random:  # mixed in, and with no suggestion that could sway the answer
@@ -50,22 +51,25 @@ class Chooser:
             more, their_scores = self._best(candidates, min(count - len(rows), len(candidates)))
             rows, scores = np.concatenate([rows, more]), np.concatenate([scores, their_scores])
             free[more], used[more] = False, True
-        ids = [self.bench.data._ids[row] for row in rows]
+        ids = [self.bench.data._ids[int(row)] for row in rows]
         if self.module is None or not ids:
             return [Asked(id, self.number) for id in ids]
         suggestions = predicted(self.module, Subset(self.bench.learner.inputs, rows), self.task)
-        return [
-            Asked(id, self.number, *rest)
-            for id, *rest in zip(ids, scores.tolist(), *suggestions, strict=True)
-        ]
+        return list(map(Asked, ids, [self.number] * len(ids), scores.tolist(), *suggestions))
 
     def _best(self, rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        if self.module is None:
-            return stream(self.plan.seed, self.number, "first").permutation(rows)[:count], np.full(
-                count, np.nan
-            )
-        source = Scorer(self.module, self.bench.learner.inputs, self.task)
-        engine = Engine([self.strategy], source, self.labelled, derive(self.plan.seed, self.number, "query"))
+        learner, seed = self.bench.learner, (self.plan.seed, self.number)
+        source: Source
+        if self.module is not None:
+            source = learner.scorer(self.module, self.task)
+        elif getattr(self.strategy, "first_query", False) and learner.embeds:
+            source = Untrained(self.task, learner.embedding)
+        else:
+            return stream(*seed, "first").permutation(rows)[:count], np.full(count, np.nan)
+        if (most := self.strategy.most_candidates()) and len(rows) > most:
+            rows = np.sort(stream(*seed, "candidates").choice(rows, max(most, count), replace=False))
+        labelled = Labelled(source, *self.labelled) if len(self.labelled[0]) else None
+        engine = Engine([self.strategy], source, labelled, derive(*seed, "query"))
         selection = engine.select(engine.measure(source, rows), count)[0].selection
         return rows[selection.order], selection.scores[selection.order]
 
@@ -74,8 +78,8 @@ def _firsts(rows: np.ndarray, digests: np.ndarray) -> np.ndarray:
     return rows[np.sort(np.unique(digests[rows], return_index=True)[1])]
 
 
-def _copies_last(rows: np.ndarray, digests: np.ndarray) -> np.ndarray:
-    firsts = _firsts(rows, digests)
+def _copies_last(rows: np.ndarray, digests: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    firsts = _firsts(rows[~np.isin(digests[rows], seen)], digests)
     return np.concatenate([firsts, rows[~np.isin(rows, firsts)]])
 
 

@@ -194,6 +194,14 @@ class Store(Database):
                 self.execute(f"DELETE FROM {table} WHERE round >= ?{known}", number)
             self._forget()
 
+    def table(self) -> pd.DataFrame:
+        """Every standing label: the known ones, then the rest in the order of asking."""
+        with self._lock:
+            answers, asked = self.answers(), self.asked()
+            ids = [id for id in answers if id not in asked] + list(asked)
+            rows = [(id, a.label, a.round) for id in ids if (a := answers.get(id)) and a.label is not None]
+        return pd.DataFrame(rows, columns=["id", "label", "round"])
+
     def history(self) -> pd.DataFrame:
         with self._lock:
             records, seconds = self.rounds(), dict(self.execute("SELECT round, seconds FROM queries"))

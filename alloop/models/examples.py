@@ -1,7 +1,7 @@
 """Training settings, and labelled examples served a whole batch at a time."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -9,7 +9,9 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from alloop.data.corrupt_images import warp
 from alloop.data.inputs import Inputs
+from alloop.data.pictures import as_pictures, from_pictures
 from alloop.settings import Settings
 
 _MOST_HELD = 2**28  # bytes of training inputs kept as one tensor
@@ -26,7 +28,7 @@ class Training(Settings):
     weight_decay: float = Field(0.0, ge=0)
     schedule: Literal["cosine", "constant"] = "cosine"
     validation: float = Field(0.0, ge=0, lt=1)  # the share of the labels that is not trained on
-    augment: Callable[[Any], Any] | None = None
+    augment: Callable[[Any], Any] | bool = False  # True: small shifts, turns and zooms of pictures
 
     def steps(self, batches: int) -> int:
         return min(max(self.min_steps, self.epochs * batches), self.max_steps)
@@ -36,6 +38,19 @@ class Training(Settings):
         if self.schedule == "constant":
             return 1.0
         return min(1.0, (step + 1) / (0.05 * steps)) * (1 + math.cos(math.pi * min(step / steps, 1))) / 2
+
+
+def jitter(batch: Tensor) -> Tensor:
+    """Each picture moved, turned and zoomed a little. Never mirrored: that would change a digit's class."""
+    turn, zoom, shear, *shift = (2 * torch.rand(len(batch), 5) - 1).unbind(1)
+    pictures = warp(
+        as_pictures(batch, batch.shape[1:]),
+        10 * turn,
+        1 + 0.1 * zoom,
+        0.1 * shear,
+        0.12 * torch.stack(shift, 1),
+    )
+    return from_pictures(pictures, batch.shape[1:])
 
 
 class Examples:
@@ -75,14 +90,13 @@ class Examples:
 
 
 class NativeBatches:
-    """Batches as the user's dataset would give them: a dict gets its label back under its own key."""
+    """Examples in the form that a user's own steps take."""
 
-    def __init__(self, examples: Examples, label_key: str | None) -> None:
-        self._examples, self._label_key = examples, label_key or "labels"
+    def __init__(self, examples: Examples, native: Callable[[Any, Tensor], Any]) -> None:
+        self._examples, self._native = examples, native
 
     def __len__(self) -> int:
         return len(self._examples)
 
     def __iter__(self) -> Iterator[Any]:
-        for batch, targets in self._examples:
-            yield {**batch, self._label_key: targets} if isinstance(batch, Mapping) else (batch, targets)
+        return (self._native(*batch) for batch in self._examples)

@@ -1,27 +1,37 @@
 """Learner: everything about a model that stays the same from round to round."""
 
+import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from alloop.data.inputs import Inputs, digest
-from alloop.data.task import Task
+from alloop.data.pictures import is_picture
+from alloop.data.task import Regression, Task
 from alloop.errors import AlloopError, unknown
-from alloop.models import preprocess
+from alloop.models import encoders, preprocess
 from alloop.models.catalog import MODELS
-from alloop.models.examples import Examples, Training
-from alloop.models.networks import Network
+from alloop.models.embedding import Embedding
+from alloop.models.examples import Examples, Training, jitter
+from alloop.models.networks import Network, standardising
+from alloop.models.propagation import Graph
 from alloop.models.saved import build
 from alloop.models.trainer import TrainerOptions
 from alloop.seeds import seeded, stream
-from alloop.settings import describe, imported
-from alloop.signals.calling import Caller
+from alloop.settings import check_type, describe, imported
+from alloop.signals.calling import Caller, evaluating
+from alloop.signals.ensemble import Ensemble
+from alloop.signals.scorer import Scorer
+
+_TRUST = 10  # a given label counts as this many guessed ones
+_LONGER = 3  # times the steps, where there are guessed labels to learn from
 
 Model = str | Callable[[], nn.Module] | None
 
@@ -41,8 +51,17 @@ class Learner:
         model: Model,
         training: Mapping[str, Any] | None = None,
         trainer: Mapping[str, Any] | None = None,
+        semi_supervised: bool = False,
+        ensemble: int = 1,
     ) -> None:
-        if isinstance(model, str) and ":" in model:
+        check_type("semi_supervised", semi_supervised, bool)
+        check_type("ensemble", ensemble, Annotated[int, Field(ge=1, le=20)])
+        self.semi_supervised, self.ensemble = semi_supervised, ensemble
+        self.column_labels = False  # the user's labels have shape (n, 1)
+        self.encoder = model if isinstance(model, str) and model.startswith(encoders.PREFIX) else None
+        if self.encoder:
+            model = "linear"
+        elif isinstance(model, str) and ":" in model:
             model = imported(model)
         if isinstance(model, nn.Module) or not (model is None or isinstance(model, str) or callable(model)):
             raise AlloopError(
@@ -53,13 +72,21 @@ class Learner:
             raise unknown("model", model, MODELS)
         self.pool, self.trainer = pool, TrainerOptions(trainer)
         self.state: preprocess.State = (
-            {"kind": "raw"} if callable(model) else preprocess.fit(pool, model == "transformer")
+            {"kind": "raw"} if callable(model) else preprocess.fit(pool, self.encoder or model)
         )
         if model is None:
             model = "cnn" if pool.kind == "image" else "linear" if preprocess.has_text(self.state) else "mlp"
         self.model: str | Callable[[], nn.Module] = model
         defaults = MODELS[model].training if isinstance(model, str) else {}
         self.training = Training.of({**defaults, **(training or {})})
+        if self.training.augment is True and (self.encoder or not (pool.kind == "image" or model == "cnn")):
+            raise AlloopError(
+                "augment=True moves pictures for a network that is trained on them. Pass a function instead."
+            )
+        if semi_supervised and not self.embeds:
+            raise AlloopError(
+                "semi_supervised finds neighbours among numbers, pictures, texts or tables, not these inputs."
+            )
 
     def prepare(self, inputs: Inputs) -> Inputs:
         """Inputs in the form that this learner's modules take."""
@@ -78,20 +105,58 @@ class Learner:
             )
         return tuple(first.shape[1:])
 
+    def _sample(self, shape: Sequence[int]) -> Tensor:
+        size = min(len(self.inputs), max(64, 2**22 // int(np.prod(shape))))
+        return self.inputs.take(np.sort(stream("scale").choice(len(self.inputs), size, False)))
+
     @cached_property
     def _scale(self) -> dict[str, Tensor]:
         """The input scaling, from a fixed sample of the pool."""
         with seeded("scale"):
             network = MODELS[str(self.model)].build(self.shape, 2)
         if self.state["kind"] not in ("text", "table"):  # those are scaled already
-            size = min(len(self.inputs), max(64, 2**22 // int(np.prod(self.shape))))
-            network.adapt_to_inputs(
-                self.inputs.take(np.sort(stream("scale").choice(len(self.inputs), size, False)))
-            )
+            network.adapt_to_inputs(self._sample(self.shape))
         return network.scale.state_dict()
+
+    @cached_property
+    def embeds(self) -> bool:
+        """Whether inputs can be compared without a trained model. Token numbers, for one, cannot."""
+        if self.pool.kind in ("text", "table") or self.encoder:
+            return True
+        if not isinstance(self.pool.take(np.arange(1)), Tensor):
+            return False
+        return isinstance(self.model, str) or not Caller(self._member(Regression(), "check")).takes_tokens
+
+    @cached_property
+    def embedding(self) -> Embedding:
+        if self.pool.kind in ("text", "table") and not self.encoder:
+            ready = isinstance(self.model, str) and self.model != "transformer"
+            vectors = self.inputs if ready else preprocess.apply(preprocess.fit(self.pool, None), self.pool)
+            return Embedding(vectors, False, 1.0)
+        shape = self.inputs.take(np.arange(1)).shape[1:]
+        if self.encoder or is_picture(shape):
+            return Embedding(self.inputs, not self.encoder, 1.0)
+        return Embedding(self.inputs, False, standardising(self._sample(shape))[0].float())
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return Graph(self.embedding, len(self.inputs))
+
+    def scorer(self, module: nn.Module, task: Task) -> Scorer:
+        """Signals of the pool. The embedding is only worked out if a strategy asks for it."""
+        return Scorer(
+            module, self.inputs, task, embedding=(lambda rows: self.embedding(rows)) if self.embeds else None
+        )
 
     def build(self, task: Task, *seed: object) -> nn.Module:
         """Fresh weights, on the CPU."""
+        members = [self._member(task, *own) for own in self._seeds(seed)]
+        return Ensemble(members, task) if self.ensemble > 1 else members[0]
+
+    def _seeds(self, seed: tuple[object, ...]) -> list[tuple[object, ...]]:
+        return [seed, *((*seed, member) for member in range(1, self.ensemble))]
+
+    def _member(self, task: Task, *seed: object) -> nn.Module:
         if isinstance(self.model, str):
             scale = self._scale
             with seeded(*seed, "weights"):
@@ -107,8 +172,11 @@ class Learner:
 
     def recorded(self, task: Task) -> dict[str, Any]:
         """What must stay the same for a run to resume."""
-        model = self.model if isinstance(self.model, str) else self._architecture(task)
-        return describe({"model": model, "training": dict(self.training), "trainer": self.trainer.recorded()})
+        model = self.encoder or (self.model if isinstance(self.model, str) else self._architecture(task))
+        options = {"semi_supervised": self.semi_supervised, "ensemble": self.ensemble}
+        return describe(
+            {"model": model, **options, "training": dict(self.training), "trainer": self.trainer.recorded()}
+        )
 
     def _architecture(self, task: Task) -> str:
         one, other = self.build(task, "check"), self.build(task, "check")
@@ -133,12 +201,28 @@ class Learner:
         settings: Training | None = None,
     ) -> Fitted:
         """Train on `rows` of the pool, or of other prepared `inputs`, from fresh weights or `start`."""
-        inputs, settings = inputs or self.inputs, settings or self.training
         module = self.build(task, *seed)
         if start is not None:
             module.load_state_dict(start)
-        elif isinstance(module, Network):
-            module.adapt_to_targets(targets)
+        members = list(module.members) if isinstance(module, Ensemble) else [module]
+        for member, own in zip(members, self._seeds(seed), strict=True):
+            if start is None and isinstance(member, Network):
+                member.adapt_to_targets(targets)
+            logged = self._train(
+                member, task, inputs or self.inputs, rows, targets, own, settings or self.training
+            )
+        return Fitted(self.place(module), logged)
+
+    def _train(
+        self,
+        module: nn.Module,
+        task: Task,
+        inputs: Inputs,
+        rows: np.ndarray,
+        targets: Tensor,
+        seed: tuple[object, ...],
+        settings: Training,
+    ) -> dict[str, float]:
         convert, size = Caller(module).fit, settings.batch_size
         held = (
             min(len(rows) - 1, max(1, round(settings.validation * len(rows)))) if settings.validation else 0
@@ -148,15 +232,43 @@ class Learner:
             out, kept = np.split(stream(*seed, "validation").permutation(len(rows)), [held])
             validation = Examples(inputs, rows[out], targets[out], size, convert)
             rows, targets = rows[kept], targets[kept]
-        train = Examples(inputs, rows, targets, size, convert, stream(*seed, "batches"), settings.augment)
+        if self.semi_supervised:
+            steps = min(settings.max_steps, _LONGER * settings.steps(math.ceil(len(rows) / size)))
+            settings = settings.model_copy(update={"min_steps": steps, "max_steps": steps})
+            others, guesses = self._graph.guess(rows, targets, task.width)
+            rows = np.concatenate([np.tile(rows, _TRUST), others])
+            targets = torch.cat([targets.repeat(_TRUST), guesses])
+        augment = settings.augment if callable(settings.augment) else jitter if settings.augment else None
+        train = Examples(inputs, rows, targets, size, convert, stream(*seed, "batches"), augment)
         with seeded(*seed, "training"):
-            logged = self.trainer.fit(module, task, settings, train, validation, inputs.label_key)
+            logged = self.trainer.fit(
+                module, task, settings, train, validation, self._native(module, task, inputs)
+            )
         if not all(torch.isfinite(parameter).all() for parameter in module.parameters()):
             raise AlloopError(
                 "The model diverged: its weights are NaN or infinite after training. Stored labels are kept. "
                 "Lower the learning rate, or scale the inputs."
             )
-        return Fitted(self.place(module), logged)
+        return logged
+
+    def _native(self, module: nn.Module, task: Task, inputs: Inputs) -> Callable[[Any, Tensor], Any]:
+        """Makes batches as a LightningModule's own steps expect them."""
+        one_logit = False
+        if task.width == 2 and hasattr(module, "training_step"):
+            with evaluating(module):
+                call = Caller(module)
+                one_logit = call(call.fit(inputs.take(np.zeros(2, int)))).shape[1] == 1
+
+        def native(batch: Any, targets: Tensor) -> Any:
+            targets = targets.float() if one_logit else targets
+            targets = targets[:, None] if self.column_labels else targets
+            return (
+                {**batch, inputs.label_key or "labels": targets}
+                if isinstance(batch, Mapping)
+                else (batch, targets)
+            )
+
+        return native
 
     def place(self, module: nn.Module) -> nn.Module:
         module.zero_grad()

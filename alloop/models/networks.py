@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from alloop.data.pictures import as_pictures, picture_shape
 from alloop.errors import AlloopError
@@ -26,6 +27,17 @@ class Scale(nn.Module):
         return torch.addcmul(self.shift, x.to(self.factor.dtype), self.factor)
 
 
+def standardising(sample: Tensor) -> tuple[Tensor, Tensor]:
+    """The factor and shift that standardise each column, unless the columns share a scale as pixels do."""
+    values = sample.flatten(1).double()
+    low, high = values.amin(0), values.amax(0)
+    spanning = (low == low.min()) & (high == high.max())
+    shared = sample.ndim > 2 or spanning.float().mean() > 0.5
+    spread = values.std(correction=0).expand(len(low)) if shared else values.std(0, correction=0)
+    factor = torch.where(spread > 0, 1 / spread, 1)
+    return factor, -values.mean(0) * factor
+
+
 class Network(nn.Module):
     def __init__(self, scaled: int, features: nn.Module, units: int, width: int, dropout: float) -> None:
         super().__init__()
@@ -43,15 +55,9 @@ class Network(nn.Module):
         return outputs if self.unscale is None else self.unscale(outputs)
 
     def adapt_to_inputs(self, sample: Tensor) -> None:
-        """Standardise each column, unless the columns share a scale as pixels do."""
-        values = sample.flatten(1).double()
-        low, high = values.amin(0), values.amax(0)
-        spanning = (low == low.min()) & (high == high.max())
-        shared = sample.ndim > 2 or spanning.float().mean() > 0.5
-        spread = values.std(correction=0).expand(len(low)) if shared else values.std(0, correction=0)
-        factor = torch.where(spread > 0, 1 / spread, 1)
+        factor, shift = standardising(sample)
         self.scale.factor.copy_(factor)
-        self.scale.shift.copy_(-values.mean(0) * factor)
+        self.scale.shift.copy_(shift)
 
     def adapt_to_targets(self, targets: Tensor) -> None:
         if self.unscale is not None:
@@ -73,6 +79,21 @@ class Linear(Network):
         super().__init__(size, nn.Identity(), size, width, dropout=0.1)
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
+
+    def adapt_to_inputs(self, sample: Tensor) -> None:
+        """To about unit length, as n-gram vectors are, so that one learning rate serves all."""
+        super().adapt_to_inputs(sample)
+        for buffer in self.scale.buffers():
+            buffer.div_(math.sqrt(len(buffer)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or self.unscale is not None or self.head.in_features < 4096:
+            return super().forward(x)
+        x = self.arrange(x)  # n-grams: a batch uses few of the columns
+        used = x.abs().amax(0).nonzero()[:, 0]
+        return F.linear(
+            self.dropout(x.index_select(1, used)), self.head.weight.index_select(1, used), self.head.bias
+        )
 
 
 class _Convolutions(nn.Sequential):

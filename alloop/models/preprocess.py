@@ -5,6 +5,7 @@ it can be saved beside the weights.
 """
 
 import re
+import warnings
 from collections import Counter
 from typing import Any
 
@@ -14,8 +15,10 @@ import torch
 from scipy import sparse
 
 from alloop.data.images import ImageInputs
-from alloop.data.inputs import ArrayInputs, Inputs, Subset, TableInputs
+from alloop.data.inputs import ArrayInputs, Inputs, Subset, TableInputs, TextInputs
+from alloop.data.tables import as_text, fold
 from alloop.errors import AlloopError, listing
+from alloop.models import encoders
 
 State = dict[str, Any]
 _BUCKETS = 2**13  # for words, and as many again for characters
@@ -43,8 +46,12 @@ class SparseInputs(Inputs):
         return map(self.item, range(len(self)))
 
 
-def fit(inputs: Inputs, tokens: bool = False) -> State:
-    if tokens:
+def fit(inputs: Inputs, model: str | None) -> State:
+    if model and model.startswith(encoders.PREFIX):
+        subject = _subject(inputs)
+        revision = encoders.Encoder(model, subject.kind).revision
+        return {"kind": "encoder", "name": model, "revision": revision, "reads": subject.kind}
+    if model == "transformer":
         if inputs.kind != "text":
             raise AlloopError(f"This model reads texts, but these are {inputs.kind} inputs.")
         texts = [_words(text) for text in _texts(inputs)]
@@ -58,8 +65,13 @@ def fit(inputs: Inputs, tokens: bool = False) -> State:
         return {"kind": "text", "idf": _idf(_ngrams(_texts(inputs)))}
     if inputs.kind == "table":
         table = _table(inputs)
+        words = table.original.rename(columns=str)
         columns = {
-            name: _fit_column(table.frame[name], name in table.numeric, name in table.prose)
+            name: _fit_column(
+                (table.frame if name in table.numeric else words)[name],
+                name in table.numeric,
+                name in table.prose,
+            )
             for name in table.frame
         }
         return {"kind": "table", "columns": columns}
@@ -71,6 +83,10 @@ def apply(state: State, inputs: Inputs) -> Inputs:
     kind = state["kind"]
     if kind == "raw":  # a user's own module takes the inputs as they are
         return inputs
+    if kind == "encoder":
+        if (subject := _subject(inputs)).kind != state["reads"]:
+            raise AlloopError(f"The model takes {state['reads']} inputs, but these are {inputs.kind} inputs.")
+        return ArrayInputs(encoders.Encoder(state["name"], state["reads"], state["revision"]).embed(subject))
     if (kind in ("text", "table") or inputs.kind in ("text", "table")) and kind != inputs.kind:
         raise AlloopError(f"The model takes {kind} inputs, but these are {inputs.kind} inputs.")
     if "words" in state:
@@ -83,10 +99,15 @@ def apply(state: State, inputs: Inputs) -> Inputs:
     if kind == "text":
         return SparseInputs(_weighted(_ngrams(_texts(inputs)), state["idf"]))
     if kind == "table":
-        frame = _table(inputs).frame
+        table = _table(inputs)
+        frame = table.frame
         if missing := [name for name in state["columns"] if name not in frame]:
             raise AlloopError(f"The model needs the columns {listing(missing)}, which these inputs lack.")
-        parts = [_encode_column(frame[name], column) for name, column in state["columns"].items()]
+        words = table.original.rename(columns=str)  # pandas may have made numbers of categories
+        parts = [
+            _encode_column((frame if "median" in c else words)[name], c)
+            for name, c in state["columns"].items()
+        ]
         if has_text(state):  # a text is a unit vector; at full size, each other column would drown it
             parts = [
                 p if "idf" in c else 0.2 * p for p, c in zip(parts, state["columns"].values(), strict=True)
@@ -94,6 +115,15 @@ def apply(state: State, inputs: Inputs) -> Inputs:
         return SparseInputs(sparse.hstack(parts, format="csr", dtype=np.float32))
     if kind == "image" and isinstance(inputs, ImageInputs):
         return ImageInputs(inputs.sources, tuple(state["shape"]))
+    return inputs
+
+
+def _subject(inputs: Inputs) -> Inputs:
+    """What an encoder reads. Of a table, that is its text columns together."""
+    if inputs.kind == "table" and (table := _table(inputs)).prose:
+        return TextInputs(["\n".join(row) for row in table.frame[table.prose].itertuples(index=False)])
+    if inputs.kind not in ("text", "image"):
+        raise AlloopError("A pretrained encoder reads texts or pictures, and these inputs are neither.")
     return inputs
 
 
@@ -113,7 +143,7 @@ def _table(inputs: Any) -> TableInputs:
     if not isinstance(inputs, Subset):
         return inputs
     whole = _table(inputs.whole)
-    return TableInputs(whole.frame.iloc[inputs.chosen], whole.prose)
+    return TableInputs(whole.original.iloc[inputs.chosen], whole.prose)
 
 
 def _fit_column(column: pd.Series, numeric: bool, prose: bool) -> State:
@@ -122,12 +152,12 @@ def _fit_column(column: pd.Series, numeric: bool, prose: bool) -> State:
         filled = column.fillna(median)
         return {"median": median, "mean": float(filled.mean()), "std": float(filled.std(ddof=0)) or 1.0}
     if prose:
-        return {"idf": _idf(_ngrams(column.tolist()))}
+        return {"idf": _idf(_ngrams(_folded(column).tolist()))}
     return {"categories": _folded(column).value_counts().index[:_MOST_CATEGORIES].tolist()}
 
 
 def _folded(column: pd.Series) -> pd.Series:
-    return column.map(lambda value: str(value).strip().casefold())
+    return column.map(lambda value: "" if value is pd.NA else fold(as_text(value)))
 
 
 def _encode_column(column: pd.Series, state: State) -> sparse.spmatrix:
@@ -138,9 +168,13 @@ def _encode_column(column: pd.Series, state: State) -> sparse.spmatrix:
             (column.fillna(state["median"]).to_numpy()[:, None] - state["mean"]) / state["std"]
         )
     if "idf" in state:
-        return _weighted(_ngrams([str(value) for value in column]), state["idf"])
+        return _weighted(_ngrams(_folded(column).tolist()), state["idf"])
     codes = pd.Index(state["categories"]).get_indexer(_folded(column))
     (rows,) = np.nonzero(codes >= 0)
+    if len(rows) < len(column) / 2 and len(state["categories"]) < _MOST_CATEGORIES:
+        warnings.warn(
+            f"Most values of {column.name!r} were not seen in training, and are ignored.", stacklevel=2
+        )
     return sparse.csr_matrix(
         (np.ones(len(rows)), (rows, codes[rows])), (len(column), len(state["categories"]))
     )

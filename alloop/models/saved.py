@@ -22,6 +22,7 @@ from alloop.models import checkpoint, preprocess
 from alloop.models.catalog import MODELS
 from alloop.seeds import seeded
 from alloop.settings import imported
+from alloop.signals.ensemble import Ensemble
 from alloop.signals.scorer import Scorer
 
 
@@ -43,12 +44,13 @@ class SavedModel:
             return self._predict(inputs._inputs, inputs._ids)
         return self._predict(as_inputs(inputs), None)
 
-    def _read(self, source: PathLike, labelled: bool = False) -> Source:
+    def _read(self, source: PathLike, labelled: bool = False, **given: Any) -> Source:
         """Read a file as the training file was read."""
         options = {
-            "inputs": self._about["columns"],
+            **self._about["reading"],
             "task": self._task.name,
             "label": None if labelled else "",
+            **given,
         }
         return load.read(source, None, self.classes or None if labelled else None, **options)
 
@@ -94,10 +96,18 @@ def load_model(path: PathLike, model: Callable[[], nn.Module] | str | None = Non
         raise AlloopError(
             f"{file} was trained with a module of your own. Pass its function as model (--model)."
         )
-    if about["model"] is None:
-        return SavedModel(checkpoint.restore(build(model), weights).eval(), about)
     with seeded("load"):
-        module = MODELS[about["model"]].build(about["shape"], len(about["classes"]) or 1)
+        members = [
+            MODELS[about["model"]].build(about["shape"], len(about["classes"]) or 1)
+            if about["model"]
+            else build(model)
+            for _ in range(about["ensemble"])
+        ]
+    module = (
+        Ensemble(members, make_task(about["task"], about["classes"], about["outputs"]))
+        if members[1:]
+        else members[0]
+    )
     return SavedModel(checkpoint.restore(module, weights).eval(), about)
 
 

@@ -1,6 +1,7 @@
 """LightningModules that train a plain nn.Module."""
 
 import itertools
+import math
 from typing import Any
 
 import torch
@@ -47,8 +48,12 @@ class Steps(LightningModule):
             self.log(f"val_{name}", metrics[name], batch_size=len(batch[1]))
 
     def configure_optimizers(self) -> Any:
-        optimizer, steps = self._optimizer(), max(1, int(self.trainer.estimated_stepping_batches))
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: self._settings.rate(step, steps))
+        optimizer, steps = self._optimizer(), self.trainer.estimated_stepping_batches
+        if not 0 < steps < math.inf:  # no end is set, so there is none to slow down for
+            return optimizer
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimizer, lambda step: self._settings.rate(step, int(steps))
+        )
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
 

@@ -8,7 +8,7 @@ import math
 import signal
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -73,7 +73,7 @@ class TrainerOptions:
         settings: Training,
         train: Examples,
         validation: Examples | None,
-        label_key: str | None,
+        native: Callable[[Any, torch.Tensor], Any],
     ) -> dict[str, float]:
         """Train `module` in place. Returns the last value of everything logged."""
         options = {**_DEFAULTS, **self._options}
@@ -91,13 +91,13 @@ class TrainerOptions:
         loaders: list[Any] = [train] + ([validation] if validation else [])
         fitted: Any
         if _package(module):
-            fitted, loaders = module, [NativeBatches(loader, label_key) for loader in loaders]
+            fitted, loaders = module, [NativeBatches(loader, native) for loader in loaders]
         elif self.recorded() or self.loggers:
             fitted = Steps(module, task, settings)
         else:
             fitted = Bursts(module, task, settings, train)
             loaders, options["max_epochs"] = [range(math.ceil(fitted.steps / BURST))], 1
-        if not options.keys() & {"max_epochs", "max_steps", "max_time"}:
+        if not options.keys() & {"max_epochs", "max_steps"}:
             steps = settings.steps(len(train))
             options["max_epochs"] = math.ceil(steps / len(train))
             options["max_steps"] = -1 if _package(module) else steps

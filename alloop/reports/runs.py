@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from alloop.data.sheets import write_table
 from alloop.data.task import make_task
-from alloop.errors import AlloopError
 from alloop.loop import holdout
 from alloop.loop.store import Store
 from alloop.reports.results import Result
@@ -33,14 +33,18 @@ def status(directory: Path) -> dict[str, str]:
     return lines
 
 
-def result(directory: Path) -> Result:
+def write_labels(directory: Path) -> Path:
+    """Needs nothing but the store, so the labels can be had whatever became of the data."""
+    write_table(directory / "labels.csv", Store.existing(directory).table())
+    return directory / "labels.csv"
+
+
+def result(directory: Path) -> Result | None:
     store = Store.existing(directory)
     settings, history = store.get("settings"), store.history()
     name, metric = settings["strategy"]["name"], make_task(settings["task"]).metric
     measured = history.dropna(subset=metric) if len(history) else pd.DataFrame()
     if measured.empty:
-        raise AlloopError(
-            f"No round in {directory} has a measured {metric} yet, so there is nothing to report."
-        )
+        return None
     rows = measured.assign(strategy=name, seed=settings["seed"])
     return Result(Findings(comparison.KIND, settings, {"strategies": [name]}, rows, []))

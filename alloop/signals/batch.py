@@ -13,6 +13,7 @@ from alloop.errors import AlloopError
 
 Layers = tuple[str, ...]
 FEATURES = ""  # stands for the input of the last linear layer
+EMBEDDING = " "  # stands for a view of the inputs that no label has shaped, or else for the features
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ class Signals:
         return self._samples
 
     def _activations(self, names: Layers) -> Tensor:
-        if FEATURES in names and FEATURES not in self.layers:
+        if any(name not in self.layers for name in names):
             raise AlloopError(
                 "There are no features to read. For a model without an nn.Linear layer, name a layer; "
                 "for saved outputs, give --activations and --reference-activations."

@@ -31,11 +31,11 @@ class Caller:
     def __init__(self, module: nn.Module) -> None:
         self.module = module
         self._dtype = next((p.dtype for p in module.parameters() if p.is_floating_point()), torch.float32)
-        self._takes_tokens = any(isinstance(m, nn.Embedding | nn.EmbeddingBag) for m in module.modules())
+        self.takes_tokens = any(isinstance(m, nn.Embedding | nn.EmbeddingBag) for m in module.modules())
 
     def fit(self, batch: Any, device: torch.device | None = None) -> Any:
         def convert(tensor: Tensor) -> Tensor:
-            if tensor.is_floating_point() or not self._takes_tokens:
+            if tensor.is_floating_point() or not self.takes_tokens:
                 return tensor.to(device, self._dtype)
             return tensor.to(device, torch.bool if tensor.dtype == torch.bool else torch.long)
 

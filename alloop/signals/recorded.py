@@ -1,5 +1,6 @@
 """Signals from saved arrays, for a model that alloop cannot call."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from alloop.data.inputs import chunks
 from alloop.data.task import Task
 from alloop.errors import AlloopError
-from alloop.signals.batch import FEATURES, Needs, Signals
+from alloop.signals.batch import EMBEDDING, FEATURES, Needs, Signals
 from alloop.signals.scorer import Consumer, checked_outputs
 
 
@@ -21,11 +22,26 @@ class Recorded:
     def scan(self, rows: np.ndarray, needs: Needs, seed: int, consume: Consumer) -> None:
         if needs.passes:
             raise AlloopError("Sampling with dropout needs the model itself; saved outputs are one pass.")
-        if set(needs.layers) - {FEATURES}:
+        if set(needs.layers) - {FEATURES, EMBEDDING}:
             raise AlloopError("Saved activations have no layer names. Leave the strategy's layer out.")
         for part in chunks(rows, 1024):
             outputs = checked_outputs(torch.from_numpy(self.outputs[part].astype(float)), part, self.task)
             signals = Signals(self.task, part, outputs)
             if needs.layers and self.activations is not None:
-                signals.layers[FEATURES] = torch.from_numpy(self.activations[part].astype(np.float32))
+                signals.layers = dict.fromkeys(
+                    needs.layers, torch.from_numpy(self.activations[part].astype(np.float32))
+                )
             consume(signals)
+
+
+@dataclass
+class Untrained:
+    """Before the first label: every class is as likely, and every layer is the embedding."""
+
+    task: Task
+    embedding: Callable[[np.ndarray], torch.Tensor]
+
+    def scan(self, rows: np.ndarray, needs: Needs, seed: int, consume: Consumer) -> None:
+        for part in chunks(rows, 4096):
+            layers = dict.fromkeys(needs.layers, self.embedding(part))
+            consume(Signals(self.task, part, torch.zeros(len(part), self.task.width), None, layers))

@@ -18,6 +18,7 @@ class ReferenceNeeds:
     kept: Layers = ()  # activations of every row
     ranges: Layers = ()  # only each unit's minimum, maximum and spread
     labels: bool = False
+    optional: bool = False  # the strategy can do without a reference
 
 
 class Ranges:
@@ -65,6 +66,9 @@ class Reference:
     def groups(self) -> Tensor:
         """The predicted class of each row; for regression, one group."""
         return self.task.groups(self.task.predict(self.outputs))
+
+    def has(self, layers: Layers) -> bool:
+        return all(layer in self._kept for layer in layers)
 
     def activations(self, layers: Layers) -> Tensor:
         return self._kept[layers[0]] if len(layers) == 1 else torch.cat([self._kept[n] for n in layers], 1)

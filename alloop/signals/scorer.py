@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,8 +14,9 @@ from alloop.data.inputs import Inputs
 from alloop.data.task import Classification, Task
 from alloop.errors import AlloopError, cause
 from alloop.seeds import derive, seeded
-from alloop.signals.batch import Needs, Signals
+from alloop.signals.batch import EMBEDDING, FEATURES, Needs, Signals
 from alloop.signals.calling import Caller, agree, device_of, evaluating
+from alloop.signals.ensemble import Ensemble
 from alloop.signals.sampler import Sampler
 from alloop.signals.taps import Taps
 
@@ -38,13 +39,19 @@ class Scorer:
     inputs: Inputs
     task: Task
     batch_size: int | None = None
+    embedding: Callable[[np.ndarray], Tensor] | None = None
 
     def scan(self, rows: np.ndarray, needs: Needs, seed: int, consume: Consumer) -> None:
         with evaluating(self.module), seeded(seed, "scoring"):
-            run = _Pass(self, rows, needs, seed)
+            stand_in = (FEATURES,) if EMBEDDING in needs.layers and self.embedding is None else ()
+            layers = tuple(layer for layer in needs.layers if layer != EMBEDDING) + stand_in
+            run = _Pass(self, rows, replace(needs, layers=layers), seed)
             size, start = self.batch_size or run.batch_size, 0
             while start < len(rows):
                 signals = run(rows[start : start + size])
+                if EMBEDDING in needs.layers:
+                    given = self.embedding(signals._rows) if self.embedding else signals.features
+                    signals.layers[EMBEDDING] = given.to(signals.outputs.device)
                 consume(signals)
                 start += len(signals)
 
@@ -86,9 +93,12 @@ class _Pass:
             self._try_channels_last(probe, outputs)
         if needs.layers:
             self._taps.calibrate(lambda size: self._call(probe(size)))
-        self.sampler = (
-            Sampler(self._call, needs.passes, derive(seed, "masks"), probe) if needs.passes else None
-        )
+        self._sample = None
+        if needs.passes:
+            committee = scorer.module if isinstance(scorer.module, Ensemble) else None
+            self._sample = (
+                committee or Sampler(self._call, needs.passes, derive(seed, "masks"), probe)
+            ).sample
         # Small batches of pictures stay in the processor's cache; vectors need many to hide the overhead.
         heavy = pictures or getattr(probe(1), "ndim", 3) > 2 or not probe(1).is_floating_point()
         size = (128 if heavy else 1024) * (1 if self._device.type == "cpu" else 8)
@@ -108,8 +118,8 @@ class _Pass:
         # A lone row is doubled: a module that squeezes its output would lose the batch axis.
         padded = rows.repeat(2) if len(rows) == 1 else rows
         batch, outputs, samples = self._batch(padded), None, None
-        if self.sampler:
-            outputs, samples = self.sampler.sample(batch, len(padded))
+        if self._sample:
+            outputs, samples = self._sample(batch, len(padded))
             passes = samples.shape[1]
             samples = self._read(samples.flatten(0, 1), padded.repeat(passes)).unflatten(0, (-1, passes))
             samples = samples[: len(rows)]

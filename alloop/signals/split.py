@@ -14,7 +14,7 @@ from alloop.signals.masks import SharedMasks
 @dataclass
 class Split:
     prefix: nn.Module  # batch -> the values that the suffix starts from
-    suffix: nn.Module
+    suffix: fx.GraphModule
     last: nn.Linear | None  # set where the suffix is one dropout and then this layer
 
 

@@ -1,15 +1,17 @@
 """What a strategy is: settings, what it needs, a reduction of each batch, and a selection."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from alloop.settings import Settings
-from alloop.signals.batch import FEATURES, Layers, Needs, Signals
+from alloop.signals.batch import EMBEDDING, FEATURES, Layers, Needs, Signals
 from alloop.signals.reference import Reference, ReferenceNeeds
+from alloop.strategies.geometry import narrowed
 
 Reduce = Callable[[Signals], Tensor]
 ANY_TASK = ("classification", "regression")
@@ -22,6 +24,16 @@ class Context:
     reference: Reference
     rng: np.random.Generator
     tiebreak: np.ndarray  # for each candidate; among equals the lowest wins
+    # Of every candidate, for a strategy that asks to have them kept:
+    outputs: Tensor = field(default_factory=lambda: torch.empty(0))
+    features: dict[Layers, Tensor] = field(default_factory=dict)
+
+    def points(self, layers: Layers) -> tuple[Tensor, Tensor]:
+        """The features of the candidates, and those of the labelled inputs."""
+        points = self.features[layers]
+        return points, narrowed(self.reference.activations(layers)) if self.reference.has(layers) else points[
+            :0
+        ]
 
 
 @dataclass
@@ -39,6 +51,9 @@ class Strategy(Settings):
 
     name: ClassVar[str]
     tasks: ClassVar[tuple[str, ...]] = ("classification",)
+
+    diverse: bool = False  # spread the batch over the high-scoring inputs
+    balanced: bool = False  # favour the predicted classes that have the fewest labels
 
     @property
     def label(self) -> str:
@@ -58,6 +73,14 @@ class Strategy(Settings):
 
     def reference_needs(self) -> ReferenceNeeds | None:
         return None
+
+    def kept(self) -> Layers | None:
+        """The layers to keep of every candidate, with its outputs, for `select`."""
+        return (EMBEDDING,) if self.diverse else None
+
+    def most_candidates(self) -> int | None:
+        """In the loop, a larger pool is sampled by the seed."""
+        return 20_000 if self.diverse else None
 
     def measure(self) -> object:
         """Strategies with the same measure share one preparation and one reduction."""

@@ -58,14 +58,22 @@ class Custom(Strategy):
 
 
 def acquisition(
-    function: Callable[[Signals], Any] | None = None, *, passes: int = 0, layer: str | tuple[str, ...] = ()
+    function: Callable[[Signals], Any] | None = None,
+    *,
+    passes: int = 0,
+    layer: str | tuple[str, ...] = (),
+    diverse: bool = False,
+    balanced: bool = False,
 ) -> Any:
     """Make a strategy of a function that maps a batch's signals to one score an input.
 
     passes: dropout samples to offer as signals.samples. layer: layers to offer in signals.layers.
+    diverse, balanced: spread each batch over the inputs, or over the classes.
     """
 
     def wrap(function: Callable[[Signals], Any]) -> Custom:
-        return Custom.of({"function": function, "passes": passes, "layer": layer})
+        return Custom.of(
+            {"function": function, "passes": passes, "layer": layer, "diverse": diverse, "balanced": balanced}
+        )
 
     return wrap if function is None else wrap(function)

@@ -12,10 +12,12 @@ from torch import Tensor
 from alloop.data.inputs import chunks
 from alloop.errors import AlloopError
 from alloop.seeds import stream
-from alloop.signals.batch import Needs, Signals
-from alloop.signals.reference import Labelled, Reference, gather
+from alloop.signals.batch import Layers, Needs, Signals
+from alloop.signals.reference import Labelled, Reference, ReferenceNeeds, gather
 from alloop.signals.scorer import Source
 from alloop.strategies.base import Context, Reduce, Selection, Strategy
+from alloop.strategies.diversity import spread
+from alloop.strategies.geometry import narrowed
 from alloop.strategies.registry import check_applies
 
 
@@ -57,6 +59,7 @@ class Measured:
     rows: np.ndarray
     measures: dict[object, _Measure]
     outputs: Tensor
+    features: dict[Layers, Tensor]
     inference_seconds: float
 
 
@@ -74,18 +77,18 @@ class Engine:
         self._strategies, self._seed = strategies, seed
         for strategy in strategies:
             check_applies(strategy, source.task)
-        needs = {strategy: need for strategy in strategies if (need := strategy.reference_needs())}
+        needs = [(strategy, need) for strategy in strategies for need in reference_needs(strategy)]
         self._reference, self._gathering = Reference(source.task), Clock()
-        for strategy, need in needs.items():
-            if labelled is None:
+        for strategy, need in needs:
+            if labelled is None and not need.optional:
                 raise AlloopError(
                     f"{strategy.label!r} needs a reference: the inputs the model was trained on."
                 )
-            if need.labels and labelled.targets is None:
+            if labelled and need.labels and labelled.targets is None and not need.optional:
                 raise AlloopError(f"{strategy.label!r} needs the reference's labels as well as its inputs.")
         if needs and labelled:
             with self._gathering.running():
-                self._reference = gather(labelled, needs.values(), seed)
+                self._reference = gather(labelled, (need for _, need in needs), seed)
         self._prepared: dict[object, tuple[Reduce, Clock]] = {}
         for strategy in strategies:
             if strategy.measure() not in self._prepared:
@@ -101,15 +104,21 @@ class Engine:
         """One pass over `rows` for all strategies; with `outputs`, the model's are kept too."""
         measures = {key: _Measure(f, Column(len(rows)), clock) for key, (f, clock) in self._prepared.items()}
         kept, passing = Column(len(rows)), Clock()
+        features = {layers: Column(len(rows)) for strategy in self._strategies if (layers := strategy.kept())}
+        outputs = outputs or bool(features) or any(strategy.balanced for strategy in self._strategies)
 
         def consume(signals: Signals) -> None:
             if outputs:
                 kept.extend(signals.outputs.cpu())
+            for layers, column in features.items():
+                column.extend(narrowed(signals._activations(layers)))
             for measure in measures.values():
                 with measure.scoring.running():
                     measure.column.extend(measure.reduce(signals))
 
-        needs = Needs.union([Needs(outputs=outputs), *(strategy.needs() for strategy in self._strategies)])
+        needs = Needs.union(
+            [Needs(outputs, layers=sum(features, ())), *(strategy.needs() for strategy in self._strategies)]
+        )
         with passing.running():
             if needs.outputs:
                 source.scan(rows, needs, self._seed, consume)
@@ -117,7 +126,7 @@ class Engine:
                 for part in chunks(rows, 2**16):
                     consume(Signals(source.task, part))
         inference = passing.seconds - sum(measure.scoring.seconds for measure in measures.values())
-        return Measured(rows, measures, kept.values, inference)
+        return Measured(rows, measures, kept.values, {k: v.values for k, v in features.items()}, inference)
 
     def select(self, measured: Measured, count: int | None = None, part: slice = slice(None)) -> list[Ranked]:
         """Each strategy's best `count` among a part of the measured rows, as positions in that part."""
@@ -131,12 +140,24 @@ class Engine:
             clock, values = Clock(whole * len(rows) / len(measured.rows)), measure.column.values[part]
             with clock.running():
                 _check_values(strategy, values, rows)
-                selection = strategy.select(values, count, self._context("select", tiebreak))
+                context = self._context("select", tiebreak)
+                context.outputs = measured.outputs[part]
+                context.features = {layers: points[part] for layers, points in measured.features.items()}
+                if strategy.diverse or strategy.balanced:
+                    selection = spread(strategy, strategy.select(values, len(rows), context), count, context)
+                else:
+                    selection = strategy.select(values, count, context)
             if len(selection.order) != count or len(np.unique(selection.order)) != count:
                 raise AlloopError(f"The strategy {strategy.label!r} did not pick {count} distinct inputs.")
             gathering = self._gathering.seconds if strategy.reference_needs() else 0.0
             results.append(Ranked(selection, gathering + measure.setup.seconds, clock.seconds))
         return results
+
+
+def reference_needs(strategy: Strategy) -> list[ReferenceNeeds]:
+    own = strategy.reference_needs()
+    spreading = ReferenceNeeds(strategy.kept() or (), labels=strategy.balanced, optional=True)
+    return ([own] if own else []) + ([spreading] if strategy.diverse or strategy.balanced else [])
 
 
 def _check_values(strategy: Strategy, values: Tensor, rows: np.ndarray) -> None:

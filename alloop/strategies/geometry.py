@@ -9,6 +9,7 @@ from torch import Tensor
 from alloop.signals.batch import precise
 
 BLOCK = 2**22  # distances held at one time
+_WIDEST, _FOLDED = 2048, 1024
 _WELL_CONDITIONED = 1e-6  # the least ratio of smallest to largest eigenvalue that is left alone
 
 
@@ -64,3 +65,12 @@ def fit_gaussian(points: Tensor, fallback: float, correction: int = 0) -> Gaussi
         eigenvalues = (1 - share) * eigenvalues.clamp_min(0) + share * max(average, 0.01 * fallback, 1e-12)
     log_norm = 0.5 * (size * math.log(2 * math.pi) + float(eigenvalues.log().sum()))
     return Gaussian(mean, vectors * eigenvalues.rsqrt(), log_norm)
+
+
+def narrowed(points: Tensor) -> Tensor:
+    """Very wide features, folded with fixed random signs. Distances stay about the same."""
+    if points.shape[1] <= _WIDEST:
+        return points
+    signs = torch.randint(2, points.shape[1:], generator=torch.Generator().manual_seed(0)).to(points) * 2 - 1
+    padded = torch.nn.functional.pad(points * signs, (0, -points.shape[1] % _FOLDED))
+    return padded.unflatten(1, (-1, _FOLDED)).sum(1)

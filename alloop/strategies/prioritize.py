@@ -1,6 +1,6 @@
 """Ranking inputs for a trained model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,10 +12,12 @@ from alloop.data.core import Data, class_list
 from alloop.data.inputs import Inputs, to_numpy
 from alloop.data.task import Classification, Label, Task, make_task
 from alloop.errors import AlloopError
+from alloop.signals.ensemble import Ensemble
+from alloop.signals.recorded import Recorded
 from alloop.signals.reference import Labelled
 from alloop.signals.scorer import Scorer, Source
 from alloop.strategies.base import Strategy
-from alloop.strategies.engine import Engine
+from alloop.strategies.engine import Engine, reference_needs
 from alloop.strategies.registry import StrategyLike, resolve
 
 
@@ -27,7 +29,7 @@ class Ranking:
 
 
 def prioritize(
-    module: nn.Module,
+    module: nn.Module | Sequence[nn.Module],
     inputs: Any,
     strategy: StrategyLike = "deepgini",
     *,
@@ -40,10 +42,13 @@ def prioritize(
 ) -> Ranking:
     """Order `inputs` so that the module's likely mistakes come first. The module is left as it was.
 
+    module: a trained module, or a list of them as a committee.
     reference: the training inputs, or (inputs, labels), for strategies that compare with them.
     classes: the name of each output; by default its number.
     outputs: "logits", or "probabilities" if that is what the module returns.
     """
+    if isinstance(module, list | tuple) and len(module) > 1 and all(isinstance(m, nn.Module) for m in module):
+        module = Ensemble(module, make_task(task, (), outputs))
     if not isinstance(module, nn.Module):
         raise AlloopError(f"prioritize needs a trained nn.Module, not a {type(module).__name__}.")
     if batch_size is not None and batch_size < 1:
@@ -52,11 +57,26 @@ def prioritize(
     kind = make_task(task, () if classes is None else class_list(classes, set()), outputs)
     kind = with_classes(kind, Scorer(module, pool, kind))
     labelled = None
-    if reference is not None and (needs := chosen.reference_needs()):
-        known, labels = _reference(reference, needs.labels)
-        targets = encode_labels(kind, labels) if needs.labels and labels is not None else None
+    if reference is not None and (needs := reference_needs(chosen)):
+        wanted = any(need.labels for need in needs)
+        known, labels = _reference(reference, wanted)
+        targets = encode_labels(kind, labels) if wanted and labels is not None else None
         labelled = Labelled(Scorer(module, known, kind, batch_size), known.rows, targets)
     return rank(chosen, Scorer(module, pool, kind, batch_size), len(pool), labelled, seed)
+
+
+def modal_query(strategy: StrategyLike = "deepgini") -> Callable[..., tuple[np.ndarray, np.ndarray]]:
+    """A confidence score as a modAL query_strategy."""
+    chosen = resolve(strategy)
+
+    def query(classifier: Any, X: Any, n_instances: int = 1, **options: Any) -> tuple[np.ndarray, np.ndarray]:
+        probs = np.asarray(classifier.predict_proba(X, **options))
+        probs = np.hstack([probs, 1 - probs]) if probs.shape[1] == 1 else probs  # it has seen one class only
+        task = make_task("classification", range(probs.shape[1]), "probabilities")
+        ranking = rank(chosen, Recorded(task, probs, None), len(probs), None, seed=0)
+        return ranking.order[:n_instances], ranking.scores[ranking.order[:n_instances]]
+
+    return query
 
 
 def with_classes(task: Task, scorer: Scorer) -> Task:

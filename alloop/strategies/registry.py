@@ -9,11 +9,13 @@ import yaml
 from alloop.data.task import Task
 from alloop.errors import AlloopError, listing, unknown
 from alloop.settings import describe, imported
-from alloop.strategies import confidence, coverage, dropout, heads, surprise
+from alloop.strategies import confidence, coverage, diversity, dropout, heads, surprise
 from alloop.strategies.base import Strategy
 from alloop.strategies.custom import acquisition
+from alloop.strategies.modal import ModalQuery, is_query_function
 
 _KINDS: list[type[Strategy]] = [
+    diversity.Auto,
     *(
         confidence.Random,
         confidence.DeepGini,
@@ -25,6 +27,8 @@ _KINDS: list[type[Strategy]] = [
     *(heads.BayesianHead, heads.SecondOpinion),
     *(surprise.Dsa, surprise.Surprise, surprise.Lsa, surprise.Mdsa, surprise.Mlsa, surprise.Mmdsa),
     *(coverage.Nac, coverage.Kmnc, coverage.Nbc, coverage.Snac, coverage.Tknc),
+    *(diversity.Coreset, diversity.Badge, diversity.TypiClust, diversity.MaxHerding, diversity.UHerding),
+    *(diversity.PowerBald, diversity.BatchBald),
 ]
 STRATEGIES = {kind.name: kind for kind in _KINDS}
 
@@ -45,9 +49,9 @@ def resolve(given: StrategyLike) -> Strategy:
     if isinstance(given, Strategy):
         return given
     if isinstance(given, Mapping):
-        return strategy(**{"name": None, **given})
+        return strategy(given.get("name", ""), **{str(k): v for k, v in given.items() if k != "name"})
     if callable(given):
-        return acquisition(given)
+        return ModalQuery.of({"function": given}) if is_query_function(given) else acquisition(given)
     if isinstance(given, str) and (call := re.fullmatch(r"([\w-]+)\((.*)\)", given.strip())):
         try:  # the form that labels have: bald(passes=50)
             settings = yaml.safe_load("{" + call[2].replace("=", ": ") + "}")
@@ -73,6 +77,8 @@ def resolve_all(given: Iterable[StrategyLike]) -> dict[str, Strategy]:
 
 
 def check_applies(chosen: Strategy, task: Task) -> None:
+    if chosen.balanced and task.name == "regression":
+        raise AlloopError("balanced evens out classes, so it does not apply to regression.")
     if task.name not in chosen.tasks:
         fitting = [name for name, kind in STRATEGIES.items() if task.name in kind.tasks]
         raise AlloopError(f"{chosen.label!r} does not apply to {task.name}. These do: {listing(fitting)}.")

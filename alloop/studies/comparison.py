@@ -36,7 +36,7 @@ LOOP_OPTIONS = {
 def compare(
     data: Data,
     model: Model = None,
-    strategies: Sequence[StrategyLike] = ("random", "margin"),
+    strategies: Sequence[StrategyLike] = ("random", "auto"),
     *,
     seeds: int | Iterable[int] = 10,
     directory: PathLike | None = None,

@@ -13,13 +13,14 @@ from torch import Tensor
 from alloop.data import load, numbers
 from alloop.data.outputs import Matrix, read_labels, read_matrix
 from alloop.data.source import Spelling
-from alloop.data.task import Task, make_task
+from alloop.data.task import Classification, Task
 from alloop.errors import AlloopError
 from alloop.models import checkpoint, saved
 from alloop.signals.recorded import Recorded
 from alloop.signals.reference import Labelled
 from alloop.signals.scorer import Scorer, Source, look_like_probabilities
 from alloop.strategies import prioritize
+from alloop.strategies.engine import reference_needs
 from alloop.strategies.registry import resolve
 
 
@@ -35,15 +36,13 @@ class Subject:
     def with_labels(self, path: Path | None) -> "Subject":
         return replace(self, labels=read_labels(path, [str(id) for id in self.ids])) if path else self
 
-    def targets(self) -> Tensor | None:
-        task = self.source.task
-        if self.labels is None or None in self.labels:
-            return None
-        spelling = Spelling(task.classes)
-        meant = [spelling(str(v)) if task.classes else numbers.parse(str(v), ".") for v in self.labels]
-        return prioritize.encode_labels(
-            task, [v if m is None else m for m, v in zip(meant, self.labels, strict=True)]
-        )
+    def targets(self) -> tuple[np.ndarray, Tensor]:
+        """The rows that have a label, and those labels."""
+        task, spelling = self.source.task, Spelling(self.source.task.classes)
+        given = {row: label for row, label in enumerate(self.labels or ()) if label not in (None, "")}
+        meant = [spelling(str(v)) if task.classes else numbers.parse(str(v), ".") for v in given.values()]
+        labels = [v if m is None else m for m, v in zip(meant, given.values(), strict=True)]
+        return np.array(list(given), dtype=int), prioritize.encode_labels(task, labels)
 
 
 def from_model(
@@ -51,7 +50,7 @@ def from_model(
 ) -> list[Subject]:
     if run:
         trained = saved.load_model(run, model)
-        found = [trained._read(source, labelled=True) for source in sources]
+        found = _test_first([trained._read(source, labelled=True) for source in sources])
         scorers = [Scorer(trained.module, trained._prepare(one.inputs), trained._task) for one in found]
     else:
         if model is None or weights is None:
@@ -61,7 +60,7 @@ def from_model(
         module = checkpoint.restore(saved.build(model), weights).to(
             "cuda" if torch.cuda.is_available() else "cpu"
         )
-        found = [load.read(source, task=task.name) for source in sources]
+        found = _test_first([load.read(source, task=task.name) for source in sources])
         task = prioritize.with_classes(task, Scorer(module, found[0].inputs, task))
         scorers = [Scorer(module, one.inputs, task) for one in found]
     return [
@@ -70,15 +69,27 @@ def from_model(
     ]
 
 
+def _test_first(found: list[Any]) -> list[Any]:
+    """Of a source with two splits, the test split is ranked and the other is the default reference."""
+    whole, *reference = found
+    if whole.test is None:
+        return found
+    whole.test.notes = [
+        *whole.notes,
+        "The inputs have a training and a test split; the test split is ranked.",
+    ]
+    return [whole.test, *(reference or [whole])]
+
+
 def from_saved(
     pairs: list[tuple[Path, Path | None]], task: Task, declared: bool, decimal: str | None
 ) -> list[Subject]:
     """Outputs and activations of the inputs, and then of the reference if there is one."""
-    subjects, notes, widths = [], [], {}
+    subjects, notes, widths = list[Subject](), [], dict[str, int]()
     for path, other in pairs:
         outputs, activations = read_matrix(path, decimal), read_matrix(other, decimal) if other else None
         count, width = outputs.values.shape
-        if task.name == "classification":
+        if isinstance(task, Classification):
             task = _named_by_header(task, outputs, subjects)
         if activations and len(activations.values) != count:
             raise AlloopError(f"{path} has {count:,} rows, but {other} has {len(activations.values):,}.")
@@ -89,27 +100,28 @@ def from_saved(
                 raise AlloopError(
                     f"{file} has {matrix.values.shape[1]:,} columns, but the inputs' {kind} have {widths[kind]:,}."
                 )
-        if task.name == "classification" and not subjects:
+        if isinstance(task, Classification) and not subjects:
             values = torch.from_numpy(outputs.values.astype(float))
             if not declared and look_like_probabilities(
                 torch.cat([values, 1 - values], 1) if width == 1 else values
             ):
-                task = make_task(task.name, task.classes, "probabilities")
+                task = replace(task, probabilities=True)
                 notes.append(
                     "The saved outputs look like probabilities and were read as such (see --outputs)."
                 )
-            task = replace(task, classes=task.classes or tuple(range(max(2, width))))  # type: ignore[call-arg]
+            task = replace(task, classes=task.classes or tuple(range(max(2, width))))
         source = Recorded(task, outputs.values, activations.values if activations else None)
         subjects.append(Subject(source, outputs.ids or range(count), notes=notes))
     return subjects
 
 
-def _named_by_header(task: Task, outputs: Matrix, earlier: list[Subject]) -> Task:
+def _named_by_header(task: Classification, outputs: Matrix, earlier: list[Subject]) -> Classification:
     """Columns that are named after the classes are matched by name, whatever their order."""
     if outputs.names is None or len(outputs.names) < 2:
         return task
-    if not task.classes and not earlier and not any(name[-1].isdigit() for name in outputs.names):
-        return replace(task, classes=tuple(outputs.names))  # type: ignore[call-arg]
+    numbered = any(name[-1].isdigit() and not name.isdecimal() for name in outputs.names)  # p0, p1
+    if not task.classes and not earlier and not numbered:
+        return replace(task, classes=tuple(outputs.names))
     meant = [Spelling(task.classes)(name) for name in outputs.names]
     if set(meant) == set(task.classes):
         outputs.values = outputs.values[:, [meant.index(label) for label in task.classes]]
@@ -121,24 +133,30 @@ def rank(
 ) -> tuple[pd.DataFrame, list[str]]:
     """The ranked table, and what can be said of it."""
     chosen, task, count, labelled = resolve(strategy), subject.source.task, len(subject.ids), None
-    targets = subject.targets()
-    if targets is not None:
+    rows, targets = subject.targets()
+    if len(rows):
         task.faults(targets, targets, tolerance)  # refuses a missing tolerance before the work
-    if needs := chosen.reference_needs():
-        if reference is None:
-            raise AlloopError(
-                f"{chosen.label!r} compares with the model's training set. Give it with --reference."
-            )
-        labelled = Labelled(
-            reference.source, np.arange(len(reference.ids)), reference.targets() if needs.labels else None
+    needs = reference_needs(chosen)
+    if reference is None and not all(need.optional for need in needs):
+        raise AlloopError(
+            f"{chosen.label!r} compares with the model's training set. Give it with --reference."
         )
+    if reference and needs:
+        known = reference.targets()[1] if any(need.labels for need in needs) else None
+        known = known if known is not None and len(known) == len(reference.ids) else None
+        labelled = Labelled(reference.source, np.arange(len(reference.ids)), known)
     ranking = prioritize.rank(chosen, subject.source, count, labelled, seed)
     table = pd.DataFrame({"id": subject.ids, "prediction": ranking.predictions, "score": ranking.scores})
     lines = [*subject.notes, f"Ranked {count:,} inputs by {chosen.label}."]
-    if targets is not None:
-        faults = task.faults(task.encode(ranking.predictions), targets, tolerance).numpy()
-        table = table.assign(label=task.decode(targets), fault=faults)
-        lines += _assessment(prioritize.fault_ranks(ranking.order, faults), count)
+    if len(rows):
+        faults = task.faults(task.encode(ranking.predictions[rows]), targets, tolerance).numpy()
+        table = table.join(pd.DataFrame({"label": task.decode(targets), "fault": faults}, rows, dtype=object))
+        if len(rows) == count:
+            lines += _assessment(prioritize.fault_ranks(ranking.order, faults), count)
+        else:
+            lines.append(
+                f"{faults.sum():,} faults among the {len(rows):,} labelled inputs. APFD needs every label."
+            )
     lines.append(
         "The error rate of top-ranked inputs is not the model's: they were chosen for being likely mistakes."
     )

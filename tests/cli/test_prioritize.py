@@ -82,3 +82,16 @@ def test_mistakes(arguments, message, expected, cli):
     np.save("nan", [[0, 1], [np.nan, 1]])
     status, output = cli("prioritize", *arguments)
     assert status == 1 and pd.Series(output).str.contains(message).item()
+
+
+def test_numbered_classes_in_the_header_and_labels_for_only_the_top(cli, tmp_path):
+    pd.DataFrame([[0.7, 0.2, 0.1], [0.1, 0.4, 0.5]], columns=[1, 2, 3]).to_csv("p.csv", index=False)
+    (tmp_path / "y.csv").write_text("id,label\n1,2\n")
+    assert "1 faults among the 1 labelled" in cli("prioritize", "--saved", "p.csv", "--labels", "y.csv")[1]
+    assert pd.read_csv("ranking.csv")[["id", "prediction"]].values.tolist() == [[1, 3], [0, 1]]
+
+
+def test_of_two_splits_the_test_split_is_ranked(expected, cli):
+    np.savez("both", x_train=points(300)[0], y_train=points(300)[1], x_test=INPUTS, y_test=TRUTH)
+    assert cli("prioritize", "both.npz", *MODEL[1:5], "--strategy", "dsa")[0] == 0
+    assert pd.read_csv("ranking.csv").id.tolist() == expected("dsa").order.tolist()

@@ -126,3 +126,11 @@ def test_metrics_agree_with_scikit_learn():
             "loss": metrics.log_loss(truth, logits.softmax(1), labels=range(4)),
         }
     )
+
+
+def test_a_hugging_face_class_order_is_kept():
+    rows = datasets.Dataset.from_dict({"text": ["a", "b"], "label": [0, 1]})
+    assert Data(rows.cast_column("label", datasets.ClassLabel(names=["real", "fake"]))).classes == [
+        "real",
+        "fake",
+    ]

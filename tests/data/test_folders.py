@@ -50,3 +50,12 @@ def test_subfolders_that_are_not_classes(folder):
 def test_too_many_pixels(folder, monkeypatch):
     monkeypatch.setattr(images, "MAX_PIXELS", 3000)
     assert any("turned.JPG" in note and "pixels" in note for note in load.read(folder).notes)
+
+
+def test_links_are_followed_once_and_exported_pictures_stay_out(folder, tmp_path_factory):
+    elsewhere = tmp_path_factory.mktemp("birds")
+    Image.new("L", (5, 5)).save(elsewhere / "x.png")
+    (folder / "bird").symlink_to(elsewhere)
+    (folder / "cat/loop").symlink_to(folder)
+    (folder / "dog/.alloop").touch()
+    assert load.read(folder).ids == ["bird/x.png", "cat/clear.png", "cat/turned.JPG", "new.tiff"]

@@ -66,6 +66,8 @@ FORMS = {
     ).encode(),
     "trailing.csv": written([[*row, ""] for row in ROWS]).encode(),
     "joined.csv": written([*ROWS[:3], ROWS[0], *ROWS[3:]]).encode(),
+    "two-cell-title.csv": written([["Export", "May 2024", "by us"], [], *ROWS]).encode(),
+    "by-id.json": json.dumps({r["id"]: {k: v for k, v in r.items() if k != "id"} for r in RECORDS}).encode(),
     "total.csv": written([*ROWS, ["Total", "", "1198.75", ""]]).encode(),
     "fenced.csv": f"```csv\n{written()}```\n".encode(),
     "book.xlsx": workbook(),
@@ -101,7 +103,7 @@ def test_labels_in_another_case_are_one_class_and_that_is_said(tmp_path):
 
 def test_columns_are_guessed_and_those_left_out_are_named(tmp_path):
     rows = [
-        f"{row},T{row},2024-01-{row + 1:02} 10:00,0{row % 2}1,{row % 3}.5,my card {row} broke,{'ab'[row % 2]}"
+        f"{row},T{row},2024-01-{row + 1:02} 10:00,0{row % 2}1,{row % 3}.5,my card {row} broke,{['a', 'b', ''][row % 3]}"
         for row in range(20)
     ]
     content = "\n".join([",ticket_id,created,zip,size,complaint,verdict", *rows])
@@ -128,6 +130,7 @@ def test_filled_labels_are_known_and_rows_without_text_are_named(tmp_path):
         ("id,text\n1,a\n2,b\n1,c\n", "Row 4 .* repeats the id '1' of row 2"),
         ("x;y;label\n1,234;2;a\n5;6;b\n", "Row 2 .* decimals or thousands"),
         ("x,y\n1,2\n3,4\n5,6\nseven,8\n", "Row 5 .* 'seven'"),
+        ("complaint\nmy card has not come, why\nwell, no\nso, yes\n", "Row 2 .* in quotes"),
         ("text,Text\na,b\n", "2 columns named"),
         ("text,class,category\na,b,c\n", "could hold the labels"),
         ("1,2\n3,4\n", "Add a header"),
@@ -173,3 +176,23 @@ def test_banking77(local_set):
     folder = local_set("ALLOOP_BANKING77")
     data = load_data(f"{folder}/train.csv", test=f"{folder}/test.csv")
     assert (len(data), len(data._test.labels), len(data.classes)) == (10_003, 3_080, 77)
+
+
+def test_a_text_file_is_one_text_a_line(tmp_path):
+    assert read(tmp_path, "Well, my card broke\n\nRefund me\n", "notes.txt").inputs.texts == [
+        "Well, my card broke",
+        "Refund me",
+    ]
+
+
+def test_answers_and_remarks_are_no_inputs(tmp_path):
+    source = read(
+        tmp_path, "text,label,label_text,comment\na b,0,neg,\nc d,1,pos,odd one\ne f,10,pos,\ng h,2,neg,\n"
+    )
+    assert source.options["inputs"] == {"text": "text"}
+    assert load.to_data(source, None).classes == ["0", "1", "2", "10"]
+
+
+def test_a_full_column_of_classes_is_not_taken_for_labels_unasked(tmp_path):
+    with pytest.raises(AlloopError, match="Every row of 'subscribed'"):
+        read(tmp_path, "text,subscribed\na,no\nb,no\n", classes=["yes", "no"])

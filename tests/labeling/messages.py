@@ -9,7 +9,7 @@ def truth(text):
     return CLASSES["money" in text]
 
 
-def label_arguments(sheet, *more, classes=CLASSES):
+def label_arguments(sheet, *more, classes=CLASSES, model="linear"):
     return [
         "label",
         sheet,
@@ -17,6 +17,8 @@ def label_arguments(sheet, *more, classes=CLASSES):
         sheet.parent / "run",
         "--classes",
         ",".join(classes),
+        "--model",
+        model,
         "--initial",
         4,
         "--query-size",

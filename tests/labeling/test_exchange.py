@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -170,7 +171,7 @@ def test_a_folder_of_pictures(cli, tmp_path):
     for at, name in enumerate(["dark/a.png", "light/b.png", "c.png", "d.jpg"]):
         (tmp_path / "photos" / name).parent.mkdir(exist_ok=True, parents=True)
         Image.new("RGB", (8, 8), ("black", "white", "#111", "#eee")[at]).save(tmp_path / "photos" / name)
-    cli("label", "photos", "--out", "photos/run", "--files")
+    cli("label", "photos", "--out", "photos/run", "--files", "--model", "cnn")
     cli("export", "photos/run", "tasks.json")
     task = json.loads((tmp_path / "tasks.json").read_text())[0]
     assert task["data"]["image"].startswith("data:image/png") and LabelInterface(
@@ -184,3 +185,39 @@ def test_a_folder_of_pictures(cli, tmp_path):
         "dark/a.png": "dark",
         "light/b.png": "light",
     }
+
+
+def test_the_users_own_table_is_never_overwritten(run, sheet, cli):
+    before = sheet.read_bytes()
+    shutil.copy(sheet, "copy.csv")
+    for arguments in (
+        ["export", run, sheet, "--overwrite"],
+        ["predict", run, "--out", sheet],
+        ["export", run, "copy.csv"],
+    ):
+        assert cli(*arguments)[0] == 1
+    assert sheet.read_bytes() == before
+
+
+def test_commands_leave_a_simulated_runs_hidden_labels_hidden(cli):
+    alloop.Loop(alloop.load_data("iris"), initial=10, budget=10, directory="run").run()
+    assert cli("predict", "run")[0] == cli("export", "run")[0] == 0
+    assert len(stored(Path("run"))) == 10
+
+
+def test_a_label_cell_never_silently_replaces_an_answer(run, sheet, cli):
+    id = answer_a_query(cli, run).sample_id[0]
+    before, table = stored(run), frame(sheet)
+    table.loc[table.id == id, "label"] = next(name for name in CLASSES if name != before[id])
+    table.to_csv(sheet, index=False)
+    with pytest.warns(UserWarning, match=f"contradict .*{id}"):
+        cli("predict", run)
+    assert stored(run) == before
+
+
+def test_a_refused_command_adds_no_class_and_labels_outlive_their_data(run, sheet, cli):
+    answer_a_query(cli, run)
+    assert "seed was 0" in cli(*label_arguments(sheet, "--files", "--seed", 3, classes=["typo"]))[1]
+    assert "typo" not in cli("status", run)[1]
+    sheet.unlink()
+    assert cli("report", run)[0] == 0 and set(frame(run / "labels.csv").id) == set(stored(run))

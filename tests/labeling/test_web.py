@@ -125,7 +125,7 @@ def test_pictures_and_77_classes_on_a_narrow_screen(serve, browser, tmp_path):
     for number in range(6):
         Image.new("RGB", (900, 300), (40 * number, 0, 0)).save(tmp_path / f"photos/{number}#&.jpg")
     classes = [f"a_rather_long_name_for_the_topic_number_{number}" for number in range(77)]
-    _, address = serve(label_arguments(tmp_path / "photos", "--port", 0, classes=classes))
+    _, address = serve(label_arguments(tmp_path / "photos", "--port", 0, classes=classes, model="cnn"))
     page = browser.new_page(viewport={"width": 360, "height": 740})
     page.goto(address)
     expect(page.locator("#item img")).to_have_js_property("naturalWidth", 900)
@@ -139,7 +139,9 @@ def test_pictures_and_77_classes_on_a_narrow_screen(serve, browser, tmp_path):
 
 @pytest.fixture
 def client(sheet):
-    session = Session(Project.read(sheet.parent / "run", str(sheet), CLASSES).loop(initial=4, holdout=0.5))
+    session = Session(
+        Project.read(sheet.parent / "run", str(sheet), CLASSES).loop(model="linear", initial=4, holdout=0.5)
+    )
     session.loop.ask()
     with TestClient(web.make_app(session, "secret", "127.0.0.1", False), "http://127.0.0.1:8765") as client:
         client.params, client.session = httpx.QueryParams(token="secret"), session

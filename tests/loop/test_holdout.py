@@ -20,7 +20,7 @@ def test_the_interval_is_wilsons(right, count):
 def test_accuracy_comes_from_random_labels_that_count_and_are_never_trained_on(monkeypatch):
     trained, fit, random = set(), Learner.fit, {}
     monkeypatch.setattr(Learner, "fit", lambda *args: trained.update(args[2]) or fit(*args))
-    for strategy in ("margin", "dsa"):
+    for strategy in ("margin", "auto"):
         loop = small_loop(Data(X, classes=range(3)), strategy, initial=20, query_size=20, budget=100)
         last = loop.run(lambda item: Y[item.id]).iloc[-1]
         ids = random[strategy] = [item.id for item in loop._store.asked().values() if item.holdout]
@@ -44,3 +44,11 @@ def test_without_a_test_set_or_a_holdout_there_is_no_accuracy():
 def test_the_whole_pool_can_be_labelled():
     loop = small_loop(Data(X[:40], classes=range(3)), query_size=15, budget=None, holdout=0.3)
     assert loop.run(lambda item: Y[item.id]).labels.iloc[-1] == 40
+
+
+def test_a_copy_is_not_asked_for_measuring_either():
+    loop = small_loop(
+        Data(X[:100].repeat(6, 0), classes=range(3)), initial=20, query_size=20, budget=60, holdout=0.2
+    )
+    loop.run(lambda item: Y[item.id // 6])
+    assert (loop.labels().id // 6).is_unique

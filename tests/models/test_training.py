@@ -172,3 +172,37 @@ def test_a_gpu_is_used_where_there_is_one(strategy, data):
     loop = small_loop(data, strategy)
     loop.run()
     assert next(loop.model.parameters()).is_cuda
+
+
+@pytest.mark.parametrize("task", ["regression", "classification"])
+def test_a_lightning_module_gets_targets_as_its_own_dataset_gave_them(task):
+    seen = set()
+
+    class Own(pl.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.net = nn.Linear(6, 1)
+
+        def forward(self, x):
+            return self.net(x)
+
+        def training_step(self, batch, batch_idx):
+            seen.add((batch[1].dtype, batch[1].ndim))
+            return nn.functional.binary_cross_entropy_with_logits(self(batch[0]), batch[1])
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.1)
+
+    X, y = map(torch.tensor, points(classes=2))
+    alloop.Loop(
+        alloop.Data(torch.utils.data.TensorDataset(X, y.float()[:, None]), task=task),
+        Own,
+        budget=8,
+        training=BRIEF,
+    ).run()
+    assert seen == {(torch.float32, 2)}
+
+
+@pytest.mark.parametrize("more", [{}, {"max_epochs": -1}])
+def test_a_time_limit(more, data):
+    assert len(small_loop(data, budget=6, trainer={"max_time": {"milliseconds": 20}, **more}).run()) == 1

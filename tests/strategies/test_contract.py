@@ -10,6 +10,8 @@ from tests.support import net, outcome, points, small_loop, trained_net
 CASES = [
     *("random", "deepgini", "entropy", "least-confidence", "margin"),
     *("bald", "mc-entropy", "variation-ratio"),
+    *("auto", "coreset", "badge", "typiclust", "maxherding", "uherding", "power-bald", "batchbald"),
+    *("entropy(diverse=true)", "dsa(balanced=true)", "bald(diverse=true, balanced=true)"),
     *("mc-variance", "bayesian-head", "second-opinion"),
     *("dsa", "surprise", "lsa", "mdsa", "mlsa", "mmdsa", "dsa(order=additional)"),
     *("nac", "kmnc", "nbc", "snac", "tknc(order=additional)", "kmnc(order=additional)"),

@@ -1,0 +1,70 @@
+"""A view of the pool that needs no label: for the first query, for coverage and for propagation."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from alloop.data.inputs import Inputs, chunks
+from alloop.data.pictures import as_pictures
+from alloop.seeds import seeded, stream
+
+_ORIENTATIONS = 12
+_FITTED_ON = 2**24  # numbers
+
+
+def gradients(pictures: Tensor) -> Tensor:
+    """Histograms of edge directions over a 6 x 6 grid. Unlike pixels, they barely change with a small shift."""
+    grey = pictures.mean(1, keepdim=True)
+    grey = F.adaptive_avg_pool2d(grey, (min(32, grey.shape[2]), min(32, grey.shape[3])))
+    down, across = torch.gradient(grey[:, 0], dim=(1, 2))
+    position = (torch.atan2(down, across) / (2 * math.pi) * _ORIENTATIONS)[:, None]
+    strength, below = down.hypot(across)[:, None], position.floor()
+    votes = grey.new_zeros(len(grey), _ORIENTATIONS, *grey.shape[2:])
+    votes.scatter_(1, below.long() % _ORIENTATIONS, strength * (1 + below - position))
+    votes.scatter_add_(1, (below.long() + 1) % _ORIENTATIONS, strength * (position - below))
+    cells = _blur(grey.shape[2]) @ votes @ _blur(grey.shape[3]).T
+    return F.normalize(cells.flatten(1).clamp_min(0).sqrt())
+
+
+def _blur(size: int) -> Tensor:
+    """(6, size): Gaussian weights of the pixels around each cell's centre."""
+    offsets = (torch.arange(size) + 0.5) / size - (torch.arange(6)[:, None] + 1) / 7
+    return (-0.5 * (offsets / 0.07).square()).exp()
+
+
+class Embedding:
+    """Unit vectors along the pool's leading principal components. Rows are computed on demand."""
+
+    def __init__(self, inputs: Inputs, pictures: bool, scale: Tensor | float) -> None:
+        self._inputs, self._pictures, self._scale = inputs, pictures, scale
+        self._cache: Tensor | None = None
+        width = self._described(inputs.rows[:1]).shape[1]
+        rows = np.sort(
+            stream("embedding").permutation(len(inputs))[: min(5000, max(2000, _FITTED_ON // width))]
+        )
+        sample = torch.cat([self._described(part) for part in chunks(rows, 512)])
+        self._mean, self._basis = sample.mean(0), None
+        if width > (size := min(64 if pictures else 128, len(sample))):
+            with seeded("embedding"):
+                self._basis = torch.svd_lowrank(sample - self._mean, size)[2]
+        if len(inputs) <= 100_000:
+            self._cache = self(inputs.rows)
+
+    def _described(self, rows: np.ndarray) -> Tensor:
+        batch = self._inputs.take(rows).float()
+        return (
+            gradients(as_pictures(batch, batch.shape[1:]))
+            if self._pictures
+            else batch.flatten(1) * self._scale
+        )
+
+    def __call__(self, rows: np.ndarray) -> Tensor:
+        if self._cache is not None:
+            return self._cache[rows]
+        centred = (self._described(part) - self._mean for part in chunks(rows, 512))
+        return F.normalize(
+            torch.cat([part if self._basis is None else part @ self._basis for part in centred])
+        )

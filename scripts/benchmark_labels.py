@@ -1,0 +1,81 @@
+"""Accuracy against labels for auto and its rivals, with one set of defaults. Each case resumes.
+
+Usage: python scripts/benchmark_labels.py OUT [CASE...]
+ALLOOP_BANKING77 names the folder with Banking77's train.csv and test.csv.
+"""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import alloop
+
+RIVALS = ["random", "margin", "badge", "maxherding", "uherding", "auto"]
+MINILM = "hf:sentence-transformers/all-MiniLM-L6-v2"
+
+
+def banking77() -> alloop.Data:
+    folder = Path(os.environ["ALLOOP_BANKING77"])
+    return alloop.load_data(folder / "train.csv", test=folder / "test.csv")
+
+
+def imbalanced() -> alloop.Data:
+    """Fashion-MNIST with the odd classes at 1:20 in the pool. The test set stays balanced."""
+    whole = alloop.load_data("fashion-mnist")
+    y = np.array(whole._hidden)
+    rows = np.sort(
+        np.concatenate([np.flatnonzero(y == label)[: 50 if label % 2 else 1000] for label in range(10)])
+    )
+    return alloop.Data(whole._inputs.take(rows), y[rows], test=(whole._test.inputs, whole._test.labels))
+
+
+def sampled(name: str) -> Callable[[], alloop.Data]:
+    return lambda: alloop.load_data(name, limit=10_000)
+
+
+def sizes(step: int, budget: int, seeds: int = 5) -> dict[str, int]:
+    return {"initial": step, "query_size": step, "budget": budget, "seeds": seeds}
+
+
+def both(step: int, budget: int) -> list[tuple[str, list[str], dict[str, Any]]]:
+    """The strategy's gain and the pool's gain, apart."""
+    semi = {**sizes(step, budget), "semi_supervised": True}
+    return [("plain", RIVALS, sizes(step, budget)), ("semi-supervised", ["random", "auto"], semi)]
+
+
+CASES = {
+    "banking77": (banking77, MINILM, [*both(200, 1000), ("longer", ["random"], sizes(1000, 3000))]),
+    "digits": (lambda: alloop.load_data("digits"), "mlp", both(20, 120)),
+    "mnist": (sampled("mnist"), "mlp", both(100, 400)),
+    "fashion-mnist": (sampled("fashion-mnist"), "mlp", both(100, 400)),
+    "imbalanced": (imbalanced, "mlp", both(100, 400)),
+    "mnist-cnn": (
+        sampled("mnist"),
+        "cnn",
+        [
+            ("plain", ["random", "auto"], sizes(100, 200, 3)),
+            ("augmented", ["auto"], {**sizes(100, 200, 3), "training": {"augment": True}}),
+            ("semi-supervised", ["auto"], {**sizes(100, 200, 3), "semi_supervised": True}),
+        ],
+    ),
+}
+
+
+def main(out: Path, names: list[str]) -> None:
+    for name in names or CASES:
+        load, model, studies = CASES[name]
+        data, tables = load(), {}
+        for variant, strategies, options in studies:
+            result = alloop.compare(data, model, strategies, directory=out / name / variant, **options)
+            curves = result.curves.pivot_table("accuracy", "strategy", "labels", sort=False)
+            tables[variant] = curves.join(result.summary.set_index("strategy")["mean_accuracy"])
+        print(name, pd.concat(tables).round(3).to_string(na_rep=""), sep="\n", flush=True)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2:])

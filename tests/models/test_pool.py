@@ -1,0 +1,52 @@
+"""Learning from the unlabelled inputs."""
+
+import numpy as np
+import pytest
+import torch
+from sklearn.datasets import make_moons
+
+import alloop
+from alloop.data.convert import as_inputs
+from alloop.models import propagation
+from alloop.models.embedding import Embedding
+from alloop.models.examples import jitter
+from tests.support import outcome, points, small_loop
+
+
+@pytest.mark.parametrize("nodes", [400, 250])
+def test_one_label_spreads_along_each_moon(nodes, monkeypatch):
+    monkeypatch.setattr(propagation, "MOST_NODES", nodes)
+    X, y = make_moons(400, noise=0.04, random_state=0)
+    on_a_sphere = torch.nn.functional.normalize(torch.tensor(np.c_[X, np.full(400, 5)]).float())
+    labelled = np.array([y.argmin(), y.argmax()])
+    rows, guesses = propagation.Graph(lambda rows: on_a_sphere[rows], 400).guess(
+        labelled, torch.tensor([0, 1]), 2
+    )
+    assert len(rows) > 0.6 * nodes and not set(rows) & set(labelled)
+    assert guesses.tolist() == y[rows].tolist()
+
+
+def test_it_helps_on_digits(digits):
+    plain, semi = (
+        alloop.Loop(digits, budget=20, semi_supervised=on).run().accuracy[0] for on in (False, True)
+    )
+    assert semi > plain + 0.03
+
+
+def test_it_sees_no_hidden_label():
+    X, y = points()
+    loop = small_loop(alloop.Data(X, y), semi_supervised=True)
+    history, others = loop.run(), (y + 1) % 3
+    others[loop.labels().id] = y[loop.labels().id]
+    assert outcome(small_loop(alloop.Data(X, others), semi_supervised=True).run()) == outcome(history)
+
+
+def test_a_jittered_picture_stays_nearest_to_its_original(digits):
+    pictures = torch.nn.functional.interpolate(
+        torch.tensor(digits._inputs.array[:10]).view(10, 1, 8, 8), 28, mode="bilinear"
+    )
+    torch.manual_seed(0)
+    moved = jitter(pictures)
+    assert not torch.allclose(moved, pictures, atol=1)
+    vectors = Embedding(as_inputs(torch.cat([pictures, moved])), True, 1.0)(np.arange(20))
+    assert ((vectors[10:] @ vectors[:10].T).argmax(1) == torch.arange(10)).sum() >= 8

@@ -1,0 +1,113 @@
+"""Batch selection against its definitions, written out the slow way."""
+
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+from scipy.spatial.distance import cdist
+from torch import nn
+
+import alloop
+from alloop.strategies import batches
+from tests.support import outcome, points, small_loop, trained_net
+
+RNG = np.random.default_rng(0)
+POINTS, LABELLED = (nn.functional.normalize(torch.tensor(RNG.normal(size=(n, 5))).float()) for n in (90, 4))
+
+
+def test_coreset():
+    expected = []
+    for _ in range(8):
+        expected.append(cdist(POINTS, np.vstack([LABELLED, POINTS[expected]])).min(1).argmax())
+    assert batches.coreset(POINTS, LABELLED, 8)[0] == expected
+
+
+def test_lazy_herding_equals_plain_greedy():
+    weights, expected = RNG.random(90), []
+    for _ in range(12):
+        covered = np.exp(-cdist(np.vstack([LABELLED, POINTS[expected]]), POINTS, "sqeuclidean") / 0.4).max(0)
+        expected.append(
+            (weights * (np.exp(-cdist(POINTS, POINTS, "sqeuclidean") / 0.4) - covered).clip(0))
+            .sum(1)
+            .argmax()
+        )
+    distances = batches.nearest_squared(POINTS, LABELLED)
+    assert batches.herd(POINTS, distances, torch.tensor(weights).float(), 0.4, 12)[0] == expected
+
+
+def test_badge_equals_seeding_on_the_full_gradients():
+    probs = torch.tensor(RNG.dirichlet(np.ones(3), 90))
+    gradients = ((np.eye(3)[probs.argmax(1)] - probs.numpy())[:, :, None] * POINTS.numpy()[:, None]).reshape(
+        90, -1
+    )
+    rng, expected = np.random.default_rng(1), [np.linalg.norm(gradients, axis=1).argmax()]
+    for _ in range(7):
+        squares = cdist(gradients, gradients[expected], "sqeuclidean").min(1)
+        expected.append(rng.choice(90, p=squares / squares.sum()))
+    assert batches.badge(POINTS, probs, 8, np.random.default_rng(1))[0] == expected
+
+
+def test_typiclust_takes_the_middle_of_the_largest_clusters_without_a_label():
+    line = torch.tensor(
+        [[centre + step] for centre, half in ((0, 4), (100, 2), (200, 3)) for step in range(-half, half + 1)]
+    ).float()
+    picks = batches.typiclust(line, torch.tensor([[0.5]]), 2, np.random.default_rng(0))[0]
+    assert line[picks, 0].tolist() == [200, 100]
+
+
+def test_batchbald_maximises_the_enumerated_joint_information():
+    probs, expected = RNG.dirichlet(np.full(3, 0.4), (12, 6)), []
+
+    def information(rows):
+        labellings = itertools.product(range(3), repeat=len(rows))
+        joint = [probs[rows, :, list(labels)].prod(0).mean() for labels in labellings]
+        return stats.entropy(joint) - stats.entropy(probs[rows], axis=2).mean(1).sum()
+
+    for _ in range(4):
+        expected.append(max(set(range(12)) - set(expected), key=lambda row: information([*expected, row])))
+    picks, gains = batches.batchbald(torch.tensor(probs).log(), 4, RNG)
+    assert picks == expected and sum(gains) == pytest.approx(information(expected), abs=1e-4)
+
+
+def test_a_weighted_sample_keeps_sums_unbiased():
+    weights = torch.tensor(RNG.random(200) ** 4)
+    samples = [batches.weighted_sample(weights, 50, np.random.default_rng(seed)) for seed in range(300)]
+    assert {len(rows) for rows, _ in samples} == {50}
+    assert np.mean([new[rows < 100].sum() for rows, new in samples]) == pytest.approx(
+        weights[:100].sum(), rel=0.02
+    )
+
+
+def test_diverse_avoids_near_copies_and_balanced_evens_the_classes():
+    module, (X, _) = trained_net()[0], points(60, seed=4)
+    crowd = X.repeat(10, 0) + RNG.normal(0, 1e-3, (600, 6))
+    loop = small_loop(alloop.Data(crowd, (np.arange(600) // 10) % 3), "margin(diverse=true)", query_size=8)
+    assert len({id // 10 for id in loop.run().ids[1]}) == 8
+    ranking = alloop.prioritize(module, X, "margin(balanced=true)")
+    assert np.bincount(ranking.predictions[ranking.order[:12]]).tolist() == [4, 4, 4]
+
+
+def test_auto_covers_every_cluster_with_its_first_query_where_random_does_not():
+    y = np.arange(400) % 10
+    data = alloop.Data(10 * np.eye(10)[y] + RNG.normal(size=(400, 10)), y)
+    found = {
+        name: len({y[item.id] for item in small_loop(data, name, initial=10).ask()})
+        for name in ("auto", "random")
+    }
+    assert found["auto"] == 10 > found["random"]
+
+
+def test_a_candidate_cap_is_seeded_and_recorded(data):
+    loop = small_loop(data, "coreset(candidates=30)")
+    assert outcome(loop.run()) == outcome(small_loop(data, "coreset(candidates=30)").run())
+    assert loop._store.get("settings")["strategy"]["candidates"] == 30
+
+
+def test_a_committee_gives_bald_without_dropout(data):
+    members, X = [nn.Linear(6, 3) for _ in range(3)], points()[0]
+    p = np.stack([member(torch.tensor(X)).softmax(1).detach() for member in members], 1)
+    expected = stats.entropy(p.mean(1), axis=1) - stats.entropy(p, axis=2).mean(1)
+    assert alloop.prioritize(members, X, "bald").scores == pytest.approx(expected, abs=1e-5)
+    assert min(small_loop(data, "bald", lambda: nn.Linear(6, 3), ensemble=3).run().scores[1]) > 0
