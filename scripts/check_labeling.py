@@ -79,9 +79,8 @@ def main(folder: Path, out: Path) -> None:
     predictions = alloop.load_model(out / "run").predict(folder / "test.csv").prediction
     print(f"{LABELS} labels, {len(KILLS)} kills: none lost, none asked twice.")
     print(f"The page showed: {shown}")
-    print(
-        f"Accuracy on the whole pool: {(table.alloop_label == train.category)[table.alloop_source != 'label'].mean():.1%}"
-    )
+    right = (table.alloop_label == train.category)[table.alloop_source == "prediction"]
+    print(f"Accuracy on the unlabelled rows: {right.mean():.1%}")
     print(f"Accuracy on test.csv: {(predictions == test.category).mean():.1%}")
     print(f"Median wait between two queries: {statistics.median(waits):.1f} s")
 

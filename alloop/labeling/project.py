@@ -70,6 +70,7 @@ class Project:
         load.remember(data, location, source, test)
         if store:
             identity.check(store, data, store.get("settings"))
+            identity.note_origin(store, data)
         return cls(directory, source, data)
 
     @property
@@ -89,14 +90,15 @@ class Project:
         else:
             arguments = defaults.for_a_person(self.data, given.get("model"))
         arguments |= {key: value for key, value in given.items() if value is not None}
-        if store and (added := self.data.classes[len(store.get("classes")) :]):
-            warnings.warn(f"Adding the classes {listing(added)}.", stacklevel=2)
         if "#" in str(arguments.get("model")) or "function" in str(arguments.get("strategy")):
             raise AlloopError(
                 f"The run in {self.directory} uses a model or strategy defined in Python. Continue it there, "
                 "or with `alloop label` and --model or --strategy as module:name."
             )
+        added = self.data.classes[len(store.get("classes")) :] if store else []
         loop = Loop(self.data, directory=self.directory, **arguments)
+        if added:
+            warnings.warn(f"Added the classes {listing(added)}.", stacklevel=2)
         own = {
             key: value
             for key in ("model", "strategy")

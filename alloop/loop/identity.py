@@ -37,10 +37,14 @@ def register(store: Store, data: Data, settings: Mapping[str, Any]) -> None:
         store.put("settings", settings)
         store.put("simulated", data._hidden is not None)
         store.put("ids", ids)
-        if data._origin and store.path:
-            store.put("origin", {**data._origin, "directory": str(store.path.parent.resolve())})
+        note_origin(store, data)
         store.put("digests", data._inputs.digests.astype("<u8").tobytes())
         store.put("classes", list(dict.fromkeys([*store.get("classes", []), *data.classes])))
+
+
+def note_origin(store: Store, data: Data) -> None:
+    if data._origin and store.path:
+        store.put("origin", {**data._origin, "directory": str(store.path.parent.resolve())})
 
 
 def _merge_known(store: Store, known: Mapping[Any, Any]) -> None:

@@ -56,7 +56,8 @@ def typiclust(points: Tensor, labelled: Tensor, count: int, rng: np.random.Gener
     from sklearn.cluster import KMeans
 
     everything = torch.cat([points, labelled]).cpu().numpy()
-    clusters = min(len(labelled) + count, len(np.unique(everything, axis=0)))
+    # Clusters of one point have no typical member.
+    clusters = max(1, min(len(labelled) + count, len(np.unique(everything, axis=0)) // 2))
     means = KMeans(
         clusters,
         init="k-means++" if clusters <= 100 else "random",

@@ -27,7 +27,7 @@ def test_accuracy_comes_from_random_labels_that_count_and_are_never_trained_on(m
         assert (last.labels, last.holdout_labels) == (100, 10) and not trained & set(ids)
         right = loop.model(loop._data._inputs.take(np.array(ids))).argmax(1).numpy() == Y[ids]
         assert last.accuracy_low < last.accuracy == right.mean() <= last.accuracy_high
-    assert random["margin"] == random["dsa"]
+    assert random["margin"] == random["auto"]
 
 
 def test_every_row_is_equally_likely_to_be_reserved():

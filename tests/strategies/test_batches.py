@@ -76,7 +76,7 @@ def test_a_weighted_sample_keeps_sums_unbiased():
     samples = [batches.weighted_sample(weights, 50, np.random.default_rng(seed)) for seed in range(300)]
     assert {len(rows) for rows, _ in samples} == {50}
     assert np.mean([new[rows < 100].sum() for rows, new in samples]) == pytest.approx(
-        weights[:100].sum(), rel=0.02
+        float(weights[:100].sum()), rel=0.02
     )
 
 
