@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from alloop.data import numbers
+from alloop.data.cells import TEXT_NAMES, Table, fold
 from alloop.data.convert import LABEL_NAMES, as_inputs
 from alloop.data.folders import IMAGE_SUFFIXES, readable
 from alloop.data.images import ImageInputs
 from alloop.data.inputs import Inputs, TableInputs, TextInputs, is_prose
 from alloop.data.source import Source, Spelling
-from alloop.data.tables import TEXT_NAMES, Table, fold
 from alloop.data.task import Label
 from alloop.errors import AlloopError, listing, unknown
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from alloop.data.cells import clean, fold
 from alloop.data.images import ImageInputs, open_image
 from alloop.data.source import Source, Spelling
-from alloop.data.tables import clean, fold
 from alloop.data.task import Label
 from alloop.errors import AlloopError, listing, unknown
 from alloop.progress import progress

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from alloop.data.tables import Table
+from alloop.data.cells import Table
 from alloop.errors import AlloopError
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "?"}

@@ -7,8 +7,9 @@ import numpy as np
 
 from alloop.data import numbers
 from alloop.data.arrays import read_numpy
+from alloop.data.cells import Table, as_text, fold
 from alloop.data.convert import LABEL_NAMES
-from alloop.data.tables import Table, as_text, fold, read_table
+from alloop.data.tables import read_table
 from alloop.errors import AlloopError, listing
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from alloop.data.cells import Table, fold
 from alloop.data.inputs import Inputs
-from alloop.data.tables import Table, fold
 from alloop.data.task import Label
 
 

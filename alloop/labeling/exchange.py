@@ -11,6 +11,7 @@ import pandas as pd
 
 from alloop import files
 from alloop.data import numbers, tables
+from alloop.data.cells import as_text, fold
 from alloop.data.folders import OWN_MARK
 from alloop.data.sheets import refuse_overwriting, unguarded, write_table
 from alloop.data.source import Spelling
@@ -64,10 +65,9 @@ def export_query(project: Project, path: Path, suggest: bool, overwrite: bool) -
     for item in items:
         shown = views.fields(data, item.id) or {"file": _picture_file(project, item.id, path)}
         shown = {
-            f"input {name}" if tables.fold(name) in _OWN_COLUMNS else name: value
-            for name, value in shown.items()
+            f"input {name}" if fold(name) in _OWN_COLUMNS else name: value for name, value in shown.items()
         }
-        hint = {"suggestion": tables.as_text(item.prediction)} if suggest else {}
+        hint = {"suggestion": as_text(item.prediction)} if suggest else {}
         rows.append({"sample_id": str(item.id), "sample_key": keys[item.id], **shown, **hint, "label": ""})
     write_table(path, pd.DataFrame(rows), [*map(str, classes), SKIP] if classes else ())
     return [f"Wrote {len(items)} items to {path}. Fill in the label column; {SKIP} leaves an item out."]
@@ -121,7 +121,7 @@ def _entries(path: Path) -> list[Entry]:
 
 def _task_entries(where: str, task: Any) -> list[Entry]:
     try:
-        id, key = tables.as_text(task["data"]["sample_id"]), tables.as_text(task["data"].get("sample_key"))
+        id, key = as_text(task["data"]["sample_id"]), as_text(task["data"].get("sample_key"))
         return [Entry(where, id, key, label) for label in list(label_studio.choices(task)) or [""]]
     except (KeyError, TypeError, AttributeError) as error:
         raise AlloopError(
@@ -152,7 +152,7 @@ def _compare(store: Store, path: Path, overwrite: bool) -> Outcome:
         raise AlloopError(f"{entry.id!r} is not an item that this run asked. Is the file from another run?")
 
     def meaning(cell: str | None) -> Any:
-        if cell is None or (tables.fold(cell) == SKIP and spelling(cell) is None):
+        if cell is None or (fold(cell) == SKIP and spelling(cell) is None):
             return None
         if not task.classes:
             values = {numbers.parse(cell, mark) for mark in ".,"} - {None}

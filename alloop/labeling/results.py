@@ -8,9 +8,9 @@ import pandas as pd
 
 from alloop import files
 from alloop.data import sheets
+from alloop.data.cells import Typed
 from alloop.data.columns import RESULT_COLUMNS
 from alloop.data.source import Source
-from alloop.data.tables import Typed
 from alloop.labeling.project import Project
 from alloop.loop import holdout
 from alloop.loop.loop import Loop

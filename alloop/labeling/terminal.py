@@ -12,7 +12,7 @@ from PIL import Image
 from rich.console import Console
 from rich.text import Text
 
-from alloop.data.tables import fold
+from alloop.data.cells import fold
 from alloop.errors import AlloopError, printable
 from alloop.labeling import views
 from alloop.labeling.session import Session

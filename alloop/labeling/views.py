@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from alloop.data.cells import as_text
 from alloop.data.core import Data
 from alloop.data.inputs import to_numpy
 from alloop.data.pictures import as_image
-from alloop.data.tables import as_text
 
 _LARGEST = 1200  # pixels a side
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from alloop.data.cells import clean, fold
 from alloop.data.core import class_list
-from alloop.data.tables import clean, fold
 from alloop.data.task import Task, make_task
 from alloop.errors import AlloopError
 from alloop.loop.store import UNDO, Store

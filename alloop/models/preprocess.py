@@ -14,9 +14,9 @@ import pandas as pd
 import torch
 from scipy import sparse
 
+from alloop.data.cells import as_text, fold
 from alloop.data.images import ImageInputs
 from alloop.data.inputs import ArrayInputs, Inputs, Subset, TableInputs, TextInputs
-from alloop.data.tables import as_text, fold
 from alloop.errors import AlloopError, listing
 from alloop.models import encoders
 

@@ -70,6 +70,8 @@ def page(findings: Findings, table: pd.DataFrame) -> Page:
         "seed, so it says nothing of other data.",
         f"Gain is the improvement in mean {word}, paired by seed. p is from Wilcoxon's signed-rank test with "
         "Holm's correction. Effect is Vargha and Delaney's: the chance that a run beats a random one.",
+        "A seed fixes the weights and the first labels. auto, typiclust and the herding strategies choose their "
+        "own first labels unless first_query is off.",
         f"Labels to match is where the mean curve first reaches random's final {word}, interpolated between "
         "rounds. Saved is what random needed for the same, less that.",
     ]

@@ -11,7 +11,7 @@ from alloop.reports import style
 from alloop.reports.page import Page, interval, metric_name, number, p_text, support
 from alloop.studies import retraining
 from alloop.studies.curves import BASELINE
-from alloop.studies.statistics import ALPHA, paired
+from alloop.studies.statistics import ALPHA, paired, seeds_needed
 from alloop.studies.study import Findings
 
 
@@ -60,13 +60,20 @@ def _significance(findings: Findings) -> Figure:
             one, other = names.index(pair.strategy), names.index(pair.other)
             wins[one, other] = np.sign(pair.gain) * (1 if pair.p_value < ALPHA else 0.2)
             for at in ((one, other), (other, one)) if len(names) <= 10 else ():
-                axes.text(*at, f"p {p_text(pair.p_value)}", ha="center", va="center", fontsize="small")
+                axes.text(*at, p_text(pair.p_value), ha="center", va="center", fontsize="small")
         axes.imshow(wins - wins.T, cmap="RdBu", vmin=-2, vmax=2)
-        axes.set_xticks(range(len(names)), map(style.literal, names), rotation=45, ha="right")
-        axes.set_yticks(range(len(names)), map(style.literal, names))
+        axes.set_xticks(range(len(names)), range(1, len(names) + 1))
+        labels = [style.literal(name).replace("(", "\n(" if len(names) <= 10 else "(") for name in names]
+        axes.set_yticks(
+            range(len(names)), [f"{label}  {at}" for at, label in enumerate(labels, 1)], fontsize="small"
+        )
         axes.set_title(f"{test_set.capitalize()} set, future half, mean over sizes", fontsize="medium")
         axes.grid(False)
-    figure.suptitle("Blue: the row is ahead. Red: behind. Pale: not significant.", fontsize="medium")
+    needed = seeds_needed(math.comb(len(findings.request["strategies"]), 2))
+    few = f" No pair can be under {needed} seeds." * (findings.results["seed"].nunique() < needed)
+    figure.suptitle(
+        f"Corrected p. Blue: the row is ahead; red: behind.\nPale: not significant.{few}", fontsize="medium"
+    )
     return figure
 
 

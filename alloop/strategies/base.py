@@ -14,7 +14,7 @@ from alloop.signals.reference import Reference, ReferenceNeeds
 from alloop.strategies.geometry import narrowed
 
 Reduce = Callable[[Signals], Tensor]
-ANY_TASK = ("classification", "regression")
+ANY_TASK: tuple[str, ...] = ("classification", "regression")
 
 
 @dataclass

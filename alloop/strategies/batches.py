@@ -90,7 +90,8 @@ def herd(points: Tensor, distances: Tensor, weights: Tensor, width: float, count
     kernel = (points @ points.T).sub_(1).mul_(2 / width).clamp_(-60, 0).exp_().mul_(weights)
     covered = (-distances / width).clamp_min(-60).exp() * weights
     bounds = torch.cat([(part - covered).clamp_min_(0).sum(1) for part in kernel.split(64)])
-    picks, gains = [], []
+    picks: list[int] = []
+    gains = []
     for _ in range(count):
         # A gain can only shrink, so one that beats every older figure is the largest.
         while True:

@@ -9,12 +9,12 @@ from torch.nn import functional as F
 from alloop.signals.batch import EMBEDDING, Layers, Signals, log_softmax
 from alloop.signals.reference import ReferenceNeeds
 from alloop.strategies import batches
-from alloop.strategies.base import ANY_TASK, Context, Layered, Selection, Strategy, by_score
+from alloop.strategies.base import ANY_TASK, Context, Layered, Selection, by_score
 from alloop.strategies.confidence import margin
 from alloop.strategies.dropout import Bald, mutual_information
 
 MOST_PICKS = 2000  # in a longer ranking, the rest follow by their own scores
-_KERNEL = 5000  # points whose coverage is weighed in one query
+KERNEL = 5000  # points whose coverage is weighed in one query
 
 
 def completed(found: batches.Picks, scores: Tensor, count: int, tiebreak: np.ndarray) -> Selection:
@@ -40,7 +40,7 @@ def cover(
     rng: np.random.Generator,
 ) -> batches.Picks:
     """Herding over a bounded sample. With no width, the kernel narrows as the labels fill the space."""
-    rows, weights = batches.weighted_sample(weights.float(), _KERNEL, rng)
+    rows, weights = batches.weighted_sample(weights.float(), KERNEL, rng)
     points = F.normalize(points[rows])
     distances = batches.nearest_squared(points, F.normalize(labelled))
     if width is None:
@@ -201,34 +201,3 @@ class BatchBald(Bald):
         rows = by_score(scores.cpu().numpy(), context.tiebreak)[: self.candidates]
         picks, gains = batches.batchbald(values[rows], min(count, len(rows)), context.rng)
         return completed((rows[picks].tolist(), gains), scores, count, context.tiebreak)
-
-
-def spread(strategy: Strategy, selection: Selection, count: int, context: Context) -> Selection:
-    """Apply a strategy's `diverse` and `balanced` to its ranking of all candidates."""
-    order = selection.order
-    if strategy.diverse:
-        # By rank, since scores have no common scale: the weight falls by e every five batches.
-        best = order[: max(_KERNEL, count)]
-        weights = torch.exp(-torch.arange(len(best)) / (5 * count))
-        points, labelled = context.points(strategy.kept() or ())
-        picks, _ = cover(
-            points[best],
-            labelled,
-            weights.to(points.device),
-            None,
-            count if not strategy.balanced else 5 * count,
-            context.rng,
-        )
-        order = np.concatenate([best[picks], order[~np.isin(order, best[picks])]])
-    if strategy.balanced:
-        # Each next pick is the best of the predicted class that has the fewest labels so far.
-        classes = context.outputs.argmax(1).cpu().numpy()[order]
-        have = np.bincount(context.reference.targets.cpu().long().numpy(), minlength=context.outputs.shape[1])
-        turn = np.empty(len(order))
-        for label in np.unique(classes):
-            members = classes == label
-            turn[members] = have[label] + np.arange(members.sum())
-        order = order[np.argsort(turn, kind="stable")]
-    scores = np.empty(len(order))
-    scores[order] = 1 - np.arange(len(order)) / len(order)
-    return Selection(order[:count], scores)

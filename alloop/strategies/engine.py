@@ -16,9 +16,9 @@ from alloop.signals.batch import Layers, Needs, Signals
 from alloop.signals.reference import Labelled, Reference, ReferenceNeeds, gather
 from alloop.signals.scorer import Source
 from alloop.strategies.base import Context, Reduce, Selection, Strategy
-from alloop.strategies.diversity import spread
 from alloop.strategies.geometry import narrowed
 from alloop.strategies.registry import check_applies
+from alloop.strategies.spreading import spread
 
 
 @dataclass

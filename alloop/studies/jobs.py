@@ -58,9 +58,10 @@ def _run_in_workers(
     executor = loky.ProcessPoolExecutor(
         processes, initializer=_start_worker, initargs=(cloudpickle.dumps(work), os.getpid()), env=environment
     )
-    failures = {}
+    failures, futures = {}, {}
     try:
-        futures = {executor.submit(_run_away, job.args, _pack(root / job.folder)): job for job in todo}
+        for job in todo:
+            futures[executor.submit(_run_away, job.args, _pack(root / job.folder))] = job
         for future in as_completed(futures):
             job = futures.pop(future)
             if error := future.exception():
@@ -69,7 +70,7 @@ def _run_in_workers(
                 _unpack(future.result(), root / job.folder)
             advance(job.size)
     finally:
-        executor.shutdown(kill_workers=True)
+        executor.shutdown(kill_workers=bool(futures))
     return failures
 
 

@@ -1,0 +1,91 @@
+"""A table as cells of text, exactly as typed."""
+
+import datetime
+import json
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from alloop.data.convert import LABEL_NAMES
+from alloop.errors import unknown
+
+TEXT_NAMES = (
+    "text",
+    "texts",
+    "message",
+    "sentence",
+    "review",
+    "comment",
+    "body",
+    "content",
+    "tweet",
+    "question",
+)
+
+
+def clean(cell: str) -> str:
+    return unicodedata.normalize("NFC", str(cell)).strip().strip("\u200b\ufeff").strip()
+
+
+def fold(cell: str) -> str:
+    """Equal for names that differ only in spaces and letter case."""
+    return " ".join(unicodedata.normalize("NFKC", clean(cell)).split()).casefold()
+
+
+@dataclass
+class Table:
+    path: Path
+    columns: dict[str, list[str]]
+    numbers: list[int]  # of the rows, as a spreadsheet shows them
+    separator: str  # "" where the format has real numbers
+    notes: list[str]
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def find(self, name: str) -> str | None:
+        return next((column for column in self.columns if fold(column) == fold(name)), None)
+
+    def cells(self, name: str) -> list[str]:
+        if (column := self.find(name)) is None:
+            raise unknown(f"column in {self.path.name}", name, self.columns)
+        return [clean(cell) for cell in self.columns[column]]
+
+    def where(self, row: int) -> str:
+        return f"Row {self.numbers[row]} of {self.path}"
+
+
+class Typed(str):
+    """The text of a number or a date that remembers its value, to be written back as it came."""
+
+    value: Any
+
+
+def as_cell(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return as_text(value)
+    cell = Typed(as_text(value))
+    cell.value = value
+    return cell
+
+
+def as_text(value: Any) -> str:
+    if value is None or value != value:
+        return ""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return str(int(value))
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    text = (
+        json.dumps(value, ensure_ascii=False, default=str)
+        if isinstance(value, list | dict | bool)
+        else str(value)
+    )
+    return (
+        text if text.isascii() else text.encode(errors="replace").decode()
+    )  # JSON can hold half a character
+
+
+def has_known_name(cells: list[str]) -> bool:
+    return any(fold(cell) in (*TEXT_NAMES, *LABEL_NAMES, "id") for cell in cells)
