@@ -18,9 +18,9 @@ def _channels_last(shape: Sequence[int]) -> bool:
 
 
 def is_picture(shape: Sequence[int]) -> bool:
-    """Whether the shape alone says so: a flat row of numbers might be anything."""
+    """Whether the shape alone says so: a flat row might be anything, and an oblong a time series."""
     sides = shape[:2] if _channels_last(shape) else shape[-2:]
-    return len(shape) in (2, 3) and min(sides) >= 8
+    return (len(shape) == 3 or (len(shape) == 2 and shape[0] == shape[1])) and min(sides) >= 8
 
 
 def picture_shape(shape: Sequence[int]) -> tuple[int, int, int]:

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import time
 from collections import Counter
 from typing import Any
 
@@ -10,6 +11,8 @@ from alloop.labeling import views
 from alloop.loop import answers, holdout
 from alloop.loop.loop import Loop
 from alloop.loop.store import Asked
+
+_RETRY_AFTER = 20.0  # seconds
 
 
 class Conflict(AlloopError):
@@ -26,7 +29,7 @@ class Session:
         self._lock = threading.Lock()
         self._worker: threading.Thread | None = None
         self._settled = -1  # the last answer after which the loop had nothing more to ask
-        self._closed = False
+        self._closed, self._failed_at = False, 0.0
         self.error: str | None = None
 
     def current(self) -> Asked | None:
@@ -34,6 +37,10 @@ class Session:
         with self._lock:
             if waiting := self.loop._waiting():
                 return waiting[0]
+            if (
+                self.error and time.monotonic() > self._failed_at + _RETRY_AFTER
+            ):  # a full disk may have passed
+                self.error = None
             if not (self.training or self.finished or self.error or self._closed):
                 self._worker = threading.Thread(target=self._advance, daemon=True)
                 self._worker.start()
@@ -45,6 +52,7 @@ class Session:
             if not self.loop._advance():
                 self._settled = seen
         except Exception as error:
+            self._failed_at = time.monotonic()
             self.error = str(error) if isinstance(error, AlloopError) else cause(error)
 
     @property

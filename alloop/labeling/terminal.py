@@ -85,6 +85,7 @@ class Terminal:
     def __init__(self, session: Session, suggest: bool) -> None:
         self._session, self._suggest = session, suggest
         self._console, self._keyboard = Console(highlight=False), Keyboard()
+        self._given: list[Any] = []  # the ids answered in this sitting
         self._message, self._typed, self._selected = "", "", 0
 
     def run(self) -> None:
@@ -116,10 +117,10 @@ class Terminal:
         if command == "quit":
             return False
         if command == "undo":
-            self._message, self._typed = "Nothing to undo.", ""
-            for last, _ in self._session.history(1):
-                self._session.undo(last)
-                self._message = "Undone."
+            self._message, self._typed = "Undone." if self._given else "Nothing to undo.", ""
+            if self._given:
+                self._session.undo(self._given[-1])
+                self._given.pop()
         elif command == "skip" or key in keys:
             self._answer(id, keys.get(key))
         elif key in _ENTER and self._typed.startswith("+"):
@@ -137,6 +138,7 @@ class Terminal:
 
     def _answer(self, id: Any, name: str | None) -> None:
         self._session.answer(id, name)
+        self._given.append(id)
         self._message, self._typed, self._selected = "Skipped." if name is None else f"Saved {name}.", "", 0
 
     def _say(self, text: str, style: str = "") -> None:

@@ -4,15 +4,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 
 from alloop.data.core import Data
 from alloop.data.inputs import Inputs, digest
 from alloop.data.task import Task
 from alloop.errors import FORMAT, AlloopError
 from alloop.models.learner import Fitted, Learner
-from alloop.models.networks import Network
 from alloop.seeds import seeded
-from alloop.signals.batch import EMBEDDING, Needs
+from alloop.signals.batch import EMBEDDING, Needs, Signals
 from alloop.signals.scorer import Scorer
 from alloop.strategies.base import Strategy
 from alloop.strategies.registry import check_applies
@@ -67,13 +67,21 @@ class Bench:
             raise AlloopError("semi_supervised spreads classes, so it does not apply to regression.")
         for strategy in strategies:
             check_applies(strategy, self.task)
+        _ = self.recorded  # first, as it refuses a function that hands out the user's own weights
         module = self.learner.place(self.learner.build(self.task, "check"))
-        with seeded("check"):
-            for part in module.modules():
-                if isinstance(part, Network):
-                    part.head.reset_parameters()  # a head that starts at zero would hide its dropout
+        with seeded("check"), torch.no_grad():
+            for parameter in module.parameters():
+                # Weights that start at zero would hide the dropout before them. Frozen ones may be shared.
+                if parameter.requires_grad and not parameter.any():
+                    parameter.normal_(std=0.01)
+        read = {layer for one in strategies for layer in (*getattr(one, "layers", ()), *(one.kept() or ()))}
         needs = Needs.union(strategy.needs() for strategy in strategies)
-        layers = tuple(layer for layer in needs.layers if layer != EMBEDDING)
-        rows = np.arange(min(len(self.data), 3))
-        scorer = Scorer(module, self.learner.inputs, self.task)
-        scorer.scan(rows, Needs(passes=min(2, needs.passes), layers=layers), 0, lambda signals: None)
+        spared = {EMBEDDING} if self.learner.embeds else set()  # it needs no model, and takes time
+        layers = tuple({*needs.layers, *read} - spared)
+
+        def consume(signals: Signals) -> None:
+            for layer in read - spared:
+                signals._activations((layer,))
+
+        rows, scorer = np.arange(min(len(self.data), 3)), Scorer(module, self.learner.inputs, self.task)
+        scorer.scan(rows, Needs(passes=min(2, needs.passes), layers=layers), 0, consume)

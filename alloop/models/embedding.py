@@ -12,6 +12,7 @@ from alloop.data.pictures import as_pictures
 from alloop.seeds import seeded, stream
 
 _ORIENTATIONS = 12
+_FEW_COLUMNS = 32
 _FITTED_ON = 2**24  # numbers
 
 
@@ -26,7 +27,10 @@ def gradients(pictures: Tensor) -> Tensor:
     votes.scatter_(1, below.long() % _ORIENTATIONS, strength * (1 + below - position))
     votes.scatter_add_(1, (below.long() + 1) % _ORIENTATIONS, strength * (position - below))
     cells = _blur(grey.shape[2]) @ votes @ _blur(grey.shape[3]).T
-    return F.normalize(cells.flatten(1).clamp_min(0).sqrt())
+    edges = F.normalize(cells.flatten(1).clamp_min(0).sqrt())
+    if pictures.shape[1] == 1:
+        return edges
+    return torch.cat([edges, F.normalize(F.adaptive_avg_pool2d(pictures, 3).flatten(1))], 1)  # coarse colour
 
 
 def _blur(size: int) -> Tensor:
@@ -50,6 +54,10 @@ class Embedding:
         if width > (size := min(64 if pictures else 128, len(sample))):
             with seeded("embedding"):
                 self._basis = torch.svd_lowrank(sample - self._mean, size)[2]
+        # With few columns, the distance from the centre matters, and normalising would lose it.
+        # A constant coordinate keeps it.
+        spread = float((sample - self._mean).square().sum(1).mean().sqrt())
+        self._lift = 2 * spread if width <= _FEW_COLUMNS else None
         if len(inputs) <= 100_000:
             self._cache = self(inputs.rows)
 
@@ -65,6 +73,5 @@ class Embedding:
         if self._cache is not None:
             return self._cache[rows]
         centred = (self._described(part) - self._mean for part in chunks(rows, 512))
-        return F.normalize(
-            torch.cat([part if self._basis is None else part @ self._basis for part in centred])
-        )
+        points = torch.cat([part if self._basis is None else part @ self._basis for part in centred])
+        return F.normalize(points if self._lift is None else F.pad(points, (0, 1), value=self._lift))

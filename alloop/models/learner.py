@@ -150,11 +150,8 @@ class Learner:
 
     def build(self, task: Task, *seed: object) -> nn.Module:
         """Fresh weights, on the CPU."""
-        members = [self._member(task, *own) for own in self._seeds(seed)]
+        members = [self._member(task, *own) for own in _seeds(seed, self.ensemble)]
         return Ensemble(members, task) if self.ensemble > 1 else members[0]
-
-    def _seeds(self, seed: tuple[object, ...]) -> list[tuple[object, ...]]:
-        return [seed, *((*seed, member) for member in range(1, self.ensemble))]
 
     def _member(self, task: Task, *seed: object) -> nn.Module:
         if isinstance(self.model, str):
@@ -205,7 +202,7 @@ class Learner:
         if start is not None:
             module.load_state_dict(start)
         members = list(module.members) if isinstance(module, Ensemble) else [module]
-        for member, own in zip(members, self._seeds(seed), strict=True):
+        for member, own in zip(members, _seeds(seed, len(members)), strict=True):
             if start is None and isinstance(member, Network):
                 member.adapt_to_targets(targets)
             logged = self._train(
@@ -273,3 +270,7 @@ class Learner:
     def place(self, module: nn.Module) -> nn.Module:
         module.zero_grad()
         return module.to(self.trainer.device).eval()
+
+
+def _seeds(seed: tuple[object, ...], members: int) -> list[tuple[object, ...]]:
+    return [seed, *((*seed, member) for member in range(1, members))]

@@ -100,7 +100,12 @@ class TrainerOptions:
         if not options.keys() & {"max_epochs", "max_steps"}:
             steps = settings.steps(len(train))
             options["max_epochs"] = math.ceil(steps / len(train))
-            options["max_steps"] = -1 if _package(module) else steps
+            if not _package(module):
+                options["max_steps"] = steps
+            elif options["max_epochs"] * len(train) > settings.max_steps:
+                # In batches, since a module with several optimizers counts several steps for each.
+                options["max_epochs"] = max(1, settings.max_steps // len(train))
+                options.setdefault("limit_train_batches", min(len(train), settings.max_steps))
         with _quiet(), torch.inference_mode(False), torch.enable_grad():
             trainer = package.Trainer(**options)
             _fit(trainer, fitted.train(), loaders)

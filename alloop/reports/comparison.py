@@ -15,7 +15,7 @@ from alloop.studies.study import Findings
 
 
 def summary(findings: Findings) -> pd.DataFrame:
-    return curves.summarize(findings.results, findings.task)
+    return curves.summarize(findings.results, findings.task, findings.settings.get("target"))
 
 
 def plots(findings: Findings) -> dict[str, Figure]:
@@ -23,7 +23,6 @@ def plots(findings: Findings) -> dict[str, Figure]:
     figure, (axes,) = style.panels(1)
     looks = style.lines(findings.request["strategies"])
     for name, runs in findings.results.groupby("strategy", sort=False):
-        # Only where all its seeds are still running: the survivors of an early stop are not typical.
         table = curves.common_curves(runs, metric)
         mean, margin = table.mean(), table.apply(half_width)
         axes.plot(mean.index, mean, marker="o", markersize=3, label=style.literal(name), **looks[name])
@@ -75,8 +74,15 @@ def page(findings: Findings, table: pd.DataFrame) -> Page:
         f"Labels to match is where the mean curve first reaches random's final {word}, interpolated between "
         "rounds. Saved is what random needed for the same, less that.",
     ]
-    cut = [f"Some runs stopped early, so all are compared up to {last:,} labels."]
-    warnings = cut if last < findings.results["labels"].max() else []
+    warnings = []
+    if last < findings.results["labels"].max():
+        warnings.append(
+            f"Not every run has a round at each label count, so all are compared up to {last:,} labels."
+        )
+    if len(early := curves.stopped_early(findings.results)):
+        warnings.append(
+            f"{len(early)} runs stopped at the target or a plateau. Their curves stay level from there."
+        )
     return Page(
         "Which strategy needs the fewest labels?",
         _verdict(findings, table),
@@ -91,6 +97,23 @@ def _needed(row: pd.Series) -> str:
     return f"more than {row['labels']:,}" if math.isnan(needed) else f"{needed:,.0f}"
 
 
+def _race(findings: Findings, table: pd.DataFrame) -> list[str]:
+    """With a target, what counts is the labels spent on reaching it."""
+    lines = [
+        f"{row.strategy} reached {findings.settings['target']} in {row.reached_target} of {row.seeds} seeds, "
+        f"and needed {'more than ' * int(row.reached_target < row.seeds)}{row.labels_spent:,.0f} labels on average."
+        for row in table.itertuples()
+    ]
+    best = table.iloc[0]
+    saving = against(curves.labels_spent(findings.results), BASELINE, sign=-1).loc[best["strategy"]]
+    if saving["gain"] > 0:
+        confirmed = support(saving["p_value"], best["seeds"], len(table) - 1)
+        lines.insert(
+            0, f"{best['strategy']} won: it spent {saving['gain']:,.0f} fewer labels than random. {confirmed}"
+        )
+    return lines
+
+
 def _verdict(findings: Findings, table: pd.DataFrame) -> list[str]:
     task, best = findings.task, table.iloc[0]
     word, name, sign = metric_name(task), best["strategy"], task.sign
@@ -98,6 +121,8 @@ def _verdict(findings: Findings, table: pd.DataFrame) -> list[str]:
     figures = f"a mean {word} of {mean:.3f} over the curve, and {final:.3f} at {last:,} labels"
     if len(table) == 1:
         return [f"{name} has {figures}. There is no other strategy to compare it with."]
+    if "reached_target" in table and table["reached_target"].any():
+        return _race(findings, table)
     common = curves.common_curves(findings.results, task.metric)
     means = curves.curve_means(common)
     if table[f"mean_{task.metric}"].nunique() == 1:

@@ -15,7 +15,10 @@ _MOST_LINES = 7
 
 
 def summary(findings: Findings) -> pd.DataFrame:
-    return prioritization.summarize(findings.results)
+    table = prioritization.summarize(findings.results)
+    if "weights" in findings.settings:  # one model on one test set: its seeds are no independent trials
+        table[["apfd_low", "apfd_high", "gain_low", "gain_high", "p_value", "effect_size"]] = math.nan
+    return table
 
 
 def plots(findings: Findings) -> dict[str, Figure]:
@@ -82,7 +85,10 @@ def page(findings: Findings, table: pd.DataFrame) -> Page:
         )
         if not math.isnan(best["gain"]):
             line += f" That is {best['gain']:.3f} above {baseline}. "
-            line += support(best["p_value"], best["seeds"], len(rows) - 1)
+            if "weights" in findings.settings:
+                line += "Every seed has the same model, so there is no interval and no test."
+            else:
+                line += support(best["p_value"], best["seeds"], len(rows) - 1)
         verdict.append(line)
     notes = [
         "APFD is near 1 when faults come first and 0.5 by chance. With more faults even the ideal order scores "

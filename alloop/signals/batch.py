@@ -55,6 +55,7 @@ class Signals:
     _outputs: Tensor | None = None
     _samples: Tensor | None = None
     layers: dict[str, Tensor] = field(default_factory=dict)  # name: (n, units)
+    _committee: bool = False
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -93,6 +94,10 @@ class Signals:
         if self._samples is None:
             raise AlloopError("signals.samples needs a number of passes: @alloop.acquisition(passes=20).")
         return self._samples
+
+    def _first_samples(self, passes: int) -> Tensor:
+        """A shared pass may hold more than one strategy asked for. A committee always counts in full."""
+        return self.samples if self._committee else self.samples[:, :passes]
 
     def _activations(self, names: Layers) -> Tensor:
         if any(name not in self.layers for name in names):

@@ -87,7 +87,8 @@ class _Pass:
             )
             raise AlloopError(f"The model failed on a batch of {form} ({cause(error)}).") from error
         self._read(outputs, np.resize(rows[:3], 3))
-        _warn_of_probabilities(outputs, self._task)
+        committee = scorer.module if isinstance(scorer.module, Ensemble) else None
+        _warn_of_probabilities(committee.sample(probe(3))[1][:, 0] if committee else outputs, self._task)
         pictures = any(isinstance(part, nn.Conv2d) for part in scorer.module.modules())
         if pictures and getattr(probe(1), "ndim", 0) == 4:
             self._try_channels_last(probe, outputs)
@@ -95,7 +96,6 @@ class _Pass:
             self._taps.calibrate(lambda size: self._call(probe(size)))
         self._sample = None
         if needs.passes:
-            committee = scorer.module if isinstance(scorer.module, Ensemble) else None
             self._sample = (
                 committee or Sampler(self._call, needs.passes, derive(seed, "masks"), probe)
             ).sample
@@ -127,8 +127,15 @@ class _Pass:
         if outputs is None or self._taps.wanted:
             with self._taps.listening():
                 outputs = self._call(batch)
-            layers = {name: values[: len(rows)] for name, values in self._taps.collect(len(padded)).items()}
-        return Signals(self._task, rows, self._read(outputs, padded)[: len(rows)], samples, layers)
+            layers = {name: values[: len(rows)] for name, values in self._taps.collect(outputs).items()}
+        return Signals(
+            self._task,
+            rows,
+            self._read(outputs, padded)[: len(rows)],
+            samples,
+            layers,
+            isinstance(self._call.module, Ensemble),
+        )
 
     def _read(self, outputs: Tensor, rows: np.ndarray) -> Tensor:
         return checked_outputs(outputs, rows, self._task)

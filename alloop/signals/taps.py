@@ -28,11 +28,17 @@ class Taps:
         self.wanted = bool(names)
         self._seen: dict[str, list[Tensor]] = {}
         self._axes: dict[str, list[int]] = {}
+        self._widths: dict[str, int] = {}
 
     @contextmanager
     def listening(self) -> Iterator[None]:
         self._seen = {}
         with ExitStack() as hooks:
+            if self.named:  # torch's fused transformer path passes nested tensors between its layers
+                hooks.callback(
+                    torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled()
+                )
+                torch.backends.mha.set_fastpath_enabled(False)
             for name, part in self.named.items():
                 hooks.enter_context(part.register_forward_hook(partial(self._keep, name)))
             for linear in self._linears:
@@ -45,7 +51,7 @@ class Taps:
             self._seen.setdefault(name, []).append(tensor.clone(memory_format=torch.contiguous_format))
 
     def _keep_input(self, module: nn.Module, args: Any) -> None:
-        self._seen[FEATURES] = list(args[:1])
+        self._seen[FEATURES], self._last_linear = list(args[:1]), module
 
     def calibrate(self, forward: Callable[[int], Any]) -> None:
         """Find the batch axis of each layer, which need not be the first."""
@@ -61,11 +67,27 @@ class Taps:
             for name in self._seen
         }
 
-    def collect(self, size: int) -> dict[str, Tensor]:
-        """(size, units) for each layer. A layer that ran twice gives both results side by side."""
+    def collect(self, outputs: Tensor) -> dict[str, Tensor]:
+        """(n, units) for each layer. A layer that ran twice gives both results side by side."""
         layers = {}
         for name, seen in self._seen.items():
-            flat = [t.movedim(a, 0).reshape(size, -1) for t, a in zip(seen, self._axes[name], strict=False)]
+            parts = [t.movedim(axis, 0) for t, axis in zip(seen, self._axes[name], strict=False)]
+            if name == FEATURES and parts[0].ndim == 3:
+                parts = [self._classified(parts[0], outputs)]
+            flat = [part.reshape(len(outputs), -1) for part in parts]
             layers[name] = (flat[0] if len(flat) == 1 else torch.cat(flat, 1)).float()
+            if self._widths.setdefault(name, layers[name].shape[1]) != layers[name].shape[1]:
+                raise AlloopError(
+                    f"Layer {name!r} changes its width from batch to batch. Name a pooled layer."
+                )
         self._seen = {}
         return layers
+
+    def _classified(self, sequence: Tensor, outputs: Tensor) -> Tensor:
+        """Decoders classify every position and keep one. Other models pool them."""
+        each = self._last_linear(sequence)
+        if each.shape[2] == outputs.shape[1]:
+            gaps, positions = (each - outputs[:, None]).abs().amax(2).min(1)
+            if gaps.max() <= 1e-4 * outputs.abs().max():
+                return sequence[torch.arange(len(sequence)), positions]
+        return sequence.mean(1)

@@ -38,7 +38,7 @@ class Custom(Strategy):
         own = replace(
             signals,
             _outputs=signals.outputs.clone(),
-            _samples=signals.samples[:, : self.passes].clone() if self.passes else None,
+            _samples=signals._first_samples(self.passes).clone() if self.passes else None,
             layers={
                 name: signals.layers[name].clone() for name in self.needs().layers if name in signals.layers
             },

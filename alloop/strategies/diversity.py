@@ -47,7 +47,7 @@ def cover(
         # The distance to a label that is typical once this batch is in, were it chosen at random.
         others = points[rng.permutation(len(points))[: min(count, len(points) // 2)]]
         width = max(
-            1e-3,
+            1e-5,
             0.5 * float(distances.minimum(batches.nearest_squared(points, others)).clamp_max(4).median()),
         )
     picks, gains = batches.herd(points, distances, weights, width, min(count, len(points), MOST_PICKS))

@@ -35,7 +35,7 @@ class Sampled(Strategy):
         return Needs(passes=self.passes)
 
     def samples(self, signals: Signals) -> Tensor:
-        return signals.samples[:, : self.passes]  # a shared pass may hold more
+        return signals._first_samples(self.passes)
 
 
 class Bald(Sampled):

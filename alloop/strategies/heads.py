@@ -15,6 +15,7 @@ from alloop.signals.batch import Signals, log_softmax
 from alloop.signals.reference import ReferenceNeeds
 from alloop.strategies.base import ANY_TASK, Context, Layered, Reduce
 from alloop.strategies.dropout import mean_entropy, variance
+from alloop.strategies.geometry import narrowed
 
 _BATCH = 128
 _MIN_STEPS = 300
@@ -91,7 +92,7 @@ class BayesianHead(Headed):
 
     def prepare(self, context: Context) -> Reduce:
         reference = context.reference
-        points, task = reference.activations(self.layers), reference.task
+        points, task = narrowed(reference.activations(self.layers)), reference.task
         scale = _scaler(points)
 
         def inputs(values: Tensor) -> Tensor:
@@ -107,7 +108,7 @@ class BayesianHead(Headed):
             weights = mean + std * torch.randn(self.passes, *mean.shape, device=mean.device)
 
         def reduce(signals: Signals) -> Tensor:
-            samples = F.linear(inputs(signals._activations(self.layers)), weights.flatten(0, 1))
+            samples = F.linear(inputs(narrowed(signals._activations(self.layers))), weights.flatten(0, 1))
             samples = samples.unflatten(1, (self.passes, -1))
             return mean_entropy(log_softmax(samples)) if task.classes else variance(samples)
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from alloop.signals.batch import Signals, precise
 from alloop.strategies.base import ANY_TASK, Context, Reduce, Selection
-from alloop.strategies.geometry import BLOCK, Points, fit_gaussian
+from alloop.strategies.geometry import BLOCK, Points, fit_gaussian, narrowed
 from alloop.strategies.orders import Ordered, additional, pack
 
 Measure = Callable[[Tensor], Tensor]
@@ -124,8 +124,8 @@ class Lsa(Surprising):
 
 
 def _mahalanobis(points: Tensor, spread: float) -> Measure:
-    gaussian = fit_gaussian(points, spread)
-    return lambda values: gaussian.whiten(values).square().sum(1)
+    gaussian = fit_gaussian(narrowed(points), spread)
+    return lambda values: gaussian.whiten(narrowed(values)).square().sum(1)
 
 
 class Mdsa(Surprising):

@@ -12,9 +12,21 @@ BASELINE = "random"
 
 
 def common_curves(results: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """(strategy, seed) by label count, at the counts that every run reached."""
-    table = results.pivot_table(metric, ["strategy", "seed"], "labels", sort=False)
-    return table.sort_index(axis=1).dropna(axis=1)
+    """(strategy, seed) by label count, at the counts that every run has. A run that met its target or
+    a plateau keeps its last model from then on."""
+    table = results.pivot_table(metric, ["strategy", "seed"], "labels", sort=False).sort_index(axis=1)
+    early = table.index.isin(stopped_early(results).set_index(["strategy", "seed"]).index)
+    table.loc[early] = table.loc[early].ffill(axis=1)
+    return table.dropna(axis=1)
+
+
+def stopped_early(results: pd.DataFrame) -> pd.DataFrame:
+    return results[results["stopped"].isin(["target", "plateau"])] if "stopped" in results else results[:0]
+
+
+def labels_spent(results: pd.DataFrame) -> pd.DataFrame:
+    """Seeds by strategies."""
+    return results.pivot_table("labels", "seed", "strategy", aggfunc="max")
 
 
 def curve_means(curves: pd.DataFrame) -> pd.DataFrame:
@@ -33,7 +45,7 @@ def labels_to_reach(curve: pd.Series, level: float) -> float:
     return float(np.interp(level, part.to_numpy(), part.index.to_numpy(float)))
 
 
-def summarize(results: pd.DataFrame, task: Task) -> pd.DataFrame:
+def summarize(results: pd.DataFrame, task: Task, target: float | None) -> pd.DataFrame:
     """One row a strategy, best first."""
     sign, metric = task.sign, task.metric
     curves = common_curves(results, metric)
@@ -56,4 +68,9 @@ def summarize(results: pd.DataFrame, task: Task) -> pd.DataFrame:
             random_needed = np.ceil(labels_to_reach(random, random.iloc[-1]) - 1e-9)
             summary.loc[name, ["labels_to_match", "labels_saved"]] = needed, random_needed - needed
     summary = summary.sort_values(f"mean_{metric}", ascending=sign < 0, kind="stable")
+    if target is not None:
+        reached = results[sign * results[metric] >= sign * target].groupby("strategy")["seed"].nunique()
+        summary["reached_target"] = reached.reindex(summary.index, fill_value=0)
+        summary["labels_spent"] = labels_spent(results).mean()
+        summary = summary.sort_values("labels_spent", kind="stable")
     return summary.rename_axis("strategy").reset_index()

@@ -111,13 +111,18 @@ def test_labelling_by_keyboard_through_a_reload_a_second_tab_and_a_kill(sheet, s
     expect(page.locator("#heading")).to_contain_text(f"Correcting item {first}")
     page.keyboard.press("3")
     expect(page.locator("#history b").first).to_have_text("<i>new</i>")
+    page.keyboard.press("u")
+    expect(page.locator("#history b").first).to_have_text(CLASSES[1])
+    page.keyboard.press("u")  # the answer before the correction, not the corrected item again
+    expect(page.locator("#count")).to_contain_text("3 of")
+    assert accepted not in stored(run)
     assert (
         page.title() == "alloop" and not page.locator("main img, main i, #classes b").count() and not errors
     )
 
     os.kill(server.pid, signal.SIGINT)
     assert finish(server) == 0
-    assert stored(run)[first] == "<i>new</i>" and (run / "labelled.csv").exists()
+    assert stored(run)[first] == CLASSES[1] and (run / "labelled.csv").exists()
 
 
 def test_pictures_and_77_classes_on_a_narrow_screen(serve, browser, tmp_path):

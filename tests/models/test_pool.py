@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 import torch
-from sklearn.datasets import make_moons
+from sklearn.datasets import make_circles, make_moons
 
 import alloop
 from alloop.data.convert import as_inputs
 from alloop.models import propagation
 from alloop.models.embedding import Embedding
 from alloop.models.examples import jitter
+from alloop.models.learner import Learner
 from tests.support import outcome, points, small_loop
 
 
@@ -50,3 +51,16 @@ def test_a_jittered_picture_stays_nearest_to_its_original(digits):
     assert not torch.allclose(moved, pictures, atol=1)
     vectors = Embedding(as_inputs(torch.cat([pictures, moved])), True, 1.0)(np.arange(20))
     assert ((vectors[10:] @ vectors[:10].T).argmax(1) == torch.arange(10)).sum() >= 8
+
+
+@pytest.mark.parametrize("kind", ["circles", "levels", "colours"])
+def test_the_embedding_keeps_radius_level_and_colour(kind):
+    X, y = make_circles(300, noise=0.03, factor=0.4, random_state=0)
+    noise = np.random.default_rng(0).random((300, 3, 16, 8))
+    X = {
+        "circles": X,
+        "levels": noise[:, 0] + y[:, None, None],
+        "colours": noise * np.eye(3)[y][..., None, None],
+    }[kind]
+    rows, guesses = Learner(as_inputs(X), "mlp")._graph.guess(np.arange(30), torch.tensor(y[:30]), 2)
+    assert (guesses.numpy() == y[rows]).mean() > 0.95

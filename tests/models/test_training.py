@@ -155,6 +155,10 @@ SHARED = net()
         ({"model": lambda: net(size=9)}, r"batch of shape \(3, 6\)"),
         ({"model": "cnn"}, "Expected pictures"),
         ({"model": lambda: nn.Linear(6, 3), "strategy": "bald"}, "no dropout"),
+        (
+            {"model": lambda: nn.Sequential(nn.Unflatten(1, (6, 1)), nn.Conv1d(6, 3, 1)), "strategy": "dsa"},
+            "name a layer",
+        ),
         ({"trainer": {"max_epoch": 3}}, "Did you mean 'max_epochs'"),
         ({"trainer": {"precision": "wrong"}}, "Lightning refused"),
         ({"training": {"lr": -1}}, "'lr'"),
@@ -206,3 +210,20 @@ def test_a_lightning_module_gets_targets_as_its_own_dataset_gave_them(task):
 @pytest.mark.parametrize("more", [{}, {"max_epochs": -1}])
 def test_a_time_limit(more, data):
     assert len(small_loop(data, budget=6, trainer={"max_time": {"milliseconds": 20}, **more}).run()) == 1
+
+
+def test_max_steps_holds_for_a_lightning_module(data):
+    steps = []
+    small_loop(
+        data, model=lightning_module(pl, steps), budget=6, training={"max_steps": 2, "batch_size": 2}
+    ).run()
+    assert len(steps) == 2
+
+
+def test_a_last_layer_that_starts_at_zero_does_not_hide_the_dropout(data):
+    def model():
+        module = net()
+        nn.init.zeros_(module[3].weight)
+        return module
+
+    assert min(small_loop(data, "bald", model, budget=10).run().scores[1]) > 0

@@ -109,5 +109,5 @@ def test_a_committee_gives_bald_without_dropout(data):
     members, X = [nn.Linear(6, 3) for _ in range(3)], points()[0]
     p = np.stack([member(torch.tensor(X)).softmax(1).detach() for member in members], 1)
     expected = stats.entropy(p.mean(1), axis=1) - stats.entropy(p, axis=2).mean(1)
-    assert alloop.prioritize(members, X, "bald").scores == pytest.approx(expected, abs=1e-5)
+    assert alloop.prioritize(members, X, "bald(passes=2)").scores == pytest.approx(expected, abs=1e-5)
     assert min(small_loop(data, "bald", lambda: nn.Linear(6, 3), ensemble=3).run().scores[1]) > 0

@@ -67,3 +67,23 @@ def test_curves_of_different_lengths_are_compared_where_all_exist():
     found = result(2, random=[0.5, 0.6, 0.99], early=[0.5, 0.7])
     assert found.summary.strategy[0] == "early"
     assert "compared up to 200 labels" in repr(found)
+
+
+def test_with_a_target_the_labels_spent_on_it_decide():
+    curves = {"random": [0.5, 0.6, 0.7, 0.9], "good": [0.5, 0.9]}
+    rows = [
+        {
+            "strategy": name,
+            "seed": seed,
+            "labels": 100 * at,
+            "accuracy": value,
+            "stopped": "target" * (value == 0.9),
+        }
+        for name, curve in curves.items()
+        for seed in range(8)
+        for at, value in enumerate(curve if seed else [0.9], 1)  # one seed is there at once
+    ]
+    settings = {"task": "classification", "target": 0.9}
+    found = Result(Findings("comparison", settings, {"strategies": list(curves)}, pd.DataFrame(rows), []))
+    assert found.summary.labels_spent.tolist() == [187.5, 362.5]
+    assert "good won: it spent 175 fewer labels than random. The 8 seeds support this" in repr(found)

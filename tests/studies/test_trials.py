@@ -11,7 +11,7 @@ from alloop import AlloopError, Data
 from alloop.models.learner import Learner
 from alloop.strategies.prioritize import byun_score
 from alloop.studies import retraining, trial
-from tests.support import BRIEF, net, points, trained_net
+from tests.support import BRIEF, net, points, small_loop, trained_net
 
 SHIFTED = points(50, seed=5)[0] + 1, points(50)[1]
 
@@ -35,6 +35,24 @@ def test_a_study_of_a_given_model_equals_prioritize_on_each_set(data):
             faults, row = ranking.predictions != truth, rows.loc[name, test_set]
             assert row.apfd == pytest.approx(alloop.apfd(ranking.order, faults))
             assert (row.faults, row.faults_in_10) == (faults.sum(), faults[ranking.order[:10]].sum())
+
+
+def test_seeds_of_one_given_model_prove_nothing(data):
+    result = alloop.study_prioritization(data, trained_net()[0], ["random", "dsa"], seeds=6)
+    assert result.summary.p_value.isna().all() and "same model" in repr(result)
+
+
+def test_a_trained_ensemble_can_be_fine_tuned(data):
+    loop = small_loop(data, ensemble=2, budget=6)
+    loop.run()
+    assert (
+        len(
+            alloop.study_retraining(
+                data, loop.model, sizes=3, seeds=1, warm_start=True, training=BRIEF
+            ).curves
+        )
+        == 4
+    )
 
 
 def test_byuns_score_by_hand():

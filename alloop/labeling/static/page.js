@@ -10,6 +10,8 @@ let selected = 0;
 let historySize = 20;
 let latestRequest = 0;
 const drawn = {};
+// What this tab has answered, so that undo never takes back another tab's label.
+const given = JSON.parse(sessionStorage.getItem(token) ?? "[]");
 
 function address(path, query = {}) {
   return `/api/${path}?${new URLSearchParams({ ...query, token })}`;
@@ -63,13 +65,15 @@ async function refresh() {
   }
 }
 
-async function change(path, body, done) {
+async function change(path, body, done, saved = () => {}) {
   if (busy) return;
   busy = true;
   latestRequest++;
   say("Saving…");
   try {
     await call(path, {}, body);
+    saved();
+    sessionStorage.setItem(token, JSON.stringify(given));
     say(done);
     correcting = null;
   } catch (error) {
@@ -87,11 +91,12 @@ const suggestion = () => ($("suggest").checked ? (shown()?.suggestion ?? null) :
 function answer(label) {
   if (!shown() || (correcting && label === null)) return;
   const body = { id: shown().id, label, correcting: Boolean(correcting) };
-  change("answer", body, label === null ? "Skipped." : `Saved: ${label}`);
+  const changes = correcting?.label !== label;
+  change("answer", body, label === null ? "Skipped." : `Saved: ${label}`, () => changes && given.push(body.id));
 }
 
 function undo() {
-  if (state?.history.length && !correcting) change("undo", { id: state.history[0].id }, "Undone.");
+  if (given.length && !correcting) change("undo", { id: given.at(-1) }, "Undone.", () => given.pop());
 }
 
 async function correct(entry) {
@@ -180,7 +185,7 @@ function render() {
   draw("suggestion", suggestion(), () => ["The model suggests ", element("b", {}, suggestion() ?? ""), " ", element("kbd", {}, "Enter")]);
   renderClasses(item);
   $("skip").disabled = !item || Boolean(correcting);
-  $("undo").disabled = !state.history.length || Boolean(correcting);
+  $("undo").disabled = !given.length || Boolean(correcting);
   $("cancel").hidden = !correcting;
   $("accuracy").textContent = state.accuracy;
   draw("curve", state.curve, () => curveNodes(state.curve));
