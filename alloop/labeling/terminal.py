@@ -72,6 +72,8 @@ class Keyboard:
         """One key, or "" at the end of input."""
         key = ""
         while not key:
+            if not self._ready(0.2):  # a blocked read would miss a signal that another thread received
+                continue
             if not (byte := os.read(self._file, 1)):
                 return ""
             key = self._decoder.decode(byte)

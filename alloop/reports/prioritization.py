@@ -23,7 +23,7 @@ def summary(findings: Findings) -> pd.DataFrame:
 
 def plots(findings: Findings) -> dict[str, Figure]:
     groups = findings.results.groupby("test_set", sort=False)
-    figure, row = style.panels(len(groups), width=6.2)
+    figure, row = style.panels(len(groups), width=6.4, height=5.2)
     drawn = _drawn(findings.results)
     looks = style.lines(drawn)
     for axes, (test_set, rows) in zip(row, groups, strict=True):
@@ -38,7 +38,9 @@ def plots(findings: Findings) -> dict[str, Figure]:
             axes.plot(x, np.mean(found, 0), label=style.literal(name), **looks[name])
         axes.plot([0, count], [0, faults.mean()], "--", color="#666666", label="random order")
         axes.set(xlabel="Inputs labelled", ylabel="Faults found", title=f"{test_set.capitalize()} test set")
-        axes.legend(frameon=False, fontsize="small")
+    figure.legend(
+        *row[0].get_legend_handles_labels(), loc="outside lower center", ncols=2 * len(row), frameon=False
+    )
     return {"faults": figure}
 
 
@@ -49,8 +51,9 @@ def _drawn(results: pd.DataFrame) -> list[str]:
     )
     if len(ranked) <= _MOST_LINES:
         return ranked
-    spread = {ranked[at] for at in np.linspace(0, len(ranked) - 1, _MOST_LINES - 1).astype(int)}
-    return [name for name in ranked if name in spread or name == prioritization.baseline(results)]
+    spread = {ranked[at] for at in np.linspace(0, len(ranked) - 1, _MOST_LINES - 2).astype(int)}
+    winners = results.pivot_table("apfd", "strategy", "test_set").idxmax()
+    return [name for name in ranked if name in {*spread, *winners, prioritization.baseline(results)}]
 
 
 def page(findings: Findings, table: pd.DataFrame) -> Page:
@@ -97,6 +100,6 @@ def page(findings: Findings, table: pd.DataFrame) -> Page:
         "Wilcoxon's signed-rank test with Holm's correction.",
         "Strategies share one pass over the reference and one over the test inputs. Each one's time includes "
         "those passes in full, so it is an upper bound on what it takes alone.",
-        f"The plot shows up to {_MOST_LINES} strategies, from the best to the worst.",
+        f"Of more than {_MOST_LINES} strategies, the plot shows the best and an even spread of the rest.",
     ]
     return Page("Which strategy finds faults soonest?", verdict, tables, notes)
