@@ -60,7 +60,6 @@ def typiclust(points: Tensor, labelled: Tensor, count: int, rng: np.random.Gener
     clusters = max(1, min(len(labelled) + count, len(np.unique(everything, axis=0)) // 2))
     means = KMeans(
         clusters,
-        init="k-means++" if clusters <= 100 else "random",
         n_init=1,
         max_iter=20,
         random_state=rng.integers(2**31),
