@@ -28,6 +28,12 @@ def unknown(what: str, name: object, choices: Iterable[object]) -> AlloopError:
     return AlloopError(f"Unknown {what} {name!r}.{hint} {rest}")
 
 
+def missing_extra(what: str, extra: str) -> AlloopError:
+    return AlloopError(
+        f"{what} needs the {extra} extra. Install it with: pip install '/path/to/alloop[{extra}]'"
+    )
+
+
 def cause(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 

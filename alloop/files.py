@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 
@@ -19,12 +20,13 @@ def make_directory(path: Path) -> None:
         raise AlloopError(f"Cannot use {path} as a directory: {error.strerror}.") from error
 
 
-def write(path: Path, content: bytes | str) -> None:
+@contextmanager
+def writing(path: Path) -> Iterator[BinaryIO]:
     make_directory(path.parent)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
@@ -35,6 +37,11 @@ def write(path: Path, content: bytes | str) -> None:
     finally:
         with suppress(OSError):
             partial.unlink(missing_ok=True)
+
+
+def write(path: Path, content: bytes | str) -> None:
+    with writing(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
 
 
 class DirectoryLock:

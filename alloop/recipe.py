@@ -105,7 +105,9 @@ def _filled(
     """A recipe's keys are its function's arguments."""
     parameters = inspect.signature(function).parameters.values()
     defaults = {
-        p.name: p.default for p in parameters if p.kind is not p.VAR_KEYWORD and p.name != "directory"
+        p.name: p.default
+        for p in parameters
+        if p.kind is not p.VAR_KEYWORD and p.name not in ("directory", "executor")
     } | extra
     for key in given:
         if key not in defaults:
@@ -135,9 +137,9 @@ def _built(value: Any) -> Any:
         raise AlloopError(f"Cannot build {value['class']} ({cause(error)}).") from error
 
 
-def run(recipe: dict[str, Any], directory: Path) -> results.Result:
+def run(recipe: dict[str, Any], directory: Path, executor: Any = None) -> results.Result:
     arguments = {key: _built(value) for key, value in recipe.items() if key not in _HEADER}
     arguments["data"] = load_data(**arguments["data"])
-    result = _KINDS[recipe["kind"]](**arguments, directory=directory)
+    result = _KINDS[recipe["kind"]](**arguments, directory=directory, executor=executor)
     files.write(directory / "recipe.yaml", yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True))
     return result

@@ -15,7 +15,8 @@ import pandas as pd
 
 import alloop
 
-RIVALS = ["random", "margin", "badge", "maxherding", "uherding", "auto"]
+RIVALS = ["random", "entropy", "margin", "coreset", "badge", "typiclust", "maxherding", "uherding", "auto"]
+FOR_NUMBERS = ["random", "mc-variance", "coreset", "maxherding", "auto"]
 MINILM = "hf:sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -54,6 +55,8 @@ CASES = {
     "mnist": (sampled("mnist"), "mlp", both(100, 400)),
     "fashion-mnist": (sampled("fashion-mnist"), "mlp", both(100, 400)),
     "imbalanced": (imbalanced, "mlp", both(100, 400)),
+    "diabetes": (lambda: alloop.load_data("diabetes"), "mlp", [("plain", FOR_NUMBERS, sizes(20, 120))]),
+    "rotation": (sampled("rotated-fashion-mnist"), "mlp", [("plain", FOR_NUMBERS, sizes(100, 400))]),
     "mnist-cnn": (
         sampled("mnist"),
         "cnn",
@@ -72,8 +75,9 @@ def main(out: Path, names: list[str]) -> None:
         data, tables = load(), {}
         for variant, strategies, options in studies:
             result = alloop.compare(data, model, strategies, directory=out / name / variant, **options)
-            curves = result.curves.pivot_table("accuracy", "strategy", "labels", sort=False)
-            tables[variant] = curves.join(result.summary.set_index("strategy")["mean_accuracy"])
+            metric = "accuracy" if data.classes else "rmse"
+            curves = result.curves.pivot_table(metric, "strategy", "labels", sort=False)
+            tables[variant] = curves.join(result.summary.set_index("strategy")[f"mean_{metric}"])
         print(name, pd.concat(tables).round(3).to_string(na_rep=""), sep="\n", flush=True)
 
 

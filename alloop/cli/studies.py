@@ -1,5 +1,6 @@
 """Commands that run a recipe, and that look at a directory."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -15,15 +16,20 @@ def run(
         list[str] | None, typer.Argument(help="Such as seeds=3 or data.path=FOLDER.")
     ] = None,
     out: Annotated[Path | None, typer.Option(help="Where results go; by default runs/RECIPE.")] = None,
-    jobs: Annotated[int | None, typer.Option(help="How many processes to use.")] = None,
+    jobs: Annotated[int | None, typer.Option(help="How many local processes to use.")] = None,
+    cluster: Annotated[str | None, typer.Option(help="A Dask scheduler.", metavar="ADDRESS")] = None,
 ) -> None:
     """Run a study from a recipe. The same command again resumes it."""
     from alloop import recipe as recipes
     from alloop.reports import page
+    from alloop.studies.workers import connected
 
     directory = out or Path("runs") / Path(recipe).stem
     settings = recipes.load(recipe, [*(overrides or []), *([] if jobs is None else [f"jobs={jobs}"])])
-    result = recipes.run(settings, directory)
+    if cluster and jobs is None:
+        settings["jobs"] = 1  # a recipe's own setting gives way
+    with connected(cluster) if cluster else nullcontext() as client:
+        result = recipes.run(settings, directory, client)
     page.show(result._page)
     print(f"\nReport: {printable(directory / 'report.html')}")
     if result.failures:

@@ -3,13 +3,16 @@
 import datetime
 import json
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from alloop.data.convert import LABEL_NAMES
-from alloop.errors import unknown
+from alloop.errors import AlloopError, unknown
 
+MAX_BYTES = 2**30  # of a file that is read whole
+MAX_CELL = 1_000_000  # characters
 TEXT_NAMES = (
     "text",
     "texts",
@@ -36,10 +39,11 @@ def fold(cell: str) -> str:
 @dataclass
 class Table:
     path: Path
-    columns: dict[str, list[str]]
-    numbers: list[int]  # of the rows, as a spreadsheet shows them
+    columns: Mapping[str, list[str]]
+    numbers: Sequence[int]  # of the rows, as a spreadsheet shows them
     separator: str  # "" where the format has real numbers
     notes: list[str]
+    typed: dict[str, str] = field(default_factory=dict)  # columns that are stored as numbers or vectors
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -47,10 +51,23 @@ class Table:
     def find(self, name: str) -> str | None:
         return next((column for column in self.columns if fold(column) == fold(name)), None)
 
-    def cells(self, name: str) -> list[str]:
+    def column(self, name: str) -> str:
         if (column := self.find(name)) is None:
             raise unknown(f"column in {self.path.name}", name, self.columns)
-        return [clean(cell) for cell in self.columns[column]]
+        return column
+
+    def cells(self, name: str) -> list[str]:
+        return [clean(cell) for cell in self.columns[self.column(name)]]
+
+    def same(self, name: str, other: str) -> bool:
+        return self.cells(name) == self.cells(other)
+
+    def within_limit(self, cells: list[str]) -> list[str]:
+        if len(longest := max(cells, key=len)) > MAX_CELL:
+            raise AlloopError(
+                f"{self.where(cells.index(longest))} has a cell of over {MAX_CELL:,} characters."
+            )
+        return cells
 
     def where(self, row: int) -> str:
         return f"Row {self.numbers[row]} of {self.path}"

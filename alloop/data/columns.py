@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,10 @@ from alloop.data import numbers
 from alloop.data.cells import TEXT_NAMES, Table, fold
 from alloop.data.convert import LABEL_NAMES, as_inputs
 from alloop.data.folders import IMAGE_SUFFIXES, readable
+from alloop.data.frames import NumberTable, from_frame, is_prose
 from alloop.data.images import ImageInputs
-from alloop.data.inputs import Inputs, TableInputs, TextInputs, is_prose
+from alloop.data.inputs import Inputs, TextInputs
+from alloop.data.parquet import ParquetTable
 from alloop.data.source import Source, Spelling
 from alloop.data.task import Label
 from alloop.errors import AlloopError, listing, unknown
@@ -85,7 +87,9 @@ def _guess_label(table: Table, classes: Sequence[Label] | None, inputs: Columns 
     found = [name for name in free if fold(name) in LABEL_NAMES]
     if classes:  # a column that is filled with the classes, under whatever name
         spelling = Spelling(classes)
-        filled = {name: set(table.cells(name)) - {""} for name in free}
+        filled = {
+            name: set(table.cells(name)) - {""} for name in free if name in found or name not in table.typed
+        }
         fitting = [name for name, values in filled.items() if all(spelling(v) is not None for v in values)]
         worded = [name for name in fitting if filled[name] and not numbers.looks_numeric(list(filled[name]))]
         if not found and (full := [name for name in worded if all(table.cells(name))]):
@@ -126,9 +130,11 @@ def _ids(table: Table, name: str) -> list[str]:
     return ids
 
 
-def _kind(name: str, cells: list[str]) -> str | None:
+def _kind(table: Table, name: str) -> str | None:
     """None for a column that nothing can be learned from."""
-    filled = [cell for cell in cells if cell]
+    if kind := table.typed.get(table.column(name)):
+        return kind
+    filled = [cell for cell in table.cells(name) if cell]
     if not filled:
         return None
     if sum(cell.lower().endswith(IMAGE_SUFFIXES) for cell in filled) > 0.8 * len(filled):
@@ -146,9 +152,7 @@ def _kind(name: str, cells: list[str]) -> str | None:
 
 def _gives_away(table: Table, name: str, label: str) -> bool:
     """Such as label_text beside label."""
-    return re.split(r"[\s_.-]", fold(name))[0] in ("label", fold(label)) or table.cells(name) == table.cells(
-        label
-    )
+    return re.split(r"[\s_.-]", fold(name))[0] in ("label", fold(label)) or table.same(name, label)
 
 
 def _guess_inputs(table: Table, label: str, id: str) -> dict[str, str]:
@@ -160,10 +164,12 @@ def _guess_inputs(table: Table, label: str, id: str) -> dict[str, str]:
         if not (_is_id_name(n) or n in RESULT_COLUMNS or n.startswith(("Unnamed: ", "__index")))
     ]
     usable = [name for name in usable if not (label and _gives_away(table, name, label))]
-    kinds = {name: kind for name in usable if (kind := _kind(name, table.cells(name)))}
+    kinds = {name: kind for name in usable if (kind := _kind(table, name))}
     # Mostly blank words are remarks, which people go on editing.
     kinds = {
-        n: k for n, k in kinds.items() if k == "number" or table.cells(n).count("") <= len(table) / 2
+        n: k
+        for n, k in kinds.items()
+        if k in ("number", table.typed.get(n)) or table.cells(n).count("") <= len(table) / 2
     } or kinds
     if len(usable) == 1 and kinds.get(usable[0], "category") == "category":
         kinds = {usable[0]: "text"}
@@ -189,7 +195,7 @@ def _named_inputs(table: Table, inputs: Columns, label: str) -> dict[str, str]:
         parts = [
             (name, "", "") if table.find(name) or ":" not in name else name.rpartition(":") for name in names
         ]
-        inputs = {name: kind or _kind(name, table.cells(name)) or "text" for name, _, kind in parts}
+        inputs = {name: kind or _kind(table, name) or "text" for name, _, kind in parts}
     for name, kind in inputs.items():
         if kind not in KINDS:
             raise unknown("kind of column", kind, KINDS)
@@ -216,19 +222,27 @@ def _labels(table: Table, cells: list[str], classes: Sequence[Label] | None) -> 
     return [meanings[cell] for cell in cells]
 
 
-def _inputs(table: Table, kinds: dict[str, str], mark: str) -> tuple[Inputs, list[int]]:
+def _inputs(table: Table, kinds: dict[str, str], mark: str) -> tuple[Inputs, Sequence[int]]:
     """The inputs, and the rows that have one."""
     (name, kind), *more = kinds.items()
+    if isinstance(table, ParquetTable) and all(
+        table.typed.get(table.column(n)) == k for n, k in kinds.items()
+    ):
+        if kind == "number":
+            pool = NumberTable(table.matrix(list(kinds)), list(kinds))
+            _note_missing(table, zip(kinds, pool.missing, strict=True))
+            return pool, range(len(table))
+        if not table.has_gaps(name):
+            return as_inputs(table.matrix([name]), f"column {name!r}"), range(len(table))
     if more or kind in ("number", "category"):
-        columns = {
-            n: numbers.read_numbers(table, n, mark) if k == "number" else table.cells(n)
-            for n, k in kinds.items()
-        }
-        frame = pd.DataFrame(columns)
-        for column, count in frame.isna().sum().items():
-            if count:
-                table.notes.append(f"{count:,} missing numbers in {column!r} are filled with its median.")
-        return TableInputs(frame, [n for n, k in kinds.items() if k == "text"]), list(range(len(table)))
+        frame = pd.DataFrame(
+            {
+                n: numbers.read_numbers(table, n, mark) if k == "number" else table.cells(n)
+                for n, k in kinds.items()
+            }
+        )
+        _note_missing(table, frame.isna().sum().items())
+        return from_frame(frame, [n for n, k in kinds.items() if k == "text"]), range(len(table))
     cells = table.cells(name)
     rows = [row for row, cell in enumerate(cells) if cell]
     if blank := [table.numbers[row] for row, cell in enumerate(cells) if not cell]:
@@ -244,6 +258,14 @@ def _inputs(table: Table, kinds: dict[str, str], mark: str) -> tuple[Inputs, lis
     paths = [table.path.parent / Path(cells[row].replace("\\", "/")) for row in rows]
     kept = readable(paths, table.notes)
     return ImageInputs([paths[at] for at in kept]), [rows[at] for at in kept]
+
+
+def _note_missing(table: Table, counts: Iterable[tuple[str, int]]) -> None:
+    table.notes += [
+        f"{count:,} missing numbers in {name!r} are filled with its median."
+        for name, count in counts
+        if count
+    ]
 
 
 def _vector(table: Table, row: int, cell: str) -> list[float]:

@@ -9,8 +9,9 @@ import pandas as pd
 import torch
 from PIL import Image
 
+from alloop.data.frames import from_frame
 from alloop.data.images import ImageColumn, ImageInputs
-from alloop.data.inputs import ArrayInputs, DatasetInputs, Inputs, TableInputs, TextInputs, to_numpy
+from alloop.data.inputs import ArrayInputs, DatasetInputs, Inputs, TextInputs, to_numpy
 from alloop.errors import AlloopError, unknown
 from alloop.settings import plain
 
@@ -49,7 +50,7 @@ def unpack(
     if hasattr(values, "column_names") and hasattr(values, "features"):
         return _from_hugging_face(values, what, label)
     if isinstance(values, pd.DataFrame):
-        return TableInputs(values), None
+        return from_frame(values), None
     if isinstance(values, pd.Series):
         values = values.tolist()
     if isinstance(values, np.ndarray | torch.Tensor | list | tuple):
@@ -133,7 +134,7 @@ def _from_hugging_face(dataset: Any, what: str, label: str | None) -> tuple[Inpu
     frame = dataset.select_columns(names).to_pandas()
     if nested := [name for name in names if isinstance(frame[name].iloc[0], np.ndarray | dict)]:
         raise AlloopError(f"Column {nested[0]!r} of {what} holds lists. Select it alone, with the label.")
-    return TableInputs(frame), labels
+    return from_frame(frame), labels
 
 
 def is_column(labels: Any) -> bool:
@@ -151,10 +152,13 @@ def as_labels(values: Any, count: int, what: str) -> list[Any]:
         if array.size != len(array):
             raise AlloopError(f"Expected one label a row in {what}, not shape {array.shape} (one-hot?).")
         values = array.reshape(-1).tolist()
-    labels = [plain(value[0] if getattr(value, "shape", None) == (1,) else value) for value in values]
+    labels = list(values)
+    simple = set(map(type, labels)) <= {int, str}  # spares a million labels the checks one by one
+    if not simple:
+        labels = [plain(value[0] if getattr(value, "shape", None) == (1,) else value) for value in labels]
     if len(labels) != count:
         raise AlloopError(f"There are {count:,} inputs but {len(labels):,} entries in {what}.")
-    for row, label in enumerate(labels):
+    for row, label in enumerate(() if simple else labels):
         if not isinstance(label, int | str | float) or label != label:
             raise AlloopError(
                 f"Row {row} of {what} is {label!r}. Every row needs an integer or a string; "

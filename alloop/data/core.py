@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from alloop.data.convert import as_labels, is_column, unpack
+from alloop.data.frames import unsampled
 from alloop.data.inputs import Inputs, digest
 from alloop.data.task import MAX_CLASSES, Label, Regression, make_task
 from alloop.errors import AlloopError
@@ -162,7 +163,9 @@ def class_list(classes: Iterable[Label] | None, found: set[Any]) -> list[Label]:
 
 def check_alike(pool: Inputs, test: Inputs) -> None:
     def form(inputs: Inputs) -> str:
-        batch = inputs.frame if hasattr(inputs, "frame") else inputs.take(inputs.rows[:1])
+        if inputs.kind == "table":
+            return f"shape ({len(unsampled(inputs)[0].names)},)"
+        batch = inputs.take(inputs.rows[:1])
         return f"shape {tuple(batch.shape[1:])}" if hasattr(batch, "shape") else inputs.kind
 
     if hasattr(pool, "sources") and hasattr(test, "sources"):

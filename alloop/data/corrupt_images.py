@@ -38,7 +38,7 @@ def warp(
     ones = torch.ones(len(x))
     cos, sin = (turn(torch.deg2rad(angle * ones)) / zoom for turn in (torch.cos, torch.sin))
     across, down = (shift * torch.ones(len(x), 2)).unbind(1)
-    matrices = torch.stack([cos, shear - sin, across, sin, cos, down], 1).view(-1, 2, 3)
+    matrices = torch.stack([cos, shear - sin, across, sin, cos, down], 1).view(-1, 2, 3).to(x)
     return F.grid_sample(x, F.affine_grid(matrices, list(x.shape), align_corners=False), align_corners=False)
 
 

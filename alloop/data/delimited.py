@@ -9,10 +9,10 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from alloop.data.cells import MAX_CELL
 from alloop.errors import AlloopError
 
 Row = tuple[int, list[str]]  # its number as a spreadsheet shows it, and its cells
-MAX_CELL = 1_000_000  # characters
 _BOMS = [
     *((bom, "utf-32") for bom in (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)),
     *((bom, "utf-16") for bom in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)),

@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from alloop.data.cells import clean, fold
-from alloop.data.images import ImageInputs, open_image
+from alloop.data.images import ImageInputs, check_image
 from alloop.data.source import Source, Spelling
 from alloop.data.task import Label
 from alloop.errors import AlloopError, listing, unknown
@@ -37,15 +36,15 @@ def readable(paths: Sequence[Path], notes: list[str]) -> list[int]:
 
     def problem(path: Path) -> str | None:
         try:
-            open_image(path, least=8)
+            check_image(path)
         except AlloopError as error:
             return str(error)
         return None
 
     problems = []
-    with progress("Checking images", len(paths)) as advance, ThreadPoolExecutor(4) as threads:
-        for found in threads.map(problem, paths):
-            problems.append(found)
+    with progress("Checking images", len(paths)) as advance:
+        for path in paths:
+            problems.append(problem(path))
             advance(1)
     if all(problems):
         raise AlloopError(f"None of the {len(paths):,} images can be read. {problems[0]}")

@@ -1,7 +1,10 @@
 """Pictures of any size and mode, decoded when first needed."""
 
 import io
+import os
+import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,7 +18,8 @@ from alloop.errors import AlloopError, cause
 
 MAX_PIXELS = 170_000_000
 _SIDE = 32  # pictures that are large, or differ in size, reach a network at this size
-_CACHE_BYTES = 2**29
+_CACHE_BYTES = 2**28
+_ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
 
 Source = Path | bytes | Image.Image
 Shape = tuple[int, int, int]  # channels, height, width
@@ -35,6 +39,26 @@ def open_image(source: Source, least: int | None = None) -> Image.Image:
     except Exception as error:  # decoders raise many kinds of error on damaged files
         name = source if isinstance(source, Path) else "an image"
         raise AlloopError(f"Cannot read {name} ({cause(error)}).") from error
+
+
+def check_image(path: Path) -> None:
+    """Refuse a file that is no image or is cut short. A whole JPEG or PNG is not decoded for that."""
+    with suppress(Exception), path.open("rb") as file, Image.open(file) as image:
+        file.seek(-2 if image.format == "JPEG" else -8, os.SEEK_END)
+        if file.read() == _ENDINGS.get(str(image.format)) and image.width * image.height <= MAX_PIXELS:
+            return
+    open_image(path, least=8)
+
+
+def readable_image(source: Source, least: int | None = None) -> Image.Image:
+    """Damage inside a file shows only now. The pool is fixed by then, so a grey picture stands in."""
+    try:
+        return open_image(source, least)
+    except AlloopError as error:
+        if isinstance(source, Path) and not source.exists():
+            raise
+        warnings.warn(f"{error} A grey picture takes its place; skip it if it is asked.", stacklevel=2)
+        return Image.new("L", (_SIDE, _SIDE), 128)
 
 
 def _flatten(image: Image.Image) -> Image.Image:
@@ -63,7 +87,7 @@ class ImageInputs(Inputs):
         if self._shape:
             return self._shape
         rows = np.unique(np.linspace(0, len(self) - 1, 32).astype(int))
-        sample = [open_image(self.sources[int(row)], least=128) for row in rows]
+        sample = [readable_image(self.sources[int(row)], least=128) for row in rows]
         channels = 1 if all(image.mode == "L" for image in sample) else 3
         width, height = sample[0].size
         alike = all(image.size == (width, height) for image in sample)
@@ -73,7 +97,7 @@ class ImageInputs(Inputs):
         if row in self._cache:
             return self._cache[row]
         channels, height, width = self.shape
-        image = open_image(self.sources[row], least=2 * max(height, width))
+        image = readable_image(self.sources[row], least=2 * max(height, width))
         image = image.convert("L" if channels == 1 else "RGB").resize((width, height))
         pixels = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
         if len(self._cache) * pixels.size < _CACHE_BYTES:
@@ -84,7 +108,7 @@ class ImageInputs(Inputs):
         return torch.from_numpy(np.stack([self._pixels(int(row)) for row in rows])).contiguous() / 255
 
     def item(self, row: int) -> Image.Image:
-        return open_image(self.sources[row])
+        return readable_image(self.sources[row])
 
     def _contents(self) -> Iterator[Any]:
         for row in range(len(self)):

@@ -1,7 +1,6 @@
 """Inputs of every kind behind one interface: rows are fetched by position, a batch at a time."""
 
 import hashlib
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -86,7 +85,7 @@ class ArrayInputs(Inputs):
             for start, block in self._blocks():
                 bad = np.flatnonzero(~np.isfinite(block).all(1))
                 if len(bad):
-                    raise _not_finite(what, start + bad[0])
+                    raise not_finite(what, start + bad[0])
 
 
 class TextInputs(Inputs):
@@ -147,7 +146,7 @@ class DatasetInputs(Inputs):
         item = self.item(row)
         parts = [to_numpy(part) for part in (item.values() if isinstance(item, Mapping) else [item])]
         if any(part.dtype.kind == "f" and not np.isfinite(part).all() for part in parts):
-            raise _not_finite("the dataset", row)
+            raise not_finite("the dataset", row)
         return b"".join(part.tobytes() for part in parts if part.dtype != object)
 
     def _contents(self) -> Iterator[bytes]:
@@ -215,57 +214,6 @@ def _merged(one: Any, other: Any, order: np.ndarray) -> Any:
     return [both[at] for at in order]
 
 
-class TableInputs(Inputs):
-    """Named columns: numbers (floats, NaN where missing) and words (strings, "" where missing)."""
-
-    kind = "table"
-
-    def __init__(self, frame: pd.DataFrame, prose: list[str] | None = None) -> None:
-        if not frame.columns.is_unique:
-            raise AlloopError(f"Column {frame.columns[frame.columns.duplicated()][0]!r} appears twice.")
-        self.original = frame
-        columns = {}
-        self.numeric: list[str] = []
-        for name, column in frame.reset_index(drop=True).items():
-            if pd.api.types.is_numeric_dtype(column):
-                self.numeric.append(str(name))
-                columns[str(name)] = column.astype("float64")
-                if (infinite := np.flatnonzero(np.isinf(columns[str(name)]))).size:
-                    raise _not_finite(f"column {name!r}", infinite[0])
-            else:
-                columns[str(name)] = column.astype(object).where(column.notna(), "").map(str)
-        self.frame = pd.DataFrame(columns)
-        worded = (name for name in columns if name not in self.numeric)
-        self.prose = [name for name in worded if is_prose(columns[name].tolist())] if prose is None else prose
-
-    def __len__(self) -> int:
-        return len(self.frame)
-
-    def take(self, rows: np.ndarray) -> Any:
-        block = self.frame.iloc[rows]
-        if len(self.numeric) < block.shape[1]:
-            return block
-        values = block.to_numpy(copy=True)
-        if (missing := np.flatnonzero(np.isnan(values).any(1))).size:
-            raise _not_finite("the table", rows[missing[0]])
-        return torch.from_numpy(values)
-
-    def item(self, row: int) -> dict[str, Any]:
-        return self.original.iloc[[row]].to_dict("records")[0]
-
-    def _contents(self) -> Iterator[bytes]:
-        return (repr(row).encode() for row in self.frame.itertuples(index=False, name=None))
-
-
-def is_prose(cells: list[str]) -> bool:
-    """Whether strings are free text rather than categories, codes or dates."""
-    filled = [cell for cell in cells if cell]
-    wordy = sum(
-        bool(re.search(r"[^\W\d]{2}\W*\s+\S*[^\W\d]|[\u2e80-\ud7af]{4}", cell[:500])) for cell in filled
-    )
-    return len(set(filled)) > 0.5 * len(filled) and wordy > 0.5 * len(filled)
-
-
 def to_numpy(values: Any) -> np.ndarray:
     if isinstance(values, torch.Tensor):
         values = values.detach().cpu()
@@ -273,5 +221,5 @@ def to_numpy(values: Any) -> np.ndarray:
     return np.asanyarray(values)
 
 
-def _not_finite(what: str, row: int) -> AlloopError:
+def not_finite(what: str, row: int) -> AlloopError:
     return AlloopError(f"Row {row} of {what} holds NaN or infinity. Fill it in or leave the row out.")

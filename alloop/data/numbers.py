@@ -44,7 +44,7 @@ def decimal_mark(table: Table, names: Iterable[str], fallback: str | None = None
     """What the file's own numbers show; if they leave it open and there is no fallback, it is refused."""
     doubt = None
     for name in names:
-        for row, cell in enumerate(table.cells(name)):
+        for row, cell in enumerate(() if table.column(name) in table.typed else table.cells(name)):
             if "." in cell or "," in cell:
                 point, comma = parse(cell, "."), parse(cell, ",")
                 if (point is None) != (comma is None):

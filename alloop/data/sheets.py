@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
 
 from alloop import files
 from alloop.errors import AlloopError, unknown
@@ -51,13 +53,8 @@ def write_table(path: Path, frame: pd.DataFrame, choices: Sequence[str] = (), se
             ),
         )
     elif suffix == ".parquet":
-        mixed = [
-            name
-            for name in frame
-            if pd.api.types.infer_dtype(frame[name]) in ("mixed-integer", "mixed")
-            and any(isinstance(v, str) for v in frame[name])
-        ]
-        files.write(path, frame.astype(dict.fromkeys(mixed, "string")).to_parquet(index=False))
+        with files.writing(path) as file:
+            parquet.write_table(as_arrow(frame), file)
     else:
         safe = frame.apply(
             lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(_guarded)
@@ -69,6 +66,17 @@ def write_table(path: Path, frame: pd.DataFrame, choices: Sequence[str] = (), se
             lineterminator="\r\n",
         )
         files.write(path, text if text.isascii() else "\ufeff" + text)  # Excel needs the mark to see UTF-8
+
+
+def as_arrow(frame: pd.DataFrame) -> pa.Table:
+    """A column that mixes words and other values becomes text."""
+    mixed = [
+        name
+        for name in frame
+        if pd.api.types.infer_dtype(frame[name]) in ("mixed-integer", "mixed")
+        and any(isinstance(value, str) for value in frame[name])
+    ]
+    return pa.Table.from_pandas(frame.astype(dict.fromkeys(mixed, "string")), preserve_index=False)
 
 
 def _guarded(value: Any) -> Any:

@@ -9,13 +9,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from alloop.data.cells import Table, as_cell, as_text, clean, fold, has_known_name
-from alloop.data.delimited import MAX_CELL, Row, read_delimited, read_text
+from alloop.data.cells import MAX_BYTES, Table, as_cell, as_text, clean, fold, has_known_name
+from alloop.data.delimited import Row, read_delimited, read_text
 from alloop.data.headers import from_rows
+from alloop.data.parquet import ParquetTable
 from alloop.errors import AlloopError, cause, listing
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson", ".parquet")
-MAX_BYTES = 2**30
 
 
 def read_table(path: Path, headerless: bool = False) -> Table:
@@ -23,14 +23,14 @@ def read_table(path: Path, headerless: bool = False) -> Table:
     suffix, separator = path.suffix.lower(), ""
     notes: list[str] = []
     try:
+        if suffix == ".parquet":
+            return ParquetTable(path)
         if path.stat().st_size > MAX_BYTES:
             raise AlloopError(
-                f"{path} is over the limit of {MAX_BYTES >> 30} GiB. Split it, or use a .npy file."
+                f"{path} is over the limit of {MAX_BYTES >> 30} GiB. Split it, or save it as Parquet."
             )
         if suffix in (".json", ".jsonl", ".ndjson"):
             return _from_records(path, _records(read_json(path, notes), path), notes)
-        if suffix == ".parquet":
-            return _from_records(path, _parquet(path), notes)
         if (
             suffix == ".txt"
             and "\t" not in (text := read_text(path, []))
@@ -54,10 +54,7 @@ def _checked(table: Table) -> Table:
     if times > 1:
         raise AlloopError(f"{table.path} has {times} columns named {name!r}. Rename all but one.")
     for cells in table.columns.values():
-        if len(longest := max(cells, key=len)) > MAX_CELL:
-            raise AlloopError(
-                f"{table.where(cells.index(longest))} has a cell of over {MAX_CELL:,} characters."
-            )
+        table.within_limit(cells)
     return table
 
 
@@ -131,15 +128,6 @@ def _records(value: Any, path: Path) -> list[Any]:
     if not isinstance(value, list):
         raise AlloopError(f'{path} must hold a list of records, such as [{{"text": "..."}}].')
     return [{"text": item} if isinstance(item, str) else item for item in value]
-
-
-def _parquet(path: Path) -> list[Any]:
-    from pyarrow import parquet
-
-    try:
-        return parquet.read_table(path).to_pylist()
-    except Exception as error:
-        raise AlloopError(f"Cannot read {path} as Parquet ({cause(error)}).") from error
 
 
 def _from_records(path: Path, records: Iterable[Any], notes: list[str]) -> Table:

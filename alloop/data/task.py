@@ -91,8 +91,8 @@ class Classification:
             "loss": float(self.losses(outputs, targets).mean()),
         }
 
-    def counts(self, labels: Iterable[Label]) -> list[int]:
-        return torch.bincount(self.encode(labels), minlength=self.width).tolist()
+    def counts(self, targets: Tensor) -> list[int]:
+        return torch.bincount(targets, minlength=self.width).tolist()
 
 
 @dataclass(frozen=True)
@@ -148,7 +148,7 @@ class Regression:
             "loss": float(squares.mean()),
         }
 
-    def counts(self, labels: Iterable[Label]) -> list[int]:
+    def counts(self, targets: Tensor) -> list[int]:
         return []
 
 

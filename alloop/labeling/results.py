@@ -10,6 +10,7 @@ from alloop import files
 from alloop.data import sheets
 from alloop.data.cells import Typed
 from alloop.data.columns import RESULT_COLUMNS
+from alloop.data.parquet import ParquetTable
 from alloop.data.source import Source
 from alloop.labeling.project import Project
 from alloop.loop import holdout
@@ -38,6 +39,9 @@ def write_rows(
     )
     if table is None:
         sheets.write_table(path, pd.DataFrame({"id": ids}).join(results))
+        return
+    if isinstance(table, ParquetTable) and path.suffix.lower() == ".parquet":
+        table.write_with(sheets.as_arrow(results.reindex(range(len(table)))), path)
         return
     typed = path.suffix.lower() not in (".csv", ".tsv") and not table.separator
     columns = {

@@ -1,9 +1,7 @@
 """One sitting of a person with a loop. The terminal and the web page are two faces of it."""
 
-import itertools
 import threading
 import time
-from collections import Counter
 from typing import Any
 
 from alloop.errors import AlloopError, cause
@@ -31,6 +29,7 @@ class Session:
         self._settled = -1  # the last answer after which the loop had nothing more to ask
         self._closed, self._failed_at = False, 0.0
         self.error: str | None = None
+        self._rounds: dict[int, dict[str, Any]] = {}
 
     def current(self) -> Asked | None:
         """The item to show. If there is none, the next query is set in motion."""
@@ -97,15 +96,6 @@ class Session:
     def add_class(self, name: str) -> None:
         answers.add_class(self.store, name)
 
-    def history(self, most: int) -> list[tuple[Any, Any]]:
-        """The latest answers that a person gave, newest first."""
-        given = (
-            (id, a.label)
-            for id, a in reversed(list(self.store.answers().items()))
-            if id in self.store.asked()
-        )
-        return list(itertools.islice(given, most))
-
     def view(self, id: Any) -> dict[str, Any]:
         return {
             "id": str(id),
@@ -114,15 +104,16 @@ class Session:
         }
 
     def progress(self) -> dict[str, Any]:
-        labels, rounds = self.store.labels(), self.store.rounds()
-        counts = Counter(labels.values())
-        measured = [record.metrics for record in rounds if record.metrics["accuracy"] is not None]
+        new = self.store.last_query() + 2 - len(self._rounds)  # the last one seen may have been trained again
+        self._rounds = self._rounds | {r.number: r.metrics for r in self.store.rounds(last=new)}
+        rounds = list(self._rounds.values())
+        measured = [metrics for metrics in rounds if metrics["accuracy"] is not None]
         return {
-            "labels": len(labels),
+            "labels": self.store.spent(),
             "goal": min(self.loop._plan.budget or len(self.data), len(self.data)),
             "left": len(self.loop._waiting()),
-            "classes": [[str(label), counts[label]] for label in self.store.get("classes")],
-            "accuracy": holdout.describe(rounds[-1].metrics if rounds else dict.fromkeys(["accuracy"])),
+            "classes": [[str(label), count] for label, count in self.store.class_counts().items()],
+            "accuracy": holdout.describe(rounds[-1] if rounds else dict.fromkeys(["accuracy"])),
             "curve": [
                 [
                     m["labels"],

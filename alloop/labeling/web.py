@@ -123,7 +123,7 @@ def make_app(session: Session, token: str, host: str, suggest: bool) -> FastAPI:
                     "label": None if label is None else str(label),
                     "text": views.as_one_text(session.data, id)[:120],
                 }
-                for id, label in session.history(history)
+                for id, label in session.store.latest_given(history)
             ],
         }
 

@@ -5,28 +5,30 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from alloop.data.core import Data
+from alloop.data.core import Data, require_data
 from alloop.data.inputs import Inputs, digest
-from alloop.data.task import Task
-from alloop.errors import FORMAT, AlloopError
-from alloop.models.learner import Fitted, Learner
+from alloop.data.task import Task, make_task
+from alloop.errors import AlloopError
+from alloop.models.learner import Learner, Model
 from alloop.seeds import seeded
 from alloop.signals.batch import EMBEDDING, Needs, Signals
-from alloop.signals.scorer import Scorer
 from alloop.strategies.base import Strategy
 from alloop.strategies.registry import check_applies
 
 
 class Bench:
-    def __init__(self, data: Data, learner: Learner, task: Task) -> None:
-        self.data, self.learner, self.task = data, learner, task
-        learner.column_labels = data._column_labels
-        # The latest first round. Strategies that start from the same labels train it once.
-        self.first: tuple[object, Fitted, dict[str, Any]] | None = None
+    def __init__(self, data: Data, model: Model, outputs: str, **options: Any) -> None:
+        self.data = require_data(data)
+        self.task = make_task(data._task.name, data.classes, outputs)
+        self.learner = Learner(data._inputs, model, column_labels=data._column_labels, **options)
+        self._encoded: dict[Task, Tensor] = {}
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "first": None}
+    def test_targets(self, task: Task) -> Tensor:
+        if task not in self._encoded:
+            self._encoded = {task: task.encode(self.data._test.labels if self.data._test else ())}
+        return self._encoded[task]
 
     @cached_property
     def test(self) -> Inputs | None:
@@ -41,7 +43,6 @@ class Bench:
         """What a saved model needs to read new inputs as these were read."""
         built_in, options = isinstance(self.learner.model, str), self.data._options
         return {
-            "format": FORMAT,
             "task": self.task.name,
             "outputs": "probabilities" if getattr(self.task, "probabilities", False) else "logits",
             "model": self.learner.model if built_in else None,
@@ -76,12 +77,17 @@ class Bench:
                     parameter.normal_(std=0.01)
         read = {layer for one in strategies for layer in (*getattr(one, "layers", ()), *(one.kept() or ()))}
         needs = Needs.union(strategy.needs() for strategy in strategies)
-        spared = {EMBEDDING} if self.learner.embeds else set()  # it needs no model, and takes time
+        spared = (
+            {EMBEDDING} if self.learner.uses_embedding(module) else set()
+        )  # it needs no model, and takes time
         layers = tuple({*needs.layers, *read} - spared)
 
         def consume(signals: Signals) -> None:
             for layer in read - spared:
                 signals._activations((layer,))
 
-        rows, scorer = np.arange(min(len(self.data), 3)), Scorer(module, self.learner.inputs, self.task)
+        rows, scorer = (
+            np.arange(min(len(self.data), 3)),
+            self.learner.scorer(module, self.task, self.learner.inputs),
+        )
         scorer.scan(rows, Needs(passes=min(2, needs.passes), layers=layers), 0, consume)

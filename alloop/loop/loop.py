@@ -10,7 +10,7 @@ import pandas as pd
 from torch import nn
 
 from alloop.data.core import Data, Id, require_data
-from alloop.data.task import Label, Task, make_task
+from alloop.data.task import Label, Task
 from alloop.errors import AlloopError, cause, listing
 from alloop.files import DirectoryLock, PathLike, make_directory
 from alloop.loop import identity
@@ -22,7 +22,7 @@ from alloop.loop.plan import STOPPING, Plan
 from alloop.loop.queries import Chooser
 from alloop.loop.rounds import Rounds
 from alloop.loop.store import STUDY_FILE, Asked, Round, Store
-from alloop.models.learner import Learner, Model
+from alloop.models.learner import Model
 from alloop.progress import progress
 from alloop.strategies import registry
 from alloop.strategies.base import Strategy
@@ -78,19 +78,28 @@ class Loop:
             {**sizes, **stops, "seed": seed, "holdout": holdout, "noise": noise, "warm_start": warm_start}
         )
         chosen = registry.resolve(strategy)
-        learner = Learner(require_data(data)._inputs, model, training, trainer, semi_supervised, ensemble)
-        bench = Bench(data, learner, make_task(data._task.name, data.classes, outputs))
+        options = {"training": training, "trainer": trainer, "semi_supervised": semi_supervised}
+        bench = Bench(data, model, outputs, **options, ensemble=ensemble)
         plan.check(data)
         bench.check(chosen)
-        self._open(bench, chosen, plan, None if directory is None else Path(directory).expanduser())
+        folder = None if directory is None else Path(directory).expanduser()
+        self._open(bench, chosen, registry.recorded(chosen), plan, folder)
 
     def _open(
-        self, bench: Bench, strategy: Strategy, plan: Plan, directory: Path | None, prefix: str = ""
-    ) -> None:
+        self,
+        bench: Bench,
+        strategy: Strategy,
+        recorded: dict[str, Any],
+        plan: Plan,
+        directory: Path | None,
+        prefix: str | None = "",
+        shared: Path | None = None,
+    ) -> "Loop":
+        """A study opens many runs on one bench. `prefix` tells their logged metrics apart; None logs none."""
         self._bench, self._data, self._strategy, self._plan = bench, bench.data, strategy, plan
         self._directory, self._lock = directory, DirectoryLock(directory)
         self._unsaved: dict[Id, Label | None] = {}
-        settings = {**bench.recorded, "strategy": registry.recorded(strategy), **plan.recorded()}
+        settings = {**bench.recorded, "strategy": recorded, **plan.recorded()}
         if directory:
             make_directory(directory)
             if (directory / STUDY_FILE).exists():
@@ -101,14 +110,8 @@ class Loop:
                 identity.register(self._store, self._data, settings)
                 self._check_simulated()
                 self._store.put("stopping", plan.model_dump(include=STOPPING))
-        self._rounds = Rounds(bench, self._store, plan, directory, prefix)
-
-    @classmethod
-    def _on(cls, bench: Bench, strategy: Strategy, plan: Plan, directory: Path, prefix: str) -> "Loop":
-        """One of many runs on the same data and learner. `prefix` tells their logged metrics apart."""
-        loop = object.__new__(cls)
-        loop._open(bench, strategy, plan, directory, prefix)
-        return loop
+        self._rounds = Rounds(bench, self._store, plan, directory, prefix, shared)
+        return self
 
     def _check_simulated(self) -> None:
         if self._data._hidden is not None:
@@ -218,7 +221,7 @@ class Loop:
         number, seen = self._store.last_query(), [(r.number, r.answers) for r in self._store.rounds(last=1)]
         due = number >= 0 and seen != [(number, self._store.last_answer())]
         if due:
-            self._rounds.train(self._task, number)
+            self._rounds.train(number)
         return due
 
     def _advance(self) -> list[Asked]:
@@ -227,24 +230,23 @@ class Loop:
         while not (waiting := self._waiting()):
             if self._train_if_due():
                 continue  # answers may have come in meanwhile
-            task, latest = self._task, next(iter(store.rounds(last=1)), None)
-            used = np.array([self._data._row(id) for id in {**store.asked(), **store.answers()}], dtype=int)
-            left = len(self._data) - len(used)
+            upto, task, latest = store.last_answer(), self._task, next(iter(store.rounds(last=1)), None)
+            left = len(self._data) - int(self._rounds.standing.after(upto, task).used.sum())
             rounds = store.rounds(last=-1 if self._plan.plateau else 1)
             if latest and (reason := self._plan.stop_reason(task, store.spent(), left, rounds)):
                 store.put("stopped", reason)
                 break
-            self._choose(task, latest, used, left)
+            self._choose(task, latest, upto, left)
         return waiting
 
-    def _choose(self, task: Task, latest: Round | None, used: np.ndarray, left: int) -> None:
+    def _choose(self, task: Task, latest: Round | None, upto: int, left: int) -> None:
         plan, store = self._plan, self._store
         module = self._rounds.module(task, latest) if latest else None
-        labelled = self._rounds.labelled(task, latest.answers if latest else store.last_answer())
+        standing = self._rounds.standing.after(upto, task)
         number, wanted = (latest.number + 1, plan.query_size) if latest else (0, plan.initial - store.spent())
-        count, asked = min(left, plan.room(store.spent(), max(0, wanted))), list(store.asked().values())
-        held_out = int(plan.holdout * (len(asked) + count) + 1e-9) - sum(item.holdout for item in asked)
+        count = min(left, plan.room(store.spent(), max(0, wanted)))
+        held_out = int(plan.holdout * (len(store.asked()) + count) + 1e-9) - int(standing.held_out.sum())
         start = time.perf_counter()
-        chooser = Chooser(self._bench, self._strategy, task, plan, number, module, labelled)
-        items = chooser.choose(used, count, min(count, max(0, held_out)))
+        chooser = Chooser(self._bench, self._strategy, task, plan, number, module, standing.labelled())
+        items = chooser.choose(standing.used, count, min(count, max(0, held_out)))
         store.add_query(number, items, time.perf_counter() - start)

@@ -31,10 +31,9 @@ class Chooser:
     labelled: tuple[np.ndarray, Tensor]  # rows and targets
 
     def choose(self, used: np.ndarray, count: int, held_out: int) -> list[Asked]:
-        """`count` items among the rows not `used`, of which `held_out` are random ones for measuring."""
+        """`count` items among the rows that `used` does not mark, of which `held_out` are random ones for measuring."""
         digests, ids = self.bench.data._inputs.digests, self.bench.data._ids
-        free = np.ones(len(digests), bool)
-        free[used] = False
+        free = ~used
         reserve = holdout.reserved(digests, self.plan.holdout, self.plan.seed)
         rng = stream(self.plan.seed, self.number, "holdout")
         random = _copies_last(rng.permutation(np.flatnonzero(free & reserve)), digests, digests[used])
@@ -63,7 +62,7 @@ class Chooser:
         if self.module is not None:
             source = learner.scorer(self.module, self.task)
         elif getattr(self.strategy, "first_query", False) and learner.embeds:
-            source = Untrained(self.task, learner.embedding)
+            source = Untrained(self.task, learner.embedding, learner.trainer.device)
         else:
             return stream(*seed, "first").permutation(rows)[:count], np.full(count, np.nan)
         if (most := self.strategy.most_candidates()) and len(rows) > most:

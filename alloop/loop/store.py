@@ -3,8 +3,11 @@
 Rows are only added. A later answer or round supersedes an earlier one.
 """
 
+import itertools
 import json
+import math
 import time
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +29,7 @@ _SCHEMA = (
        label TEXT NOT NULL, source TEXT NOT NULL, time REAL NOT NULL)""",
     """CREATE TABLE IF NOT EXISTS rounds (seq INTEGER PRIMARY KEY, round INTEGER NOT NULL,
        answers INTEGER NOT NULL, checkpoint TEXT, metrics TEXT NOT NULL)""",
+    "CREATE INDEX IF NOT EXISTS rounds_by_number ON rounds (round)",
 )
 UNDO = "undo"  # the source of a row that takes an answer back; without a label, it reopens the item
 
@@ -70,26 +74,37 @@ class Store(Database):
         self._asked: dict[Any, Asked] = {}
         self._answers: dict[Any, Answer] = {}
         self._open: dict[Any, Asked] = {}
+        self._counts = Counter[Any]()
         self._seen_asked = self._seen_answers = self._spent = 0
 
     def _catch_up(self) -> None:
         """Read only what is new, whichever process wrote it."""
-        for seq, number, id, score, prediction, confidence, holdout in self.execute(
-            "SELECT * FROM asked WHERE seq > ? ORDER BY seq", self._seen_asked
-        ):
-            asked = Asked(json.loads(id), number, score, json.loads(prediction), confidence, bool(holdout))
+        for seq, asked in self.asked_since(self._seen_asked):
             self._asked[asked.id], self._seen_asked = asked, seq
             if asked.id not in self._answers:
                 self._open[asked.id] = asked
         for id, answer in self._log("seq > ?", self._seen_answers):
             before = self._answers.pop(id, None)
-            self._spent += (answer.label is not None) - (before is not None and before.label is not None)
+            for label, change in ((before and before.label, -1), (answer.label, 1)):
+                if label is not None:
+                    self._spent += change
+                    self._counts[label] += change
             if answer.source == UNDO and answer.label is None:
                 self._open = {id: self._asked[id], **self._open}
             else:
                 self._answers[id] = answer
                 self._open.pop(id, None)
             self._seen_answers = answer.seq
+
+    def asked_since(self, seen: int) -> list[tuple[int, Asked]]:
+        rows = self.execute("SELECT * FROM asked WHERE seq > ? ORDER BY seq", seen)
+        return [
+            (seq, Asked(json.loads(id), number, score, json.loads(prediction), confidence, bool(holdout)))
+            for seq, number, id, score, prediction, confidence, holdout in rows
+        ]
+
+    def answers_between(self, seen: int, last: int) -> list[tuple[Any, Answer]]:
+        return self._log("seq > ? AND seq <= ?", seen, last)
 
     def _log(self, where: str, *values: Any) -> list[tuple[Any, Answer]]:
         rows = self.execute(
@@ -123,12 +138,21 @@ class Store(Database):
             self._catch_up()
             return self._seen_answers
 
-    def labels(self, upto: int | None = None) -> dict[Any, Any]:
-        """{id: label} now, or as it stood after answer number `upto`."""
+    def class_counts(self) -> dict[Any, int]:
         with self._lock:
-            current = upto is None or upto == self.last_answer()
-            answers = self.answers() if current else dict(self._log("seq <= ?", upto))
-            return {id: answer.label for id, answer in answers.items() if answer.label is not None}
+            self._catch_up()
+            return {label: self._counts[label] for label in self.get("classes")}
+
+    def labels(self) -> dict[Any, Any]:
+        with self._lock:
+            return {id: answer.label for id, answer in self.answers().items() if answer.label is not None}
+
+    def latest_given(self, most: int) -> list[tuple[Any, Any]]:
+        """Ids and labels of the latest answers to queries, newest first."""
+        with self._lock:
+            self._catch_up()
+            given = ((id, a.label) for id, a in reversed(self._answers.items()) if id in self._asked)
+            return list(itertools.islice(given, most))
 
     def earlier_answer(self, id: Any) -> Any:
         """The label that undoing this id's latest answer brings back, if any."""
@@ -175,16 +199,15 @@ class Store(Database):
         row = record.number, record.answers, record.checkpoint, json.dumps(record.metrics)
         self.execute("INSERT INTO rounds VALUES (NULL, ?, ?, ?, ?)", *row)
 
-    def rounds(self, last: int = -1) -> list[Round]:
-        """The standing record of each round in order; of all, or of the `last` few."""
+    def rounds(self, last: int = -1, before: float = math.inf) -> list[Round]:
+        """The standing record of each round in order; of all, or of the `last` few `before` a round."""
         rows = self.execute(
-            "SELECT round, answers, checkpoint, metrics FROM rounds WHERE seq IN "
-            "(SELECT max(seq) FROM rounds GROUP BY round) ORDER BY round DESC LIMIT ?",
+            "SELECT round, answers, checkpoint, metrics FROM rounds WHERE seq IN (SELECT max(seq) FROM rounds "
+            "WHERE round < ? GROUP BY round ORDER BY round DESC LIMIT ?) ORDER BY seq",
+            before,
             last,
         )
-        return [
-            Round(number, answers, name, json.loads(metrics)) for number, answers, name, metrics in rows[::-1]
-        ]
+        return [Round(number, answers, name, json.loads(metrics)) for number, answers, name, metrics in rows]
 
     def rewind(self, number: int) -> None:
         """Forget a simulated run from this round on. Its labels can be had again for nothing."""

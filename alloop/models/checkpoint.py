@@ -11,39 +11,44 @@ from safetensors import SafetensorError
 from safetensors import torch as safetensors
 from torch import Tensor, nn
 
-from alloop.errors import AlloopError, cause
+from alloop.errors import FORMAT, AlloopError, cause, check_format
 
 Weights = Mapping[str, Tensor]
 
 
-def _checksum(weights: Weights) -> str:
+def checksum(weights: Weights) -> str:
     return hashlib.sha256(safetensors.save(dict(weights))).hexdigest()
 
 
-def dump(module: nn.Module, about: Mapping[str, Any]) -> bytes:
+def weights_of(module: nn.Module) -> dict[str, Tensor]:
     state = {name: value for name, value in module.state_dict().items() if isinstance(value, Tensor)}
-    weights = {name: value.detach().cpu().contiguous().clone() for name, value in state.items()}
-    return safetensors.save(weights, {"alloop": json.dumps({**about, "checksum": _checksum(weights)})})
+    return {name: value.detach().cpu().contiguous().clone() for name, value in state.items()}
+
+
+def dump(module: nn.Module, about: Mapping[str, Any]) -> bytes:
+    weights = weights_of(module)
+    header = {"format": FORMAT, **about, "checksum": checksum(weights)}
+    return safetensors.save(weights, {"alloop": json.dumps(header)})
 
 
 def parse(content: bytes) -> tuple[Weights, dict[str, Any]]:
     weights = safetensors.load(content)
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     about = json.loads(header.get("__metadata__", {}).get("alloop", "{}"))
-    if about and about.get("checksum") != _checksum(weights):
+    if about and about.get("checksum") != checksum(weights):
         raise ValueError("its weights do not match their checksum")
     return weights, about
 
 
-def intact(path: Path, expected: Mapping[str, Any] | None = None) -> Weights | None:
-    """A file's weights; None if it is missing, damaged, or not described as expected."""
+def intact(path: Path, expected: Mapping[str, Any] | None = None) -> tuple[Weights, dict[str, Any]] | None:
+    """A file's weights and description; None if it is missing, damaged, or not described as expected."""
     try:
         weights, about = parse(path.read_bytes())
     except (OSError, ValueError, SafetensorError):
         return None
-    return (
-        weights if about and all(about.get(key) == value for key, value in (expected or {}).items()) else None
-    )
+    check_format(about.get("format", FORMAT), path)
+    fits = about and all(about.get(key) == value for key, value in (expected or {}).items())
+    return (weights, about) if fits else None
 
 
 def read(path: Path) -> Weights:

@@ -18,13 +18,12 @@ from torch import Tensor
 
 from alloop.data.inputs import Inputs, chunks
 from alloop.data.pictures import as_image
-from alloop.errors import AlloopError, cause
+from alloop.errors import AlloopError, cause, missing_extra
 from alloop.files import make_directory
 from alloop.progress import progress
 
 PREFIX = "hf:"
 DEFAULTS = {"text": "hf:sentence-transformers/all-MiniLM-L6-v2", "image": "hf:facebook/dinov2-small"}
-INSTALL = "pip install '/path/to/alloop[encoders]'"
 _FILES = ["*.json", "*.txt", "*.model", "model*.safetensors", "1_Pooling/*"]  # no pickles, no code
 
 
@@ -35,7 +34,7 @@ def available() -> bool:
 def fetch(name: str, revision: str | None = None) -> Path:
     """The folder of a model's files. A copy that is here already is used without asking the hub."""
     if not available():
-        raise AlloopError(f"Pretrained encoders need an extra: {INSTALL}")
+        raise missing_extra("A pretrained encoder", "encoders")
     from huggingface_hub import snapshot_download
 
     name = name.removeprefix(PREFIX)

@@ -68,12 +68,13 @@ class Examples:
     ) -> None:
         if len(rows) == 1:  # batch normalisation needs two
             rows, targets = rows.repeat(2), targets.repeat(2)
-        self._inputs, self._rows, self._targets = inputs, rows, targets
+        self._inputs, self._rows = inputs, rows
         self._convert, self._rng, self._augment = convert, rng, augment
         self._batches = min(math.ceil(len(rows) / batch_size), len(rows) // 2)
         first = inputs.take(rows[:1])
         small = isinstance(first, Tensor) and first.nbytes * len(rows) <= _MOST_HELD
-        self._held = convert(inputs.take(rows)) if small else None
+        self._held = convert(inputs.take(rows)) if small else None  # on the device
+        self._targets = targets if self._held is None else targets.to(self._held.device)
 
     def __len__(self) -> int:
         return self._batches
@@ -81,7 +82,8 @@ class Examples:
     def __iter__(self) -> Iterator[tuple[Any, Tensor]]:
         count = len(self._rows)
         order = np.arange(count) if self._rng is None else self._rng.permutation(count)
-        for index in torch.from_numpy(order).tensor_split(self._batches):  # even sizes: no stub batch
+        on_device = torch.from_numpy(order).to(self._targets.device)
+        for index in on_device.tensor_split(self._batches):  # even sizes: no stub batch
             if self._held is None:
                 batch = self._convert(self._inputs.take(self._rows[index.numpy()]))
             else:

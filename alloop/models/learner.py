@@ -3,9 +3,8 @@
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Annotated, Any
+from functools import cached_property, partial
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -36,10 +35,9 @@ _LONGER = 3  # times the steps, where there are guessed labels to learn from
 Model = str | Callable[[], nn.Module] | None
 
 
-@dataclass
-class Fitted:
+class Fitted(NamedTuple):
     module: nn.Module
-    logged: dict[str, float] = field(default_factory=dict)
+    logged: dict[str, float]
 
 
 class Learner:
@@ -53,11 +51,12 @@ class Learner:
         trainer: Mapping[str, Any] | None = None,
         semi_supervised: bool = False,
         ensemble: int = 1,
+        column_labels: bool = False,
     ) -> None:
         check_type("semi_supervised", semi_supervised, bool)
         check_type("ensemble", ensemble, Annotated[int, Field(ge=1, le=20)])
         self.semi_supervised, self.ensemble = semi_supervised, ensemble
-        self.column_labels = False  # the user's labels have shape (n, 1)
+        self.column_labels = column_labels  # the user's labels have shape (n, 1)
         self.encoder = model if isinstance(model, str) and model.startswith(encoders.PREFIX) else None
         if self.encoder:
             model = "linear"
@@ -140,13 +139,20 @@ class Learner:
 
     @cached_property
     def _graph(self) -> Graph:
-        return Graph(self.embedding, len(self.inputs))
+        return Graph(self.embedding, len(self.inputs), self.trainer.device)
 
-    def scorer(self, module: nn.Module, task: Task) -> Scorer:
-        """Signals of the pool. The embedding is only worked out if a strategy asks for it."""
-        return Scorer(
-            module, self.inputs, task, embedding=(lambda rows: self.embedding(rows)) if self.embeds else None
+    def uses_embedding(self, module: nn.Module) -> bool:
+        """Whether to compare inputs by the embedding, as this module learns no features to compare by."""
+        parts = list((module.members[0] if isinstance(module, Ensemble) else module).modules())
+        deep = sum(any(True for _ in part.parameters(recurse=False)) for part in parts) > 1
+        return not (deep and any(isinstance(part, nn.Linear) for part in parts)) and self.embeds
+
+    def scorer(self, module: nn.Module, task: Task, inputs: Inputs | None = None) -> Scorer:
+        """Signals of the pool, or of other prepared inputs. The embedding is only worked out when asked for."""
+        embedding = (
+            (lambda rows: self.embedding(rows)) if inputs is None and self.uses_embedding(module) else None
         )
+        return Scorer(module, inputs or self.inputs, task, None, self.trainer.precision, embedding)
 
     def build(self, task: Task, *seed: object) -> nn.Module:
         """Fresh weights, on the CPU."""
@@ -220,7 +226,7 @@ class Learner:
         seed: tuple[object, ...],
         settings: Training,
     ) -> dict[str, float]:
-        convert, size = Caller(module).fit, settings.batch_size
+        convert, size = partial(Caller(module).fit, device=self.trainer.device), settings.batch_size
         held = (
             min(len(rows) - 1, max(1, round(settings.validation * len(rows)))) if settings.validation else 0
         )

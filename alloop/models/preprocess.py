@@ -7,6 +7,7 @@ it can be saved beside the weights.
 import re
 import warnings
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,16 +16,19 @@ import torch
 from scipy import sparse
 
 from alloop.data.cells import as_text, fold
+from alloop.data.frames import NumberTable, TableInputs, unsampled
 from alloop.data.images import ImageInputs
-from alloop.data.inputs import ArrayInputs, Inputs, Subset, TableInputs, TextInputs
+from alloop.data.inputs import ArrayInputs, Inputs, Subset, TextInputs
 from alloop.errors import AlloopError, listing
 from alloop.models import encoders
+from alloop.seeds import stream
 
 State = dict[str, Any]
 _BUCKETS = 2**13  # for words, and as many again for characters
 _MOST_CATEGORIES = 200
 VOCABULARY = 2000  # tokens; 0 pads, and 1 is any rarer word
 _MOST_TOKENS = 100
+_MOST_FITTED = 30_000  # rows from which a table of numbers takes its medians and scales
 
 
 class SparseInputs(Inputs):
@@ -46,6 +50,24 @@ class SparseInputs(Inputs):
         return map(self.item, range(len(self)))
 
 
+class Standardised(Subset):
+    """Some rows of a table of numbers, filled in and scaled a batch at a time."""
+
+    whole: NumberTable
+
+    def __init__(self, table: NumberTable, rows: np.ndarray, columns: Mapping[str, State]) -> None:
+        super().__init__(table, rows)
+        self.kind, self._columns = "tensor", [table.names.index(name) for name in columns]
+        self._median, self._mean, self._std = (
+            np.array([column[key] for column in columns.values()]) for key in ("median", "mean", "std")
+        )
+
+    def take(self, rows: np.ndarray) -> torch.Tensor:
+        block = np.asarray(self.whole.array[self.chosen[rows]]).take(self._columns, 1)
+        block = np.where(np.isnan(block), self._median, block) if self.whole.missing.any() else block
+        return torch.from_numpy(((block - self._mean) / self._std).astype(np.float32))
+
+
 def fit(inputs: Inputs, model: str | None) -> State:
     if model and model.startswith(encoders.PREFIX):
         subject = _subject(inputs)
@@ -64,6 +86,10 @@ def fit(inputs: Inputs, model: str | None) -> State:
     if inputs.kind == "text":
         return {"kind": "text", "idf": _idf(_ngrams(_texts(inputs)))}
     if inputs.kind == "table":
+        if isinstance(unsampled(inputs)[0], NumberTable) and len(inputs) > _MOST_FITTED:
+            inputs = Subset(
+                inputs, np.sort(stream("columns").choice(len(inputs), _MOST_FITTED, replace=False))
+            )
         table = _table(inputs)
         words = table.original.rename(columns=str)
         columns = {
@@ -75,7 +101,7 @@ def fit(inputs: Inputs, model: str | None) -> State:
             for name in table.frame
         }
         return {"kind": "table", "columns": columns}
-    whole = inputs.whole if isinstance(inputs, Subset) else inputs
+    whole = unsampled(inputs)[0]
     return {"kind": "image", "shape": whole.shape} if isinstance(whole, ImageInputs) else {"kind": "tensor"}
 
 
@@ -99,13 +125,15 @@ def apply(state: State, inputs: Inputs) -> Inputs:
     if kind == "text":
         return SparseInputs(_weighted(_ngrams(_texts(inputs)), state["idf"]))
     if kind == "table":
-        table = _table(inputs)
-        frame = table.frame
-        if missing := [name for name in state["columns"] if name not in frame]:
+        whole, chosen = unsampled(inputs)
+        if missing := [name for name in state["columns"] if name not in whole.names]:
             raise AlloopError(f"The model needs the columns {listing(missing)}, which these inputs lack.")
+        if isinstance(whole, NumberTable) and all("median" in c for c in state["columns"].values()):
+            return Standardised(whole, chosen, state["columns"])
+        table = _table(inputs)
         words = table.original.rename(columns=str)  # pandas may have made numbers of categories
         parts = [
-            _encode_column((frame if "median" in c else words)[name], c)
+            _encode_column((table.frame if "median" in c else words)[name], c)
             for name, c in state["columns"].items()
         ]
         if has_text(state):  # a text is a unit vector; at full size, each other column would drown it
@@ -139,11 +167,11 @@ def _words(text: str) -> list[str]:
     return re.findall(r"[\w']+", text.lower().replace("<br />", " "))
 
 
-def _table(inputs: Any) -> TableInputs:
-    if not isinstance(inputs, Subset):
-        return inputs
-    whole = _table(inputs.whole)
-    return TableInputs(whole.original.iloc[inputs.chosen], whole.prose)
+def _table(inputs: Inputs) -> TableInputs:
+    whole, rows = unsampled(inputs)
+    if isinstance(whole, NumberTable):
+        return TableInputs(whole.frame(rows))
+    return TableInputs(whole.original.iloc[rows], whole.prose) if isinstance(inputs, Subset) else whole
 
 
 def _fit_column(column: pd.Series, numeric: bool, prose: bool) -> State:

@@ -16,10 +16,10 @@ _DOUBTFUL = 0.25  # of each class's guesses are left to the model, and so stay w
 
 
 class Graph:
-    def __init__(self, embedding: Embedding, count: int) -> None:
+    def __init__(self, embedding: Embedding, count: int, device: torch.device) -> None:
         self._embedding = embedding
         self.rows = np.sort(stream("graph").permutation(count)[:MOST_NODES])
-        self._points = embedding(self.rows)
+        self._points = embedding(self.rows).to(device)
         links = self._links(self._points, _NEIGHBOURS + 1)
         links.setdiag(0)
         links = links + links.T
@@ -29,8 +29,8 @@ class Graph:
     def _links(self, points: Tensor, count: int) -> sparse.csr_matrix:
         """(points, nodes): the similarity of each point to its nearest nodes."""
         count = min(count, len(self.rows))
-        found = [(part @ self._points.T).topk(count) for part in points.split(256)]
-        similarities, nodes = (torch.cat(parts).flatten().numpy() for parts in zip(*found, strict=True))
+        found = [(part.to(self._points) @ self._points.T).topk(count) for part in points.split(256)]
+        similarities, nodes = (torch.cat(parts).flatten().cpu().numpy() for parts in zip(*found, strict=True))
         starts = np.arange(len(points) + 1) * count
         return sparse.csr_matrix((similarities.clip(0) ** 3, nodes, starts), (len(points), len(self.rows)))
 

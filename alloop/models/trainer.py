@@ -15,12 +15,14 @@ from typing import Any
 
 import lightning.pytorch as pl
 import torch
+from lightning.pytorch.loggers.logger import DummyLogger
 from torch import nn
 
 from alloop.data.task import Task
 from alloop.errors import AlloopError, cause, unknown
 from alloop.models.examples import Examples, NativeBatches, Training
 from alloop.models.steps import BURST, Bursts, Steps
+from alloop.signals.scorer import PRECISIONS
 
 _DEFAULTS = {
     "devices": 1,
@@ -45,6 +47,21 @@ class TrainerOptions:
             raise AlloopError("Pass a logger itself, such as trainer={'logger': CSVLogger('logs')}.")
         self.loggers = list(loggers) if isinstance(loggers, list | tuple) else [loggers] if loggers else []
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker finds its own device, and leaves logging to the coordinator."""
+        return {"_options": self._options, "loggers": [DummyLogger()] if self.loggers else []}
+
+    def log(self, prefix: str, metrics: Mapping[str, Any]) -> None:
+        """A round's numbers, with the labels spent as the step."""
+        numbers = {prefix + name: value for name, value in metrics.items() if isinstance(value, int | float)}
+        for logger in self.loggers:
+            logger.log_metrics(numbers, metrics["labels"])
+            logger.save()
+
+    @property
+    def names_device(self) -> bool:
+        return self._options.get("devices", 1) != 1
+
     @cached_property
     def _placement(self) -> tuple[torch.device, str]:
         options = {key: value for key, value in self._options.items() if key != "callbacks"}
@@ -60,6 +77,11 @@ class TrainerOptions:
     @property
     def device(self) -> torch.device:
         return self._placement[0]
+
+    @property
+    def precision(self) -> str | None:
+        """For scoring. Only a mixed precision leaves the weights as they are."""
+        return self._placement[1] if self._placement[1] in PRECISIONS else None
 
     def recorded(self) -> dict[str, Any]:
         return {

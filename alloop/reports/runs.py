@@ -1,6 +1,5 @@
 """The state and the report of a single run, read from its directory alone."""
 
-from collections import Counter
 from pathlib import Path
 
 import pandas as pd
@@ -17,7 +16,6 @@ from alloop.studies.study import Findings
 def status(directory: Path) -> dict[str, str]:
     store = Store.existing(directory)
     settings, budget, labels = store.get("settings"), store.get("stopping")["budget"], store.labels()
-    counts = Counter(labels.values())
     lines = {
         "Strategy": settings["strategy"]["name"],
         "Labels": f"{len(labels):,}" + (f" of {budget:,}" if budget else ""),
@@ -27,7 +25,7 @@ def status(directory: Path) -> dict[str, str]:
         "Stopped": store.get("stopped") or "no",
     }
     if classes := store.get("classes"):
-        lines["Classes"] = ", ".join(f"{label}: {counts[label]}" for label in classes)
+        lines["Classes"] = ", ".join(f"{label}: {count}" for label, count in store.class_counts().items())
     for record in store.rounds(last=1):
         lines["Accuracy" if classes else "Error"] = holdout.describe(record.metrics)
     return lines

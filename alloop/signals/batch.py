@@ -13,7 +13,7 @@ from alloop.errors import AlloopError
 
 Layers = tuple[str, ...]
 FEATURES = ""  # stands for the input of the last linear layer
-EMBEDDING = " "  # stands for a view of the inputs that no label has shaped, or else for the features
+EMBEDDING = " "  # stands for the features, or for a view of the inputs where a model learns none
 
 
 @dataclass(frozen=True)

@@ -40,8 +40,10 @@ class Untrained:
 
     task: Task
     embedding: Callable[[np.ndarray], torch.Tensor]
+    device: torch.device
 
     def scan(self, rows: np.ndarray, needs: Needs, seed: int, consume: Consumer) -> None:
         for part in chunks(rows, 4096):
-            layers = dict.fromkeys(needs.layers, self.embedding(part))
-            consume(Signals(self.task, part, torch.zeros(len(part), self.task.width), None, layers))
+            layers = dict.fromkeys(needs.layers, self.embedding(part).to(self.device))
+            outputs = torch.zeros(len(part), self.task.width, device=self.device)
+            consume(Signals(self.task, part, outputs, None, layers))

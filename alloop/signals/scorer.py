@@ -1,8 +1,9 @@
 """The streamed pass: a module over inputs, one batch of Signals at a time."""
 
+import re
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 
 from alloop.data.inputs import Inputs
 from alloop.data.task import Classification, Task
-from alloop.errors import AlloopError, cause
+from alloop.errors import AlloopError, cause, unknown
 from alloop.seeds import derive, seeded
 from alloop.signals.batch import EMBEDDING, FEATURES, Needs, Signals
 from alloop.signals.calling import Caller, agree, device_of, evaluating
@@ -22,6 +23,7 @@ from alloop.signals.taps import Taps
 
 Consumer = Callable[[Signals], None]
 _MOST_SAMPLES = 2**20  # in one batch, so that memory does not grow with the passes
+PRECISIONS = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}  # by Lightning's names
 
 
 class Source(Protocol):
@@ -39,16 +41,35 @@ class Scorer:
     inputs: Inputs
     task: Task
     batch_size: int | None = None
+    precision: str | None = None
     embedding: Callable[[np.ndarray], Tensor] | None = None
+
+    def __post_init__(self) -> None:
+        if self.batch_size is not None and self.batch_size < 1:
+            raise AlloopError(f"batch_size must be 1 or more, not {self.batch_size}.")
+        if self.precision is not None and self.precision not in PRECISIONS:
+            raise unknown("precision", self.precision, PRECISIONS)
+
+    def _mixed(self) -> AbstractContextManager[Any]:
+        """Around the module only: scores and distances keep their full precision."""
+        if self.precision is None:
+            return nullcontext()
+        return torch.autocast(device_of(self.module).type, PRECISIONS[self.precision])
 
     def scan(self, rows: np.ndarray, needs: Needs, seed: int, consume: Consumer) -> None:
         with evaluating(self.module), seeded(seed, "scoring"):
             stand_in = (FEATURES,) if EMBEDDING in needs.layers and self.embedding is None else ()
             layers = tuple(layer for layer in needs.layers if layer != EMBEDDING) + stand_in
-            run = _Pass(self, rows, replace(needs, layers=layers), seed)
+            with self._mixed():
+                run = _Pass(self, rows, replace(needs, layers=layers), seed)
             size, start = self.batch_size or run.batch_size, 0
             while start < len(rows):
-                signals = run(rows[start : start + size])
+                try:
+                    with self._mixed():
+                        signals = run(rows[start : start + size])
+                except (RuntimeError, MemoryError) as error:
+                    size = _halved(min(size, len(rows) - start), error)
+                    continue
                 if EMBEDDING in needs.layers:
                     given = self.embedding(signals._rows) if self.embedding else signals.features
                     signals.layers[EMBEDDING] = given.to(signals.outputs.device)
@@ -62,6 +83,17 @@ class Scorer:
             self.inputs.rows if rows is None else rows, Needs(), 0, lambda s: parts.append(s.outputs.cpu())
         )
         return torch.cat(parts)
+
+
+def _halved(size: int, error: Exception) -> int:
+    """The batch size to try after an error, if that was memory running out."""
+    if not isinstance(error, MemoryError | torch.OutOfMemoryError) and not re.search(
+        "out of memory|allocate memory|not enough memory", str(error)
+    ):
+        raise error
+    if size == 1:
+        raise AlloopError(f"Memory ran out while scoring a single input ({cause(error)}).") from error
+    return size // 2
 
 
 class _Pass:

@@ -26,14 +26,13 @@ class Context:
     tiebreak: np.ndarray  # for each candidate; among equals the lowest wins
     # Of every candidate, for a strategy that asks to have them kept:
     outputs: Tensor = field(default_factory=lambda: torch.empty(0))
-    features: dict[Layers, Tensor] = field(default_factory=dict)
+    features: Callable[[Layers, np.ndarray], Tensor] | None = None
 
-    def points(self, layers: Layers) -> tuple[Tensor, Tensor]:
-        """The features of the candidates, and those of the labelled inputs."""
-        points = self.features[layers]
-        return points, narrowed(self.reference.activations(layers)) if self.reference.has(layers) else points[
-            :0
-        ]
+    def points(self, layers: Layers, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+        """The features of some candidates, and those of the labelled inputs."""
+        assert self.features is not None
+        points, known = self.features(layers, rows), self.reference.has(layers)
+        return points, narrowed(self.reference.activations(layers)) if known else points[:0]
 
 
 @dataclass
@@ -75,7 +74,7 @@ class Strategy(Settings):
         return None
 
     def kept(self) -> Layers | None:
-        """The layers to keep of every candidate, with its outputs, for `select`."""
+        """The layers that `select` reads of candidates, along with all their outputs."""
         return (EMBEDDING,) if self.diverse else None
 
     def most_candidates(self) -> int | None:

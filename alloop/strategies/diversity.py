@@ -46,10 +46,9 @@ def cover(
     if width is None:
         # The distance to a label that is typical once this batch is in, were it chosen at random.
         others = points[rng.permutation(len(points))[: min(count, len(points) // 2)]]
-        width = max(
-            1e-5,
-            0.5 * float(distances.minimum(batches.nearest_squared(points, others)).clamp_max(4).median()),
-        )
+        typical = float(distances.minimum(batches.nearest_squared(points, others)).clamp_max(4).median())
+        # A narrower kernel spends the labels on dense regions, and passes over rare classes.
+        width = max(2 * typical, 1e-5)
     picks, gains = batches.herd(points, distances, weights, width, min(count, len(points), MOST_PICKS))
     return rows[picks].tolist(), gains
 
@@ -78,9 +77,9 @@ class Diverse(Layered):
 
     def select(self, values: Tensor, count: int, context: Context) -> Selection:
         rows = shuffled(context, self.candidates)
-        points, labelled = context.points(self.layers)
+        points, labelled = context.points(self.layers, rows)
         picks, gains = self.choose(
-            points[rows],
+            points,
             labelled,
             context.outputs[rows].to(points.device),
             min(count, len(rows), MOST_PICKS),

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import torch
@@ -19,6 +20,8 @@ from alloop.strategies.base import Context, Reduce, Selection, Strategy
 from alloop.strategies.geometry import narrowed
 from alloop.strategies.registry import check_applies
 from alloop.strategies.spreading import spread
+
+_MOST_KEPT = 20_000  # of more rows, the features that a selection needs are computed a second time
 
 
 @dataclass
@@ -56,6 +59,7 @@ class _Measure:
 
 @dataclass
 class Measured:
+    source: Source
     rows: np.ndarray
     measures: dict[object, _Measure]
     outputs: Tensor
@@ -104,8 +108,9 @@ class Engine:
         """One pass over `rows` for all strategies; with `outputs`, the model's are kept too."""
         measures = {key: _Measure(f, Column(len(rows)), clock) for key, (f, clock) in self._prepared.items()}
         kept, passing = Column(len(rows)), Clock()
-        features = {layers: Column(len(rows)) for strategy in self._strategies if (layers := strategy.kept())}
-        outputs = outputs or bool(features) or any(strategy.balanced for strategy in self._strategies)
+        wanted = [layers for strategy in self._strategies if (layers := strategy.kept())]
+        features = {layers: Column(len(rows)) for layers in wanted if len(rows) <= _MOST_KEPT}
+        outputs = outputs or bool(wanted) or any(strategy.balanced for strategy in self._strategies)
 
         def consume(signals: Signals) -> None:
             if outputs:
@@ -126,7 +131,20 @@ class Engine:
                 for part in chunks(rows, 2**16):
                     consume(Signals(source.task, part))
         inference = passing.seconds - sum(measure.scoring.seconds for measure in measures.values())
-        return Measured(rows, measures, kept.values, {k: v.values for k, v in features.items()}, inference)
+        values = {layers: column.values for layers, column in features.items()}
+        return Measured(source, rows, measures, kept.values, values, inference)
+
+    def _features(self, measured: Measured, part: slice, layers: Layers, at: np.ndarray) -> Tensor:
+        if layers in measured.features:
+            return measured.features[layers][part][at]
+        column = Column(len(at))
+        measured.source.scan(
+            measured.rows[part][at],
+            Needs(layers=layers),
+            self._seed,
+            lambda signals: column.extend(narrowed(signals._activations(layers))),
+        )
+        return column.values
 
     def select(self, measured: Measured, count: int | None = None, part: slice = slice(None)) -> list[Ranked]:
         """Each strategy's best `count` among a part of the measured rows, as positions in that part."""
@@ -142,7 +160,7 @@ class Engine:
                 _check_values(strategy, values, rows)
                 context = self._context("select", tiebreak)
                 context.outputs = measured.outputs[part]
-                context.features = {layers: points[part] for layers, points in measured.features.items()}
+                context.features = partial(self._features, measured, part)
                 if strategy.diverse or strategy.balanced:
                     selection = spread(strategy, strategy.select(values, len(rows), context), count, context)
                 else:

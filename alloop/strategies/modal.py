@@ -14,7 +14,7 @@ from alloop.signals.reference import ReferenceNeeds
 from alloop.strategies.base import Context, Selection
 from alloop.strategies.confidence import margin
 from alloop.strategies.custom import Custom
-from alloop.strategies.diversity import completed
+from alloop.strategies.diversity import completed, shuffled
 
 
 def is_query_function(function: Callable[..., Any]) -> bool:
@@ -62,19 +62,21 @@ class ModalQuery(Custom):
         return margin(signals.log_probs)
 
     def select(self, values: Tensor, count: int, context: Context) -> Selection:
-        points, labelled = (part.cpu().numpy() for part in context.points((FEATURES,)))
-        classifier = _Classifier(points, log_softmax(context.outputs).exp().cpu().numpy(), labelled)
+        rows = np.sort(shuffled(context, self.candidates))
+        points, labelled = (part.cpu().numpy() for part in context.points((FEATURES,), rows))
+        own, wanted = values[rows], min(count, len(rows))
+        classifier = _Classifier(points, log_softmax(context.outputs[rows]).exp().cpu().numpy(), labelled)
         function: Callable[..., Any] = self.function
         parameters = inspect.signature(function).parameters
         counts = "n_instances" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
         picks: list[int] = []
-        while len(picks) < count:  # a function without n_instances gives one pick a call
+        while len(picks) < wanted:  # a function without n_instances gives one pick a call
             left = np.setdiff1d(np.arange(len(points)), picks)
             try:
                 result = function(
                     classifier,
                     points[left] if picks else points,
-                    **({"n_instances": count - len(picks)} if counts else {}),
+                    **({"n_instances": wanted - len(picks)} if counts else {}),
                 )
                 found = left[np.atleast_1d(result[0] if isinstance(result, tuple) else result)]
             except Exception as error:
@@ -82,5 +84,5 @@ class ModalQuery(Custom):
             if not len(found):
                 raise AlloopError(f"The modAL function {self.label!r} picked nothing.")
             # Its picks come in no reliable order, and its scores may rise or fall with urgency.
-            picks += sorted(found.tolist(), key=lambda row: -float(values[row]))
-        return completed((picks, values[picks].tolist()), values, count, context.tiebreak)
+            picks += sorted(found.tolist(), key=lambda row: -float(own[row]))
+        return completed((rows[picks].tolist(), own[picks].tolist()), values, count, context.tiebreak)

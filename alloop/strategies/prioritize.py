@@ -39,6 +39,7 @@ def prioritize(
     classes: Sequence[Label] | None = None,
     outputs: str = "logits",
     batch_size: int | None = None,
+    precision: str | None = None,
 ) -> Ranking:
     """Order `inputs` so that the module's likely mistakes come first. The module is left as it was.
 
@@ -46,13 +47,12 @@ def prioritize(
     reference: the training inputs, or (inputs, labels), for strategies that compare with them.
     classes: the name of each output; by default its number.
     outputs: "logits", or "probabilities" if that is what the module returns.
+    precision: "bf16-mixed" or "16-mixed" to run the module in mixed precision.
     """
     if isinstance(module, list | tuple) and len(module) > 1 and all(isinstance(m, nn.Module) for m in module):
         module = Ensemble(module, make_task(task, (), outputs))
     if not isinstance(module, nn.Module):
         raise AlloopError(f"prioritize needs a trained nn.Module, not a {type(module).__name__}.")
-    if batch_size is not None and batch_size < 1:
-        raise AlloopError(f"batch_size must be 1 or more, not {batch_size}.")
     chosen, pool = resolve(strategy), inputs._inputs if isinstance(inputs, Data) else as_inputs(inputs)
     kind = make_task(task, () if classes is None else class_list(classes, set()), outputs)
     kind = with_classes(kind, Scorer(module, pool, kind))
@@ -61,8 +61,8 @@ def prioritize(
         wanted = any(need.labels for need in needs)
         known, labels = _reference(reference, wanted)
         targets = encode_labels(kind, labels) if wanted and labels is not None else None
-        labelled = Labelled(Scorer(module, known, kind, batch_size), known.rows, targets)
-    return rank(chosen, Scorer(module, pool, kind, batch_size), len(pool), labelled, seed)
+        labelled = Labelled(Scorer(module, known, kind, batch_size, precision), known.rows, targets)
+    return rank(chosen, Scorer(module, pool, kind, batch_size, precision), len(pool), labelled, seed)
 
 
 def modal_query(strategy: StrategyLike = "deepgini") -> Callable[..., tuple[np.ndarray, np.ndarray]]:

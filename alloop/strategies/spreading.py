@@ -12,11 +12,11 @@ def spread(strategy: Strategy, selection: Selection, count: int, context: Contex
     order = selection.order
     if strategy.diverse:
         # By rank, since scores have no common scale: the weight falls by e every five batches.
-        best = order[: max(KERNEL, count)]
+        best = order[: max(KERNEL, min(count, 4 * KERNEL))]
         weights = torch.exp(-torch.arange(len(best)) / (5 * count))
-        points, labelled = context.points(strategy.kept() or ())
+        points, labelled = context.points(strategy.kept() or (), best)
         picks, _ = cover(
-            points[best],
+            points,
             labelled,
             weights.to(points.device),
             None,

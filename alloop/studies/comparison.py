@@ -2,30 +2,35 @@
 
 import inspect
 from collections.abc import Iterable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from alloop.data.core import Data, fingerprint, require_labelled
 from alloop.errors import unknown
 from alloop.files import PathLike
+from alloop.loop.bench import Bench
 from alloop.loop.loop import Loop
+from alloop.loop.plan import Plan
 from alloop.models.learner import Model
 from alloop.strategies import registry
 from alloop.strategies.base import Strategy
+from alloop.strategies.confidence import Random
 from alloop.strategies.registry import StrategyLike
-from alloop.studies.jobs import Advance, Job, run_jobs
+from alloop.studies.jobs import Advance, Job
 from alloop.studies.study import (
     Findings,
     Study,
-    opened,
-    process_count,
     read_result,
     seed_list,
     slug,
     write_result,
 )
+from alloop.studies.work import Work
 
 KIND = "comparison"
+_SHARED = "model.safetensors"  # the first round of all runs of a seed that start from random labels
 LOOP_OPTIONS = {
     name: parameter.default
     for name, parameter in inspect.signature(Loop).parameters.items()
@@ -41,16 +46,19 @@ def compare(
     seeds: int | Iterable[int] = 10,
     directory: PathLike | None = None,
     jobs: int = 1,
+    executor: Executor | None = None,
     **options: Any,
 ) -> Findings:
     """Run each strategy on each seed, with the simulated oracle. Takes Loop's arguments.
 
     The same directory again resumes, and may ask for more seeds, strategies or budget.
-    jobs: how many processes to use.
+    jobs: how many local processes to use. executor: any Executor, or a Dask client, to use instead.
     """
     for name in options.keys() - LOOP_OPTIONS.keys():
-        raise unknown("argument", name, [*LOOP_OPTIONS, "strategies", "seeds", "directory", "jobs"])
-    chosen, seeds, processes = registry.resolve_all(strategies), seed_list(seeds), process_count(jobs)
+        raise unknown(
+            "argument", name, [*LOOP_OPTIONS, "strategies", "seeds", "directory", "jobs", "executor"]
+        )
+    chosen, seeds = registry.resolve_all(strategies), seed_list(seeds)
     template = Loop(data, model, "random", **options)
     require_labelled(data)
     bench, plan = template._bench, template._plan
@@ -61,17 +69,8 @@ def compare(
     }
     settings |= plan.model_dump(exclude={"seed", "budget"})
     budget = min(plan.budget or len(data), len(data))
-    with opened(directory) as study:
-        study.register(KIND, settings, chosen, {"seeds": seeds, "budget": budget})
-        todo = []
-        for seed in seeds:  # seed by seed, so that an unfinished study is still a paired one
-            for label, strategy in chosen.items():
-                done = read_result(study.root / _folder(label, seed) / "result.json")
-                if left := max(0, budget - (done["budget"] if done else 0)):
-                    todo.append(Job(_name(label, seed), _folder(label, seed), (strategy, seed, budget), left))
-        failures = run_jobs("Comparing", _Run(template), todo, study.root, processes)
-        study.finish(failures, len(seeds) * len(chosen))
-        return read(study)
+    work = _Comparison(bench, chosen, plan, seeds, budget)
+    return work.conduct(read, settings, {"seeds": seeds, "budget": budget}, directory, jobs, executor)
 
 
 def _folder(label: str, seed: int) -> str:
@@ -82,18 +81,54 @@ def _name(label: str, seed: int) -> str:
     return f"{label}, seed {seed}"
 
 
-class _Run:
-    def __init__(self, template: Loop) -> None:
-        self._bench, self._plan = template._bench, template._plan
+def _prefix(job: Job) -> str:
+    return "{}/seed-{}/".format(*job.args)
 
-    def __call__(self, folder: Path, advance: Advance, strategy: Strategy, seed: int, budget: int) -> None:
-        plan = self._plan.model_copy(update={"seed": seed})
-        loop = Loop._on(self._bench, strategy, plan, folder, prefix=f"{strategy.label}/seed-{seed}/")
+
+@dataclass
+class _Comparison(Work):
+    kind, title = KIND, "Comparing"
+    bench: Bench
+    strategies: dict[str, Strategy]
+    plan: Plan
+    seeds: list[int]
+    budget: int
+
+    def __post_init__(self) -> None:
+        # Worked out here, since a worker has neither the source of a user's function nor an encoder.
+        self._recorded = {label: registry.recorded(one) for label, one in self.strategies.items()}
+        _ = self.bench.test
+
+    def jobs(self, root: Path) -> list[Job]:
+        jobs = []
+        for seed in self.seeds:  # seed by seed, so that an unfinished study is still a paired one
+            runs, first = [], f"first-rounds/seed-{seed}"
+            for label, strategy in self.strategies.items():
+                done = read_result(root / _folder(label, seed) / "result.json")
+                left = max(0, self.budget - (done["budget"] if done else 0))
+                after = None if getattr(strategy, "first_query", False) or done else first
+                runs.append(Job(_name(label, seed), _folder(label, seed), (label, seed), left, after))
+            if sum(run.after == first for run in runs) > 1 and not (root / first / _SHARED).exists():
+                jobs.append(Job(f"the first round of seed {seed}", first, (None, seed), 1))
+            jobs += runs
+        return jobs
+
+    def do(self, job: Job, root: Path, advance: Advance) -> None:
+        label, seed = job.args
+        plan, blank = self.plan.model_copy(update={"seed": seed}), object.__new__(Loop)
+        if label is None:
+            plan = plan.model_copy(update={"budget": min(plan.initial, self.budget)})
+            blank._open(self.bench, Random(), {}, plan, None, None, root / job.folder / _SHARED).run()
+            advance(1)
+            return
+        folder, shared = root / job.folder, root / job.after / _SHARED if job.after else None
+        strategy, budget = self.strategies[label], self.budget
+        loop = blank._open(self.bench, strategy, self._recorded[label], plan, folder, _prefix(job), shared)
         # An earlier, smaller budget may have cut the last query short. Left so, this run's rounds
         # would fall at other label counts than its partners'.
         store = loop._store
         asked = len({**store.asked(), **store.answers()})
-        first = max(plan.initial, len(self._bench.data._known))
+        first = max(plan.initial, len(self.bench.data._known))
         if (
             asked < budget
             and (asked < first or (asked - first) % plan.query_size)
@@ -103,6 +138,12 @@ class _Run:
         loop._run_simulated(advance)
         rows = loop._history().astype(object).to_dict("records")
         write_result(folder / "result.json", {"budget": budget, "rows": rows})
+
+    def came_back(self, job: Job, root: Path) -> None:
+        done = read_result(root / job.folder / "result.json")
+        for row in done["rows"] if done else ():
+            if row["labels"] > self.budget - job.size:
+                self.bench.learner.trainer.log(_prefix(job), row)
 
 
 def read(study: Study) -> Findings:

@@ -1,105 +1,154 @@
-"""Runs a study's jobs, here or in worker processes. A job's whole state is the files in its folder."""
+"""Runs a study's jobs, here or on workers. A job's whole state is the files in its folder.
 
+A worker gets those files with the job and sends them back, so only the coordinator writes the study.
+"""
+
+import itertools
 import os
+import pickle
+import socket
 import tempfile
 import threading
-import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import as_completed
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-import torch
-
-from alloop import files
 from alloop.errors import AlloopError, cause
 from alloop.progress import hidden, progress
+from alloop.studies.shipping import Files, pack_files, pack_work, unpack_files
+from alloop.studies.workers import Cluster, Processes
 
 Advance = Callable[[float], None]
-Files = dict[str, bytes]
+_MOST_HELD = 2  # studies whose data a worker keeps
 
 
 @dataclass(frozen=True)
 class Job:
     name: str  # for messages
     folder: str  # under the study's directory
-    args: tuple[Any, ...]
+    args: tuple[Any, ...]  # plain values, which any executor can send
     size: float  # the work left, for the progress display
+    after: str | None = None  # the folder of an earlier job, which this one reads
 
 
-# Called with a job's folder, a function that takes the work just done, and the job's arguments.
-Work = Callable[..., None]
-_work: Work  # in a worker process
+Do = Callable[[Job, Path, Advance], None]  # given the study's directory, and told of work just done
 
 
-def run_jobs(title: str, work: Work, todo: Sequence[Job], root: Path, processes: int) -> dict[str, str]:
+def run_jobs(
+    title: str, work: Do, todo: Sequence[Job], root: Path, executor: Executor | None
+) -> dict[str, str]:
     """Returns what went wrong in each job that failed. One failure does not stop the others."""
     failures = {}
     with progress(title, sum(job.size for job in todo)) as advance:
-        if processes > 1 and len(todo) > 1:
-            return _run_in_workers(work, todo, root, min(processes, len(todo)), advance)
-        for job in todo:
-            try:
-                work(root / job.folder, advance, *job.args)
-            except AlloopError as error:
-                failures[job.name] = str(error)
-    return failures
+        if executor is not None and todo:
+            for job, problem in _Dispatch(executor, work, root).run(todo):
+                advance(job.size)
+                failures[job.name] = problem
+        else:
+            for job in todo:
+                failures[job.name] = _attempt(work, root, advance, job)
+    return {job.name: problem for job in todo if (problem := failures[job.name])}
 
 
-def _run_in_workers(
-    work: Work, todo: Sequence[Job], root: Path, processes: int, advance: Advance
-) -> dict[str, str]:
-    import loky
-
-    threads = str(max(1, torch.get_num_threads() // processes))
-    environment = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), threads)
-    executor = loky.ProcessPoolExecutor(
-        processes, initializer=_start_worker, initargs=(cloudpickle.dumps(work), os.getpid()), env=environment
-    )
-    failures, futures = {}, {}
+def _attempt(work: Do, root: Path, advance: Advance, job: Job) -> str | None:
     try:
-        for job in todo:
-            futures[executor.submit(_run_away, job.args, _pack(root / job.folder))] = job
-        for future in as_completed(futures):
-            job = futures.pop(future)
-            if error := future.exception():
-                failures[job.name] = str(error) if isinstance(error, AlloopError) else cause(error)
-            else:
-                _unpack(future.result(), root / job.folder)
-            advance(job.size)
-    finally:
-        executor.shutdown(kill_workers=bool(futures))
-    return failures
+        work(job, root, advance)
+    except Exception as error:
+        return _described(error)
+    return None
 
 
-def _start_worker(payload: bytes, coordinator: int) -> None:
-    def follow() -> None:
-        while os.getppid() == coordinator:
-            time.sleep(1)
-        os._exit(1)
-
-    global _work
-    threading.Thread(target=follow, daemon=True).start()  # a killed coordinator leaves no worker behind
-    _work = cloudpickle.loads(payload)
+def _described(error: BaseException) -> str:
+    return str(error) if isinstance(error, AlloopError) else cause(error)
 
 
-def _run_away(args: tuple[Any, ...], state: Files) -> Files:
+class _Dispatch:
+    """Jobs go out without the data. A worker that lacks it says so, and is then sent it."""
+
+    def __init__(self, executor: Executor, work: Do, root: Path) -> None:
+        self._executor, self._root, self._key = executor, root, uuid.uuid4().hex
+        self._payload = pack_work(work, local=isinstance(executor, Processes))
+        self._running: dict[Future[Any], tuple[Job, int]] = {}
+        self._turns, self._sent = itertools.count(), dict[str, int]()
+
+    def run(self, todo: Sequence[Job]) -> Iterator[tuple[Job, str | None]]:
+        folders = {job.folder for job in todo}
+        try:
+            for job in todo:
+                if job.after not in folders:
+                    self._submit(job)
+            while self._running:
+                for future in wait(self._running, return_when=FIRST_COMPLETED).done:
+                    job, turn = self._running.pop(future)
+                    if future.cancelled():
+                        yield job, "It was cancelled. Has the executor or the scheduler stopped?"
+                    elif error := future.exception():
+                        yield job, _described(error)
+                    elif isinstance(reply := future.result(), str):
+                        self._submit(job, self._supply(reply, turn))
+                        continue
+                    else:
+                        unpack_files(reply[0], self._root, job.folder)
+                        yield job, reply[1]
+                    for later in todo:
+                        if later.after == job.folder:
+                            self._submit(later)
+        finally:
+            for future in self._running:
+                future.cancel()
+            _held.pop(self._key, None)  # where the workers were threads
+
+    def _supply(self, worker: str, turn: int) -> bytes | None:
+        """The data for a job to carry, unless it is on its way to this worker already."""
+        if turn < self._sent.get(worker, -1):
+            return None
+        self._sent[worker] = next(self._turns)
+        if not isinstance(self._executor, Cluster):
+            return self._payload  # the next idle worker takes it, and that is one without the data
+        self._executor.call(worker, _hold, self._key, self._payload)
+        return None
+
+    def _submit(self, job: Job, payload: bytes | None = None) -> None:
+        state = pack_files(self._root, job.folder, *filter(None, [job.after]))
+        name = Cluster.worker if isinstance(self._executor, Cluster) else _process
+        try:
+            future = self._executor.submit(_run_away, self._key, payload, job, state, name)
+        except (BrokenExecutor, RuntimeError) as error:
+            future = Future()
+            future.set_exception(error)
+        self._running[future] = job, next(self._turns)
+
+
+# What follows runs on a worker.
+_held: dict[str, Any] = {}
+_unpacking = threading.Lock()
+
+
+def _process() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
+def _hold(key: str, payload: bytes) -> None:
+    _held.setdefault(key, payload)
+    for older in list(_held)[:-_MOST_HELD]:
+        _held.pop(older, None)
+
+
+def _run_away(
+    key: str, payload: bytes | None, job: Job, state: Files, name: Callable[[], str]
+) -> tuple[Files, str | None] | str:
+    """The job's files and what went wrong; or this worker's name, if it lacks the data."""
+    with _unpacking:
+        if payload is not None:
+            _hold(key, payload)
+        if (work := _held.get(key)) is None:
+            return name()
+        if isinstance(work, bytes):
+            work = _held[key] = pickle.loads(work)
     with tempfile.TemporaryDirectory() as folder, hidden():
-        _unpack(state, Path(folder))
-        _work(Path(folder), lambda amount: None, *args)
-        return _pack(Path(folder))
-
-
-def _pack(folder: Path) -> Files:
-    paths = [path for path in folder.rglob("*") if path.is_file() and not path.name.startswith(".")]
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
-
-
-def _unpack(state: Files, folder: Path) -> None:
-    for name in _pack(folder).keys() - state.keys():
-        (folder / name).unlink()
-    # JSON files say that a job is done, so they come last.
-    for name in sorted(state, key=lambda name: name.endswith(".json")):
-        files.write(folder / name, state[name])
+        unpack_files(state, Path(folder), job.folder)
+        problem = _attempt(work, Path(folder), lambda amount: None, job)
+        return pack_files(Path(folder), job.folder), problem

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,24 +13,24 @@ import torch
 
 from alloop.data.core import Data
 from alloop.files import PathLike
+from alloop.loop.bench import Bench
 from alloop.strategies import registry
 from alloop.strategies.base import Strategy
 from alloop.strategies.prioritize import apfd_of, byun_score, fault_ranks
 from alloop.strategies.registry import StrategyLike
-from alloop.studies.jobs import Advance, Job, run_jobs
+from alloop.studies.jobs import Advance, Job
 from alloop.studies.statistics import against, half_width
 from alloop.studies.study import (
     Findings,
     Study,
     counts,
-    opened,
-    process_count,
     read_result,
     seed_list,
     slug,
     write_result,
 )
 from alloop.studies.trial import Trial
+from alloop.studies.work import Work
 
 KIND = "prioritization"
 
@@ -49,6 +50,7 @@ def study_prioritization(
     outputs: str = "logits",
     directory: PathLike | None = None,
     jobs: int = 1,
+    executor: Executor | None = None,
 ) -> Findings:
     """For each seed, train a model on all the data and rank the test sets with every strategy.
 
@@ -59,21 +61,12 @@ def study_prioritization(
     weights: a state dict or a file of trained weights, to use instead of training.
         A trained module as `model` does the same.
     """
-    chosen, seeds, processes = registry.resolve_all(strategies), seed_list(seeds), process_count(jobs)
+    chosen, seeds = registry.resolve_all(strategies), seed_list(seeds)
     request = {"seeds": seeds, "budgets": counts(budgets, "budgets")}
     trial = Trial(data, model, chosen, shifted, weights, training, trainer, outputs)
     trial.task.faults(torch.empty(0), torch.empty(0), tolerance)  # refuses a missing tolerance now
-    with opened(directory) as study:
-        study.register(KIND, {**trial.recorded, "tolerance": tolerance}, chosen, request)
-        todo = []
-        for seed in seeds:
-            if missing := {
-                k: v for k, v in chosen.items() if read_result(_path(study.root, seed, k)) is None
-            }:
-                todo.append(Job(f"seed {seed}", f"seed-{seed}", (seed, missing), 2))
-        failures = run_jobs("Prioritizing", _Rank(trial, tolerance), todo, study.root, processes)
-        study.finish(failures, len(seeds))
-        return read(study)
+    work = _Prioritization(trial.bench, chosen, trial, seeds, tolerance)
+    return work.conduct(read, {**trial.recorded, "tolerance": tolerance}, request, directory, jobs, executor)
 
 
 def _path(root: Path, seed: int, label: str) -> Path:
@@ -81,12 +74,24 @@ def _path(root: Path, seed: int, label: str) -> Path:
 
 
 @dataclass
-class _Rank:
+class _Prioritization(Work):
+    kind, title = KIND, "Prioritizing"
+    bench: Bench
+    strategies: dict[str, Strategy]
     trial: Trial
+    seeds: list[int]
     tolerance: float | None
 
-    def __call__(self, folder: Path, advance: Advance, seed: int, strategies: dict[str, Strategy]) -> None:
-        trial, task = self.trial, self.trial.task
+    def jobs(self, root: Path) -> list[Job]:
+        jobs = []
+        for seed in self.seeds:
+            missing = [label for label in self.strategies if read_result(_path(root, seed, label)) is None]
+            jobs.append(Job(f"seed {seed}", f"seed-{seed}", (seed, missing), 2 * bool(missing)))
+        return jobs
+
+    def do(self, job: Job, root: Path, advance: Advance) -> None:
+        (seed, labels), trial, task, folder = job.args, self.trial, self.trial.task, root / job.folder
+        strategies = {label: self.strategies[label] for label in labels}
         module = trial.original(folder, seed)
         advance(1)
         engine, source = trial.engine(module, list(strategies.values()), seed)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,28 +17,27 @@ from alloop.data.inputs import Joined
 from alloop.data.task import Task
 from alloop.errors import AlloopError
 from alloop.files import PathLike
+from alloop.loop.bench import Bench
 from alloop.models.examples import Training
 from alloop.seeds import stream
 from alloop.settings import describe
-from alloop.signals.scorer import Scorer
 from alloop.strategies import registry
 from alloop.strategies.base import Strategy
 from alloop.strategies.registry import StrategyLike
 from alloop.studies.curves import BASELINE
-from alloop.studies.jobs import Advance, Job, run_jobs
+from alloop.studies.jobs import Advance, Job
 from alloop.studies.statistics import against, half_width
 from alloop.studies.study import (
     Findings,
     Study,
     counts,
-    opened,
-    process_count,
     read_result,
     seed_list,
     slug,
     write_result,
 )
 from alloop.studies.trial import TestSet, Trial
+from alloop.studies.work import Work
 
 KIND = "retraining"
 HALVES = ("future", "observed")
@@ -59,6 +59,7 @@ def study_retraining(
     outputs: str = "logits",
     directory: PathLike | None = None,
     jobs: int = 1,
+    executor: Executor | None = None,
 ) -> Findings:
     """Select from one half of a test set, retrain with the selection, and measure on both halves.
 
@@ -67,7 +68,7 @@ def study_retraining(
     retraining: the settings in which retraining differs from `training`.
     shifted, weights: as in study_prioritization.
     """
-    chosen, seeds, processes = registry.resolve_all(strategies), seed_list(seeds), process_count(jobs)
+    chosen, seeds = registry.resolve_all(strategies), seed_list(seeds)
     sizes = counts(sizes, "sizes")
     if isinstance(model, nn.Module) and not warm_start:
         raise AlloopError(
@@ -81,23 +82,10 @@ def study_retraining(
             raise AlloopError(
                 f"Cannot select {sizes[-1]:,}: the observed half of the {name} set has {observed:,}."
             )
-    with opened(directory) as study:
-        recorded = {**trial.recorded, "warm_start": warm_start, "retraining": describe(dict(settings))}
-        study.register(
-            KIND, recorded, chosen, {"seeds": seeds, "sizes": sizes, "test_sets": list(trial.test_sets)}
-        )
-        todo = []
-        for seed in seeds:
-            cases = itertools.product(trial.test_sets, sizes, chosen)
-            if missing := [
-                case for case in cases if read_result(study.root / f"seed-{seed}" / _file(*case)) is None
-            ]:
-                todo.append(Job(f"seed {seed}", f"seed-{seed}", (seed, missing), len(missing)))
-        failures = run_jobs(
-            "Retraining", _Retrain(trial, chosen, settings, warm_start), todo, study.root, processes
-        )
-        study.finish(failures, len(seeds))
-        return read(study)
+    recorded = {**trial.recorded, "warm_start": warm_start, "retraining": describe(dict(settings))}
+    request = {"seeds": seeds, "sizes": sizes, "test_sets": list(trial.test_sets)}
+    work = _Retraining(trial.bench, chosen, trial, seeds, sizes, settings, warm_start)
+    return work.conduct(read, recorded, request, directory, jobs, executor)
 
 
 def _file(test_set: str, size: int, label: str) -> str:
@@ -112,14 +100,25 @@ def halves(test: TestSet, seed: int) -> dict[str, np.ndarray]:
 
 
 @dataclass
-class _Retrain:
-    trial: Trial
+class _Retraining(Work):
+    kind, title = KIND, "Retraining"
+    bench: Bench
     strategies: dict[str, Strategy]
+    trial: Trial
+    seeds: list[int]
+    sizes: list[int]
     settings: Training
     warm_start: bool
 
-    def __call__(self, folder: Path, advance: Advance, seed: int, cases: list[tuple[str, int, str]]) -> None:
-        trial = self.trial
+    def jobs(self, root: Path) -> list[Job]:
+        jobs, cases = [], list(itertools.product(self.trial.test_sets, self.sizes, self.strategies))
+        for seed in self.seeds:
+            missing = [case for case in cases if read_result(root / f"seed-{seed}" / _file(*case)) is None]
+            jobs.append(Job(f"seed {seed}", f"seed-{seed}", (seed, missing), len(missing)))
+        return jobs
+
+    def do(self, job: Job, root: Path, advance: Advance) -> None:
+        (seed, cases), trial, folder = job.args, self.trial, root / job.folder
         original = trial.original(folder, seed)
         labels = list(dict.fromkeys(label for *_, label in cases))
         engine, source = trial.engine(original, [self.strategies[label] for label in labels], seed)
@@ -145,7 +144,8 @@ class _Retrain:
         return learner.fit(trial.task, rows, targets, (seed, "model"), start, inputs, self.settings).module
 
     def _measure(self, module: nn.Module, rows: dict[str, np.ndarray]) -> dict[str, float]:
-        task, scorer = self.trial.task, Scorer(module, self.trial.test_inputs, self.trial.task)
+        task = self.trial.task
+        scorer = self.trial.learner.scorer(module, task, self.trial.test_inputs)
         return {
             h: task.metrics(scorer.outputs(at), self.trial.test_targets[at])[task.metric]
             for h, at in rows.items()

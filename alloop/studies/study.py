@@ -121,12 +121,6 @@ def counts(given: int | Iterable[int], name: str) -> list[int]:
     return sorted(set(listed))
 
 
-def process_count(jobs: Any) -> int:
-    if type(jobs) is not int or jobs < 1:
-        raise AlloopError(f"jobs must be a number of processes, 1 or more, not {jobs!r}.")
-    return jobs
-
-
 def slug(label: str) -> str:
     """A file name for a strategy's label, distinct even where letter case is ignored."""
     safe = re.sub(r"[^a-z0-9_-]+", "-", label).strip("-")[:60]

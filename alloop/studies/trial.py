@@ -3,22 +3,19 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from alloop import files
 from alloop.data.core import check_alike, fingerprint, require_labelled
-from alloop.data.inputs import Inputs, Joined, digest
+from alloop.data.inputs import Joined
 from alloop.data.shift import shifted_set
-from alloop.data.task import make_task
 from alloop.loop.bench import Bench
 from alloop.models import checkpoint
-from alloop.models.learner import Learner
 from alloop.seeds import derive
 from alloop.signals.reference import Labelled
 from alloop.signals.scorer import Scorer
@@ -48,39 +45,33 @@ class Trial:
         if isinstance(model, nn.Module):  # already trained
             trained = model
             model, weights = lambda: copy.deepcopy(trained), model.state_dict()
-        self.task = make_task(data._task.name, data.classes, outputs)
-        self.learner = Learner(data._inputs, model, training, trainer)
-        self.targets = self.task.encode(labels)
-        bench = Bench(data, self.learner, self.task)
+        self.bench = bench = Bench(data, model, outputs, training=training, trainer=trainer)
+        self.task, self.learner, self.targets = bench.task, bench.learner, bench.task.encode(labels)
         bench.check(*strategies.values())
         self.recorded = {"data": fingerprint(data._inputs, [labels, data.classes]), **bench.recorded}
         self._weights = None
         if weights is not None:
             original = checkpoint.restore(self.learner.build(self.task, "given"), weights)
             self._weights = original.state_dict()
-            self.recorded["weights"] = f"#{digest(checkpoint.dump(original, {})):016x}"
-        self._parts, self.test_targets, count = [test.inputs], self.task.encode(test.labels), len(test.labels)
+            self.recorded["weights"] = f"#{checkpoint.checksum(checkpoint.weights_of(original))[:16]}"
+        parts, self.test_targets, count = [test.inputs], self.task.encode(test.labels), len(test.labels)
         self.test_sets = {"nominal": TestSet(slice(count), np.arange(count))}
         self.recorded["shifted"] = None
         if shifted is not None and shifted is not False:
             extra, twins = shifted_set(test, shifted)
             check_alike(data._inputs, extra.inputs)
-            self._parts.append(extra.inputs)
+            parts.append(extra.inputs)
             self.test_targets = torch.cat([self.test_targets, self.task.encode(extra.labels)])
             origins = np.tile(np.arange(count), 2) if twins else np.arange(len(extra.labels))
             self.test_sets["shifted"] = TestSet(slice(0 if twins else count, None), origins)
             self.recorded["shifted"] = shifted if twins else extra.fingerprint()
-
-    @cached_property
-    def test_inputs(self) -> Inputs:
-        """All test inputs, each once, prepared for the model."""
-        prepared = [self.learner.prepare(part) for part in self._parts]
-        return Joined(*prepared) if len(prepared) > 1 else prepared[0]
+        prepared = [self.learner.prepare(part) for part in parts]
+        self.test_inputs = Joined(*prepared) if len(prepared) > 1 else prepared[0]  # each input once
 
     def original(self, folder: Path, seed: int) -> nn.Module:
         """The given model, or one trained on the whole training set and kept in `folder`."""
         module, path = self.learner.build(self.task, seed, "model"), folder / "model.safetensors"
-        weights: Mapping[str, Tensor] | None = self._weights or checkpoint.intact(path)
+        weights = self._weights or (checkpoint.intact(path) or [None])[0]
         if weights is None:
             module = self.learner.fit(
                 self.task, self.learner.inputs.rows, self.targets, (seed, "model")
@@ -91,6 +82,6 @@ class Trial:
 
     def engine(self, module: nn.Module, strategies: list[Strategy], seed: int) -> tuple[Engine, Scorer]:
         """Strategies prepared on the training set, and the source of the test inputs' signals."""
-        source, inputs = Scorer(module, self.test_inputs, self.task), self.learner.inputs
-        reference = Labelled(Scorer(module, inputs, self.task), inputs.rows, self.targets)
+        source, inputs = self.learner.scorer(module, self.task, self.test_inputs), self.learner.inputs
+        reference = Labelled(self.learner.scorer(module, self.task, inputs), inputs.rows, self.targets)
         return Engine(strategies, source, reference, derive(seed, "ranking")), source

@@ -20,7 +20,7 @@ def test_one_label_spreads_along_each_moon(nodes, monkeypatch):
     X, y = make_moons(400, noise=0.04, random_state=0)
     on_a_sphere = torch.nn.functional.normalize(torch.tensor(np.c_[X, np.full(400, 5)]).float())
     labelled = np.array([y.argmin(), y.argmax()])
-    rows, guesses = propagation.Graph(lambda rows: on_a_sphere[rows], 400).guess(
+    rows, guesses = propagation.Graph(lambda rows: on_a_sphere[rows], 400, "cpu").guess(
         labelled, torch.tensor([0, 1]), 2
     )
     assert len(rows) > 0.6 * nodes and not set(rows) & set(labelled)
