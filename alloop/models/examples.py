@@ -1,18 +1,19 @@
 """Training settings, and labelled examples served a whole batch at a time."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
-from torch import Tensor
+from torch import Tensor, nn
 
 from alloop.data.corrupt_images import warp
 from alloop.data.inputs import Inputs
 from alloop.data.pictures import as_pictures, from_pictures
 from alloop.settings import Settings
+from alloop.signals.calling import Caller, agree
 
 _MOST_HELD = 2**28  # bytes of training inputs kept as one tensor
 
@@ -53,6 +54,27 @@ def jitter(batch: Tensor) -> Tensor:
     return from_pictures(pictures, batch.shape[1:])
 
 
+def channels_last(batch: Tensor) -> Tensor:
+    return batch.to(memory_format=torch.channels_last)
+
+
+def suits_channels_last(spare: nn.Module, batch: Any) -> bool:
+    """Whether a module trains in the faster layout for pictures. Its own training_step might not."""
+    if hasattr(spare, "training_step") or not any(isinstance(part, nn.Conv2d) for part in spare.modules()):
+        return False
+    call = Caller(spare.eval())
+    try:  # a module that calls .view() on a feature map fails here
+        batch = call.fit(batch)
+        with torch.no_grad():
+            same = agree(call(channels_last(batch)), call(batch))
+        spare.train()
+        with torch.enable_grad():
+            call(channels_last(batch)).sum().backward()
+    except Exception:
+        return False
+    return same
+
+
 class Examples:
     """Iterates one epoch of (inputs, targets) batches, in a new order each time."""
 
@@ -64,12 +86,12 @@ class Examples:
         batch_size: int,
         convert: Callable[[Any], Any],
         rng: np.random.Generator | None = None,
-        augment: Callable[[Any], Any] | None = None,
+        changes: Sequence[Callable[[Any], Any]] = (),
     ) -> None:
         if len(rows) == 1:  # batch normalisation needs two
             rows, targets = rows.repeat(2), targets.repeat(2)
         self._inputs, self._rows = inputs, rows
-        self._convert, self._rng, self._augment = convert, rng, augment
+        self._convert, self._rng, self._changes = convert, rng, changes
         self._batches = min(math.ceil(len(rows) / batch_size), len(rows) // 2)
         first = inputs.take(rows[:1])
         small = isinstance(first, Tensor) and first.nbytes * len(rows) <= _MOST_HELD
@@ -88,7 +110,9 @@ class Examples:
                 batch = self._convert(self._inputs.take(self._rows[index.numpy()]))
             else:
                 batch = self._held.index_select(0, index)
-            yield self._augment(batch) if self._augment else batch, self._targets.index_select(0, index)
+            for change in self._changes:
+                batch = change(batch)
+            yield batch, self._targets.index_select(0, index)
 
 
 class NativeBatches:

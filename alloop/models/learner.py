@@ -18,7 +18,7 @@ from alloop.errors import AlloopError, unknown
 from alloop.models import encoders, preprocess
 from alloop.models.catalog import MODELS
 from alloop.models.embedding import Embedding
-from alloop.models.examples import Examples, Training, jitter
+from alloop.models.examples import Examples, Training, channels_last, jitter, suits_channels_last
 from alloop.models.networks import Network, standardising
 from alloop.models.propagation import Graph
 from alloop.models.saved import build
@@ -241,8 +241,9 @@ class Learner:
             others, guesses = self._graph.guess(rows, targets, task.width)
             rows = np.concatenate([np.tile(rows, _TRUST), others])
             targets = torch.cat([targets.repeat(_TRUST), guesses])
-        augment = settings.augment if callable(settings.augment) else jitter if settings.augment else None
-        train = Examples(inputs, rows, targets, size, convert, stream(*seed, "batches"), augment)
+        changes = [settings.augment if callable(settings.augment) else jitter] if settings.augment else []
+        changes += [channels_last] if self._trains_channels_last else []
+        train = Examples(inputs, rows, targets, size, convert, stream(*seed, "batches"), changes)
         with seeded(*seed, "training"):
             logged = self.trainer.fit(
                 module, task, settings, train, validation, self._native(module, task, inputs)
@@ -253,6 +254,16 @@ class Learner:
                 "Lower the learning rate, or scale the inputs."
             )
         return logged
+
+    @cached_property
+    def _trains_channels_last(self) -> bool:
+        """Built-in networks arrange their pictures themselves."""
+        if isinstance(self.model, str):
+            return False
+        with seeded("layout"):
+            return suits_channels_last(
+                self._member(Regression(), "check"), self.inputs.take(np.zeros(2, int))
+            )
 
     def _native(self, module: nn.Module, task: Task, inputs: Inputs) -> Callable[[Any, Tensor], Any]:
         """Makes batches as a LightningModule's own steps expect them."""

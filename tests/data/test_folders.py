@@ -59,3 +59,18 @@ def test_links_are_followed_once_and_exported_pictures_stay_out(folder, tmp_path
     (folder / "cat/loop").symlink_to(folder)
     (folder / "dog/.alloop").touch()
     assert load.read(folder).ids == ["bird/x.png", "cat/clear.png", "cat/turned.JPG", "new.tiff"]
+
+
+def test_whole_pictures_are_decoded_only_when_needed(tmp_path, monkeypatch):
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (80, 80), np.uint8))
+    for name in ("a.jpg", "b.png", "cut.jpg", "spoilt.png"):
+        noise.save(tmp_path / name)
+    (tmp_path / "cut.jpg").write_bytes((tmp_path / "a.jpg").read_bytes()[:900])
+    whole = (tmp_path / "b.png").read_bytes()
+    (tmp_path / "spoilt.png").write_bytes(whole[:60] + bytes(900) + whole[960:])
+    decoded, open_image = [], images.open_image
+    monkeypatch.setattr(images, "open_image", lambda p, least: decoded.append(p.name) or open_image(p, least))
+    source = load.read(tmp_path)
+    assert source.ids == ["a.jpg", "b.png", "spoilt.png"] and decoded == ["cut.jpg"]
+    with pytest.warns(UserWarning, match=r"spoilt\.png.*grey picture"):
+        assert source.inputs.take(np.arange(3))[2].std() == 0

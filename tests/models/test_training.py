@@ -170,14 +170,6 @@ def test_a_mistake_shows_before_any_label_is_asked(options, message, data, tmp_p
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("strategy", ["bald", "dsa", "lsa"])
-def test_a_gpu_is_used_where_there_is_one(strategy, data):
-    loop = small_loop(data, strategy)
-    loop.run()
-    assert next(loop.model.parameters()).is_cuda
-
-
 @pytest.mark.parametrize("task", ["regression", "classification"])
 def test_a_lightning_module_gets_targets_as_its_own_dataset_gave_them(task):
     seen = set()

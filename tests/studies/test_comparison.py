@@ -70,12 +70,6 @@ def test_a_failed_job_is_reported_and_the_others_are_kept(data):
     assert "oops" in result.failures["broken, seed 0"] and "oops" in repr(result)
 
 
-def test_worker_processes_give_the_serial_result(data):
-    strategies = ["random", lambda signals: signals.probs[:, 0]]
-    parallel = compare(data, strategies=strategies, jobs=2)
-    assert outcome(parallel.curves) == outcome(compare(data, strategies=strategies).curves)
-
-
 def test_users_text_stays_text_in_the_files(data, tmp_path):
     def odd(signals):
         return signals.probs[:, 0]

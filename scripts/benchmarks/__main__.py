@@ -1,0 +1,36 @@
+"""Run through scripts/benchmark. ALLOOP_MNIST and ALLOOP_BANKING77 name the data's folders."""
+
+import platform
+import sys
+import warnings
+
+import batches
+import large
+import overhead
+import sampling
+import surprise
+import torch
+from measure import THREADS
+
+CASES = {
+    "scoring": sampling.scoring,
+    "experiment": sampling.experiment,
+    "dsa": surprise.dsa,
+    "lsa": surprise.lsa,
+    "coverage": surprise.coverage,
+    "batches": batches.batches,
+    "training": overhead.training,
+    "wait": overhead.wait,
+    "rounds": overhead.rounds,
+    "large": large.pools,
+}
+
+if unknown := set(sys.argv[1:]) - CASES.keys():
+    sys.exit(f"Unknown case {unknown.pop()!r}. Choose from: {', '.join(CASES)}.")
+warnings.simplefilter("ignore")
+print(
+    f"{platform.machine()}, {THREADS} threads, Python {platform.python_version()}, torch {torch.__version__}"
+)
+for name in sys.argv[1:] or CASES:
+    print(f"\n{name}: {CASES[name].__doc__}", flush=True)
+    CASES[name]()
