@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from alloop.strategies.prioritize import apfd, modal_query, prioritize
     from alloop.strategies.registry import strategy
 
+__version__ = "0.1.0"
 __all__ = [
     "AlloopError",
     "Data",

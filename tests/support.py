@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import torch
+from hypothesis import strategies as st
 from torch import nn
 
 import alloop
@@ -49,6 +50,16 @@ def trained_net(count=300):
 def outcome(history):
     """A history without its timings."""
     return history.drop(columns=["train_seconds", "score_seconds"]).to_json(double_precision=15)
+
+
+@st.composite
+def damaged(draw, content):
+    """A few bytes changed, added or dropped, and perhaps the end cut off."""
+    changed = bytearray(content)
+    patches = st.binary(max_size=3) | st.sampled_from([bytes([mark]) for mark in b"\n\"',;:[]{}&*-? "])
+    for at, patch in draw(st.lists(st.tuples(st.integers(0, len(content)), patches), max_size=3)):
+        changed[at : at + 2] = patch
+    return bytes(changed[: draw(st.none() | st.integers(0, len(content)))])
 
 
 def _child(target, args):

@@ -3,10 +3,11 @@
 import signal
 import sys
 import warnings
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
+from alloop import __version__
 from alloop.cli import labeling, prioritize, studies
 from alloop.errors import AlloopError, printable
 
@@ -17,6 +18,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"alloop {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True)] = False,
+) -> None:
+    pass
+
+
 app.command()(studies.run)
 app.command()(prioritize.prioritize)
 app.command()(labeling.label)

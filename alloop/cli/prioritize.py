@@ -31,6 +31,7 @@ def prioritize(
     tolerance: Annotated[
         float | None, Option(help="Regression: the error above which it is a fault.")
     ] = None,
+    precision: Annotated[str | None, Option(help="bf16-mixed or 16-mixed, to run the model in.")] = None,
     decimal: Decimal = None,
     seed: int = 0,
     out: Annotated[Path, Option(help="The ranked table.")] = Path("ranking.csv"),
@@ -51,7 +52,7 @@ def prioritize(
         subject, *known = tester.from_saved(pairs, kind, outputs is not None, decimal)
     elif inputs and not (activations or reference_activations):
         subject, *known = tester.from_model(
-            [inputs] + ([reference] if reference else []), run, model, weights, kind
+            [inputs] + ([reference] if reference else []), run, model, weights, kind, precision
         )
     else:
         raise AlloopError("Give the inputs and a model, or --saved outputs with their --activations.")

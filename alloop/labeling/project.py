@@ -15,6 +15,7 @@ from alloop.labeling import defaults
 from alloop.loop import identity
 from alloop.loop.loop import Loop
 from alloop.loop.store import FILE, Store
+from alloop.models.encoders import PREFIX
 
 _REMEMBERED = (
     "initial",
@@ -102,7 +103,7 @@ class Project:
         own = {
             key: value
             for key in ("model", "strategy")
-            if isinstance(value := arguments.get(key), str) and ":" in value
+            if isinstance(value := arguments.get(key), str) and ":" in value and not value.startswith(PREFIX)
         }
         loop._store.put("references", own)
         return loop

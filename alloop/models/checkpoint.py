@@ -31,10 +31,12 @@ def dump(module: nn.Module, about: Mapping[str, Any]) -> bytes:
     return safetensors.save(weights, {"alloop": json.dumps(header)})
 
 
-def parse(content: bytes) -> tuple[Weights, dict[str, Any]]:
+def parse(path: Path) -> tuple[Weights, dict[str, Any]]:
+    content = path.read_bytes()
     weights = safetensors.load(content)
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     about = json.loads(header.get("__metadata__", {}).get("alloop", "{}"))
+    check_format(about.get("format", FORMAT), path)
     if about and about.get("checksum") != checksum(weights):
         raise ValueError("its weights do not match their checksum")
     return weights, about
@@ -43,10 +45,9 @@ def parse(content: bytes) -> tuple[Weights, dict[str, Any]]:
 def intact(path: Path, expected: Mapping[str, Any] | None = None) -> tuple[Weights, dict[str, Any]] | None:
     """A file's weights and description; None if it is missing, damaged, or not described as expected."""
     try:
-        weights, about = parse(path.read_bytes())
+        weights, about = parse(path)
     except (OSError, ValueError, SafetensorError):
         return None
-    check_format(about.get("format", FORMAT), path)
     fits = about and all(about.get(key) == value for key, value in (expected or {}).items())
     return (weights, about) if fits else None
 
@@ -55,9 +56,11 @@ def read(path: Path) -> Weights:
     """safetensors, a torch state dict or a Lightning checkpoint. Nothing in the file is run."""
     try:
         if path.suffix == ".safetensors":
-            return parse(path.read_bytes())[0]
+            return parse(path)[0]
         loaded = torch.load(path, map_location="cpu", weights_only=True)
         return loaded.get("state_dict", loaded)
+    except AlloopError:
+        raise
     except Exception as error:
         raise AlloopError(
             f"Cannot read weights from {path} ({cause(error).splitlines()[0][:120]}). "
@@ -71,7 +74,7 @@ def restore(module: nn.Module, weights: Any) -> nn.Module:
     extra = {name: value for name, value in module.state_dict().items() if not isinstance(value, Tensor)}
     try:
         module.load_state_dict({**extra, **state})
-    except RuntimeError as error:
+    except (RuntimeError, AttributeError, TypeError) as error:
         raise AlloopError(
             f"The weights do not fit the model: {' '.join(str(error).split())[:400]}"
         ) from error

@@ -16,7 +16,7 @@ from alloop.data.core import Data
 from alloop.data.inputs import Inputs
 from alloop.data.source import Source
 from alloop.data.task import Task, make_task
-from alloop.errors import AlloopError, cause, check_format
+from alloop.errors import AlloopError, cause
 from alloop.files import PathLike
 from alloop.models import checkpoint, preprocess
 from alloop.models.catalog import MODELS
@@ -84,12 +84,11 @@ def load_model(path: PathLike, model: Callable[[], nn.Module] | str | None = Non
             raise AlloopError(f"{file} holds no trained model. Resume the run to train one.")
         file = max(rounds, key=lambda found: [int(number) for number in re.findall(r"\d+", found.name)])
     try:
-        weights, about = checkpoint.parse(file.read_bytes())
+        weights, about = checkpoint.parse(file)
     except (OSError, ValueError, SafetensorError) as error:
         raise AlloopError(
             f"Cannot read the model {file} ({cause(error)}). Resume its run to train it again."
         ) from error
-    check_format(about.get("format", 0), file)
     if "model" not in about:
         raise AlloopError(f"{file} holds weights, but is not the saved model of a run.")
     if about["model"] is None and model is None:

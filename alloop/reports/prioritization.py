@@ -14,9 +14,14 @@ from alloop.studies.study import Findings
 _MOST_LINES = 7
 
 
+def _one_model(findings: Findings) -> bool:
+    """A given model on one test set: its seeds are no independent trials."""
+    return "weights" in findings.settings
+
+
 def summary(findings: Findings) -> pd.DataFrame:
     table = prioritization.summarize(findings.results)
-    if "weights" in findings.settings:  # one model on one test set: its seeds are no independent trials
+    if _one_model(findings):
         table[["apfd_low", "apfd_high", "gain_low", "gain_high", "p_value", "effect_size"]] = math.nan
     return table
 
@@ -88,7 +93,7 @@ def page(findings: Findings, table: pd.DataFrame) -> Page:
         )
         if not math.isnan(best["gain"]):
             line += f" That is {best['gain']:.3f} above {baseline}. "
-            if "weights" in findings.settings:
+            if _one_model(findings):
                 line += "Every seed has the same model, so there is no interval and no test."
             else:
                 line += support(best["p_value"], best["seeds"], len(rows) - 1)

@@ -98,13 +98,15 @@ def page(findings: Findings, table: pd.DataFrame) -> Page:
             )
         )
         who = (
-            "no strategy beat random" if best.name == BASELINE and len(rows) > 1 else f"{best.name} did best"
+            "no strategy beat random"
+            if (best.name == BASELINE and len(rows) > 1) or best["gain"] <= 0
+            else f"{best.name} did best"
         )
         line = (
             f"With {size:,} inputs from the {test_set} set, {who}: {word} on the future half went from "
             f"{best['original']:.3f} to {best['retrained']:.3f}."
         )
-        if not math.isnan(best["gain"]):
+        if best["gain"] > 0:
             line += f" That is {best['gain']:.3f} better than random. "
             line += support(best["p_value"], best["seeds"], len(rows) - 1)
         verdict.append(line)

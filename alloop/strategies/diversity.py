@@ -153,6 +153,14 @@ class UHerding(MaxHerding):
         return cover(points, labelled, margin(log_softmax(outputs)), self.sigma**2, count, context.rng)
 
 
+def doubt(log_probs: Tensor, labels: int) -> Tensor:
+    """What covering each point is worth: more where the model hesitates, and where it suspects a rare class."""
+    probs, classes = log_probs.exp(), log_probs.shape[1]
+    rarity = probs @ (1 / (probs.mean(0) + 0.01 / classes))
+    # From ten labels a class on, hesitation counts for more and more.
+    return rarity * margin(log_probs) ** min(4, max(1, labels / classes / 10))
+
+
 class Auto(Diverse):
     """Coverage while labels are few, uncertainty as they grow. The default."""
 
@@ -168,8 +176,7 @@ class Auto(Diverse):
     ) -> batches.Picks:
         weights = points.new_ones(len(points))
         if context.reference.task.classes and len(labelled):
-            # From ten labels a class on, doubt counts for more and more.
-            weights = margin(log_softmax(outputs)) ** min(4, max(1, len(labelled) / outputs.shape[1] / 10))
+            weights = doubt(log_softmax(outputs), len(labelled))
         return cover(points, labelled, weights / weights.max().clamp_min(1e-300), None, count, context.rng)
 
 

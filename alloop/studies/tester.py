@@ -46,23 +46,32 @@ class Subject:
 
 
 def from_model(
-    sources: list[str], run: Path | None, model: str | None, weights: Path | None, task: Task
+    sources: list[str],
+    run: Path | None,
+    model: str | None,
+    weights: Path | None,
+    task: Task,
+    precision: str | None,
 ) -> list[Subject]:
     if run:
         trained = saved.load_model(run, model)
         found = _test_first([trained._read(source, labelled=True) for source in sources])
-        scorers = [Scorer(trained.module, trained._prepare(one.inputs), trained._task) for one in found]
+        module, task, prepared = (
+            trained.module,
+            trained._task,
+            [trained._prepare(one.inputs) for one in found],
+        )
     else:
         if model is None or weights is None:
             raise AlloopError(
                 "Name the model with --model and --weights, or with --run. Or give --saved outputs."
             )
-        module = checkpoint.restore(saved.build(model), weights).to(
-            "cuda" if torch.cuda.is_available() else "cpu"
-        )
+        module = checkpoint.restore(saved.build(model), weights)
         found = _test_first([load.read(source, task=task.name) for source in sources])
         task = prioritize.with_classes(task, Scorer(module, found[0].inputs, task))
-        scorers = [Scorer(module, one.inputs, task) for one in found]
+        prepared = [one.inputs for one in found]
+    module.to("cuda" if torch.cuda.is_available() else "cpu")
+    scorers = [Scorer(module, inputs, task, precision=precision) for inputs in prepared]
     return [
         Subject(s, one.ids or range(len(one.inputs)), one.labels, one.notes)
         for s, one in zip(scorers, found, strict=True)

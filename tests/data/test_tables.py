@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from alloop import AlloopError, load_data
 from alloop.data import load, tables
+from tests.support import damaged
 
 ROWS = [
     ["id", "text", "price", "label"],
@@ -160,13 +161,9 @@ def test_limits(tmp_path, monkeypatch):
 @settings(max_examples=300, deadline=None, derandomize=True)
 @given(st.sampled_from([*FORMS, "x-idx3-ubyte"]), st.data())
 def test_damaged_files_give_only_our_errors(tmp_path_factory, name, draw):
-    content = bytearray(FORMS.get(name, b"\0\0\x08\x02\0\0\0\x02\0\0\0\x02abcd"))
-    for at, patch in draw.draw(
-        st.lists(st.tuples(st.integers(0, len(content)), st.binary(max_size=3)), max_size=3)
-    ):
-        content[at : at + 2] = patch
+    content = draw.draw(damaged(FORMS.get(name, b"\0\0\x08\x02\0\0\0\x02\0\0\0\x02abcd")))
     try:
-        source = read(tmp_path_factory.getbasetemp(), bytes(content), name)
+        source = read(tmp_path_factory.getbasetemp(), content, name)
     except AlloopError:
         return
     assert len(source.inputs.digests) == len(source.inputs) > 0

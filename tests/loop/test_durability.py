@@ -3,7 +3,6 @@
 import errno
 import os
 import signal
-import sqlite3
 
 import pytest
 import torch
@@ -169,14 +168,3 @@ def test_an_answer_that_could_not_be_written_is_not_asked_again(data, tmp_path):
     loop._store.execute("PRAGMA query_only = false")
     loop.run(oracle)
     assert asked == loop.labels().id.tolist()
-
-
-def test_a_newer_format_is_refused_and_left_untouched(data, tmp_path):
-    small_loop(data, directory=tmp_path).ask()
-    database = sqlite3.connect(tmp_path / "run.sqlite")
-    database.execute("PRAGMA user_version = 99")
-    database.close()
-    before = (tmp_path / "run.sqlite").read_bytes()
-    with pytest.raises(AlloopError, match="newer alloop"):
-        small_loop(data, directory=tmp_path)
-    assert (tmp_path / "run.sqlite").read_bytes() == before

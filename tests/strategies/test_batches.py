@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from torch import nn
 
 import alloop
-from alloop.strategies import batches
+from alloop.strategies import batches, diversity
 from tests.support import outcome, points, small_loop, trained_net
 
 RNG = np.random.default_rng(0)
@@ -111,3 +111,12 @@ def test_a_committee_gives_bald_without_dropout(data):
     expected = stats.entropy(p.mean(1), axis=1) - stats.entropy(p, axis=2).mean(1)
     assert alloop.prioritize(members, X, "bald(passes=2)").scores == pytest.approx(expected, abs=1e-5)
     assert min(small_loop(data, "bald", lambda: nn.Linear(6, 3), ensemble=3).run().scores[1]) > 0
+
+
+def test_auto_values_equal_doubt_more_in_a_rare_class():
+    probs = torch.tensor(
+        [[0.98, 0.01, 0.01]] * 20 + [[0.01, 0.98, 0.01]] * 20 + [[0.6, 0.4, 0], [0.6, 0, 0.4]]
+    )
+    *_, common, rare = diversity.doubt(probs.clamp_min(1e-9).log(), labels=10)
+    shares = np.array([21, 20.2, 0.8]) / 42 + 0.01 / 3
+    assert [common, rare] == pytest.approx([0.8 * (0.6 / shares[0] + 0.4 / share) for share in shares[1:]])

@@ -1,0 +1,98 @@
+"""What each released format stored still opens, whole, and carries on. The samples are never rewritten."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from safetensors.torch import save_file
+
+import alloop
+from alloop.errors import FORMAT
+from alloop.labeling.project import Project
+from alloop.models import checkpoint
+from alloop.models.learner import Learner
+from tests.labeling.messages import stored
+
+RUNS = ["run-texts", "run-numbers", "run-mixed", "run-pictures"]
+
+
+@pytest.fixture(params=range(1, FORMAT + 1), ids="format {}".format)
+def expected(request, cli, tmp_path):
+    shutil.copytree(Path(__file__).with_name(str(request.param)), tmp_path, dirs_exist_ok=True)
+    return json.loads((tmp_path / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_a_half_answered_run_carries_on(run, expected, cli, tmp_path):
+    sample = expected[run]
+    labels = dict(map(tuple, sample["labels"]))
+    assert len(labels) == 7 and stored(tmp_path / run) == labels
+    assert [item.id for item in Project.read(tmp_path / run, None).loop().ask()] == sample["open"]
+    assert cli("import", run, f"{run}.csv")[0] == 0
+    labels[sample["in the file"]] = "même"
+    loop = Project.read(tmp_path / run, None).loop(budget=14)
+    history = loop.run(lambda item: "other")
+    assert history.labels.tolist() == [6, 11, 14]
+    assert labels.items() <= stored(tmp_path / run).items()
+    assert cli("predict", run)[0] == cli("report", run)[0] == 0
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_a_saved_model_predicts_as_it_did(run, expected):
+    found = alloop.load_model(run).predict(expected[run]["source"])
+    assert found.confidence.tolist() == pytest.approx(expected[run]["confidences"], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "more", "fits"),
+    [
+        ("comparison", "budget=15", 2),
+        ("prioritization", "strategies=[random, bald(passes=3), dsa]", 0),
+        ("retraining", "sizes=[4, 5]", 2),
+    ],
+)
+def test_a_study_is_extended_by_its_recipe_and_redoes_nothing(kind, more, fits, expected, cli, monkeypatch):
+    calls, fit = [], Learner.fit
+    monkeypatch.setattr(Learner, "fit", lambda *args: calls.append(args) or fit(*args))
+    before = pd.read_csv(f"{kind}/results.csv").drop(columns="stopped", errors="ignore")
+    status, output = cli("run", f"{kind}/recipe.yaml", more, "--out", kind)
+    assert status == 0, output
+    after = pd.read_csv(f"{kind}/results.csv")
+    assert len(after) > len(before) == len(before.merge(after)) and len(calls) == fits
+
+
+def newer(path):
+    if path.suffix == ".sqlite":
+        with closing(sqlite3.connect(path)) as database:
+            database.execute(f"PRAGMA user_version = {FORMAT + 1}")
+    elif path.suffix == ".yaml":
+        path.write_text(f"format: {FORMAT + 1}\nunheard_of: 1\n")
+    else:
+        weights, about = checkpoint.parse(path)
+        save_file(dict(weights), path, {"alloop": json.dumps({"format": FORMAT + 1, "of": about["model"]})})
+
+
+@pytest.mark.parametrize(
+    ("file", "commands"),
+    [
+        ("run-texts/run.sqlite", ["status {}", "report {}", "export {}", "import {} {}.csv", "predict {}"]),
+        ("run-texts/run.sqlite", ["label texts.csv --out {} --files"]),
+        ("run-texts/checkpoints/*", ["predict {} texts.csv", "prioritize texts.csv --run {}"]),
+        ("comparison/study.sqlite", ["status {}", "report {}", "run {}/recipe.yaml --out {}"]),
+        ("comparison/recipe.yaml", ["run {}/recipe.yaml --out {}"]),
+    ],
+)
+def test_a_newer_format_is_refused_and_left_untouched(file, commands, expected, cli, tmp_path):
+    def contents():
+        return {path: path.read_bytes() for path in tmp_path.rglob("[!.]*") if path.is_file()}
+
+    newer(*tmp_path.glob(file))
+    before = contents()
+    for command in commands:
+        status, output = cli(*command.replace("{}", file.partition("/")[0]).split())
+        assert status == 1 and "newer alloop" in output, command
+    assert contents() == before
