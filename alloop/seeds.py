@@ -32,7 +32,8 @@ def seeded(*parts: object) -> Iterator[None]:
         python_state, numpy_state = random.getstate(), np.random.get_state()
         random.seed(seed)
         np.random.seed(seed)
-        torch.manual_seed(seed)
+        # torch.manual_seed takes milliseconds to queue the seed for devices that are not there.
+        (torch if torch.accelerator.is_available() else torch.default_generator).manual_seed(seed)
         try:
             yield
         finally:

@@ -41,10 +41,6 @@ def half_answered(name: str, source: str, model: str) -> dict[str, object]:
     answers.undo(store, second[2])
     query = pd.read_csv(f"{name}.csv", dtype=str).assign(label=["", "", "", "même", "", ""])
     query.to_csv(f"{name}.csv", index=False)
-    store.put(
-        "origin", {**store.get("origin"), "source": f"/samples/{source}", "directory": f"/samples/{name}"}
-    )
-    store.execute("VACUUM")
     shutil.rmtree(f"{name}-images", ignore_errors=True)
     return {
         "source": source,
@@ -85,8 +81,17 @@ def studies() -> None:
     Path("recipe.yaml").unlink()
 
 
+def forget_places(folder: str) -> None:
+    """Runs remember where their data lay. Only its place relative to them is of use elsewhere."""
+    for path in Path().rglob("run.sqlite"):
+        store = Store.existing(path.parent)
+        store.put("origin", json.loads(json.dumps(store.get("origin")).replace(folder, "/samples")))
+        store.execute("VACUUM")
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         Path("expected.json").write_text(json.dumps(runs()))
         studies()
+        forget_places(str(Path.cwd()))
         shutil.copytree(folder, TARGET, ignore=shutil.ignore_patterns(".lock"))  # never over a released one

@@ -62,7 +62,7 @@ class Embedding:
             self._cache = self(inputs.rows)
 
     def _described(self, rows: np.ndarray) -> Tensor:
-        batch = self._inputs.take(rows).float()
+        batch = self._inputs.take(rows).float().cpu()
         return (
             gradients(as_pictures(batch, batch.shape[1:]))
             if self._pictures

@@ -13,7 +13,7 @@ from alloop.data.corrupt_images import warp
 from alloop.data.inputs import Inputs
 from alloop.data.pictures import as_pictures, from_pictures
 from alloop.settings import Settings
-from alloop.signals.calling import Caller, agree
+from alloop.signals.calling import Caller, channels_last, device_of, takes_channels_last
 
 _MOST_HELD = 2**28  # bytes of training inputs kept as one tensor
 
@@ -54,25 +54,19 @@ def jitter(batch: Tensor) -> Tensor:
     return from_pictures(pictures, batch.shape[1:])
 
 
-def channels_last(batch: Tensor) -> Tensor:
-    return batch.to(memory_format=torch.channels_last)
-
-
-def suits_channels_last(spare: nn.Module, batch: Any) -> bool:
-    """Whether a module trains in the faster layout for pictures. Its own training_step might not."""
-    if hasattr(spare, "training_step") or not any(isinstance(part, nn.Conv2d) for part in spare.modules()):
-        return False
+def trains_channels_last(spare: nn.Module, batch: Any) -> bool:
+    """Tried on a module that is thrown away. A LightningModule's own training_step cannot be tried."""
     call = Caller(spare.eval())
-    try:  # a module that calls .view() on a feature map fails here
-        batch = call.fit(batch)
-        with torch.no_grad():
-            same = agree(call(channels_last(batch)), call(batch))
-        spare.train()
+    batch = call.fit(batch, device_of(spare))
+    if hasattr(spare, "training_step") or not takes_channels_last(call, batch):
+        return False
+    spare.train()
+    try:
         with torch.enable_grad():
             call(channels_last(batch)).sum().backward()
     except Exception:
         return False
-    return same
+    return True
 
 
 class Examples:

@@ -18,14 +18,14 @@ from alloop.errors import AlloopError, unknown
 from alloop.models import encoders, preprocess
 from alloop.models.catalog import MODELS
 from alloop.models.embedding import Embedding
-from alloop.models.examples import Examples, Training, channels_last, jitter, suits_channels_last
+from alloop.models.examples import Examples, Training, jitter, trains_channels_last
 from alloop.models.networks import Network, standardising
 from alloop.models.propagation import Graph
 from alloop.models.saved import build
 from alloop.models.trainer import TrainerOptions
 from alloop.seeds import seeded, stream
 from alloop.settings import check_type, describe, imported
-from alloop.signals.calling import Caller, evaluating
+from alloop.signals.calling import Caller, channels_last, device_of, evaluating
 from alloop.signals.ensemble import Ensemble
 from alloop.signals.scorer import Scorer
 
@@ -170,7 +170,7 @@ class Learner:
             module = build(self.model)
             if any(nn.parameter.is_lazy(parameter) for parameter in module.parameters()):
                 call = Caller(module.eval())
-                call(call.fit(self.inputs.take(np.zeros(2, int))))
+                call(call.fit(self.inputs.take(np.zeros(2, int)), device_of(module)))
         return module
 
     def recorded(self, task: Task) -> dict[str, Any]:
@@ -261,7 +261,7 @@ class Learner:
         if isinstance(self.model, str):
             return False
         with seeded("layout"):
-            return suits_channels_last(
+            return trains_channels_last(
                 self._member(Regression(), "check"), self.inputs.take(np.zeros(2, int))
             )
 
@@ -271,7 +271,7 @@ class Learner:
         if task.width == 2 and hasattr(module, "training_step"):
             with evaluating(module):
                 call = Caller(module)
-                one_logit = call(call.fit(inputs.take(np.zeros(2, int)))).shape[1] == 1
+                one_logit = call(call.fit(inputs.take(np.zeros(2, int)), device_of(module))).shape[1] == 1
 
         def native(batch: Any, targets: Tensor) -> Any:
             targets = targets.float() if one_logit else targets

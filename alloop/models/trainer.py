@@ -6,6 +6,7 @@ import inspect
 import logging
 import math
 import signal
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -45,7 +46,7 @@ class TrainerOptions:
         loggers = self._options.pop("logger", None)
         if loggers is True:
             raise AlloopError("Pass a logger itself, such as trainer={'logger': CSVLogger('logs')}.")
-        self.loggers = list(loggers) if isinstance(loggers, list | tuple) else [loggers] if loggers else []
+        self.loggers = _listed(loggers)
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker finds its own device, and leaves logging to the coordinator."""
@@ -187,7 +188,12 @@ def _fit(trainer: Any, module: Any, loaders: list[Any]) -> None:
 @contextmanager
 def _quiet() -> Iterator[None]:
     names = ("lightning.pytorch", "lightning.fabric", "pytorch_lightning", "lightning_fabric")
-    loggers = [logging.getLogger(name + part) for name in names for part in ("", ".utilities.rank_zero")]
+    loggers = [
+        logging.getLogger(name + part)
+        for name in names
+        if name in sys.modules
+        for part in ("", ".utilities.rank_zero")
+    ]
     levels = [logger.level for logger in loggers]
     try:
         for logger in loggers:

@@ -101,3 +101,18 @@ def agree(fast: Tensor, plain: Tensor) -> bool:
         return False
     rounding = 3e-2 if torch.is_autocast_enabled(plain.device.type) else 1e-4
     return bool((fast - plain).abs().max() <= rounding * max(float(plain.abs().max()), 1e-6))
+
+
+def channels_last(batch: Tensor) -> Tensor:
+    return batch.to(memory_format=torch.channels_last)
+
+
+def takes_channels_last(call: Caller, batch: Any) -> bool:
+    """Whether a module with convolutions gives the same outputs in the faster layout for pictures."""
+    if not any(isinstance(part, nn.Conv2d) for part in call.module.modules()):
+        return False
+    try:
+        with torch.no_grad():
+            return agree(call(channels_last(batch.clone())), call(batch.clone()))
+    except Exception:  # it takes no pictures, or calls .view() on a feature map
+        return False

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -16,7 +16,7 @@ from alloop.data.task import Classification, Task
 from alloop.errors import AlloopError, cause, unknown
 from alloop.seeds import derive, seeded
 from alloop.signals.batch import EMBEDDING, FEATURES, Needs, Signals
-from alloop.signals.calling import Caller, agree, device_of, evaluating
+from alloop.signals.calling import Caller, channels_last, device_of, evaluating, takes_channels_last
 from alloop.signals.ensemble import Ensemble
 from alloop.signals.sampler import Sampler
 from alloop.signals.taps import Taps
@@ -122,8 +122,7 @@ class _Pass:
         committee = scorer.module if isinstance(scorer.module, Ensemble) else None
         _warn_of_probabilities(committee.sample(probe(3))[1][:, 0] if committee else outputs, self._task)
         pictures = any(isinstance(part, nn.Conv2d) for part in scorer.module.modules())
-        if pictures and getattr(probe(1), "ndim", 0) == 4:
-            self._try_channels_last(probe, outputs)
+        self._channels_last = takes_channels_last(self._call, probe(3))
         if needs.layers:
             self._taps.calibrate(lambda size: self._call(probe(size)))
         self._sample = None
@@ -136,15 +135,9 @@ class _Pass:
         size = (128 if heavy else 1024) * (1 if self._device.type == "cpu" else 8)
         self.batch_size = max(1, min(size, _MOST_SAMPLES // (max(1, needs.passes) * outputs.shape[1])))
 
-    def _try_channels_last(self, probe: Callable[[int], Any], expected: Tensor) -> None:
-        self._channels_last, same = True, False
-        with suppress(Exception):  # a module that calls .view() on a feature map fails here
-            same = agree(self._call(probe(3)), expected)
-        self._channels_last = same
-
     def _batch(self, rows: np.ndarray) -> Any:
         batch = self._call.fit(self._inputs.take(rows), self._device)
-        return batch.to(memory_format=torch.channels_last) if self._channels_last else batch
+        return channels_last(batch) if self._channels_last else batch
 
     def __call__(self, rows: np.ndarray) -> Signals:
         # A lone row is doubled: a module that squeezes its output would lose the batch axis.

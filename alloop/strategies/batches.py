@@ -57,7 +57,8 @@ def typiclust(points: Tensor, labelled: Tensor, count: int, rng: np.random.Gener
 
     everything = torch.cat([points, labelled]).cpu().numpy()
     # Clusters of one point have no typical member.
-    clusters = max(1, min(len(labelled) + count, len(np.unique(everything, axis=0)) // 2))
+    distinct = len({point.tobytes() for point in everything})
+    clusters = max(1, min(len(labelled) + count, distinct // 2))
     means = KMeans(
         clusters,
         n_init=1,

@@ -101,7 +101,7 @@ class _Comparison(Work):
 
     def jobs(self, root: Path) -> list[Job]:
         jobs = []
-        for seed in self.seeds:  # seed by seed, so that an unfinished study is still a paired one
+        for seed in self.seeds:  # seed by seed, so that an unfinished study has pairs to compare
             runs, first = [], f"first-rounds/seed-{seed}"
             for label, strategy in self.strategies.items():
                 done = read_result(root / _folder(label, seed) / "result.json")
@@ -122,8 +122,8 @@ class _Comparison(Work):
             advance(1)
             return
         folder, shared = root / job.folder, root / job.after / _SHARED if job.after else None
-        strategy, budget = self.strategies[label], self.budget
-        loop = blank._open(self.bench, strategy, self._recorded[label], plan, folder, _prefix(job), shared)
+        strategy, budget, prefix = self.strategies[label], self.budget, None if self.away else _prefix(job)
+        loop = blank._open(self.bench, strategy, self._recorded[label], plan, folder, prefix, shared)
         # An earlier, smaller budget may have cut the last query short. Left so, this run's rounds
         # would fall at other label counts than its partners'.
         store = loop._store

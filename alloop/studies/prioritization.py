@@ -106,7 +106,7 @@ class _Prioritization(Work):
                 ranks = fault_ranks(ranked.selection.order, faults).tolist()
                 rows[label].append({"test_set": name, **model, **times, "fault_ranks": ranks})
         for label, result in rows.items():
-            write_result(folder / f"{slug(label)}.json", result)
+            write_result(_path(root, seed, label), result)
         advance(1)
 
 

@@ -7,6 +7,7 @@ import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -36,9 +37,13 @@ class _Local(cloudpickle.Pickler):
 class _Remote(cloudpickle.Pickler):
     """Files go by their content."""
 
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self._read = cache(Path.read_bytes)  # the same object again is pickled as a reference
+
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, ImageInputs):
-            sources = [one.read_bytes() if isinstance(one, Path) else one for one in value.sources]
+            sources = [self._read(one) if isinstance(one, Path) else one for one in value.sources]
             return ImageInputs, (sources, value.shape), {"digests": value.digests}
         if (tables := sys.modules.get("datasets.table")) and isinstance(value, tables.Table):
             return tables.InMemoryTable, (value.table,)
@@ -51,8 +56,9 @@ def _own_modules() -> list[ModuleType]:
     installed = [Path(prefix).resolve() for prefix in (sys.prefix, sys.base_prefix)]
     found = []
     for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(file, str) and file.endswith(".py") and name == module.__name__:
+        about = getattr(module, "__dict__", {})
+        file = about.get("__file__") or next(iter(about.get("__path__", ())), None)  # a folder has no file
+        if isinstance(file, str) and Path(file).suffix in (".py", "") and name == about.get("__name__"):
             path, top = Path(file), name.partition(".")[0]
             beside = any(path.is_relative_to(home / top) or path == home / f"{top}.py" for home in homes)
             if beside and top != "alloop" and not any(map(path.is_relative_to, installed)):

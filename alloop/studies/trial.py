@@ -43,8 +43,8 @@ class Trial:
     ) -> None:
         labels, test = require_labelled(data)
         if isinstance(model, nn.Module):  # already trained
-            trained = model
-            model, weights = lambda: copy.deepcopy(trained), model.state_dict()
+            trained = copy.deepcopy(model).cpu()  # a worker may have another device
+            model, weights = lambda: copy.deepcopy(trained), trained.state_dict()
         self.bench = bench = Bench(data, model, outputs, training=training, trainer=trainer)
         self.task, self.learner, self.targets = bench.task, bench.learner, bench.task.encode(labels)
         bench.check(*strategies.values())

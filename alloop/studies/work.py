@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
+from contextlib import closing
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -21,6 +22,7 @@ class Work(ABC):
     title: ClassVar[str]
     bench: Bench
     strategies: dict[str, Strategy]
+    away = False  # whether workers do the jobs
 
     @abstractmethod
     def jobs(self, root: Path) -> list[Job]:
@@ -46,11 +48,16 @@ class Work(ABC):
             study.register(self.kind, settings, self.strategies, request)
             every = self.jobs(study.root)
             todo, share_gpus = [job for job in every if job.size], not self.bench.learner.trainer.names_device
-            with workers.executing(min(jobs, len(todo)), executor, share_gpus) as away:
-                failures = run_jobs(self.title, self.do, todo, study.root, away)
-            for job in todo if away else ():
-                if job.name not in failures:
-                    self.came_back(job, study.root)
+            self.away, failures = executor is not None or jobs > 1, {}
+            with (
+                workers.executing(jobs, executor, share_gpus) as chosen,
+                closing(run_jobs(self.title, self.do, todo, study.root, chosen)) as ended,
+            ):
+                for job, problem in ended:
+                    if problem:
+                        failures[job.name] = problem
+                    elif self.away:
+                        self.came_back(job, study.root)
             # A job that only prepares others costs no result when it fails: they then do its work.
             preparing = {job.after for job in every}
             names = [job.name for job in every if job.folder not in preparing]

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -32,16 +32,16 @@ class Processes(ThreadPoolExecutor):
         super().__init__(count)
         self._environments = environments(count, share_gpus)
         self._pools = [self._pool(at) for at in range(count)]
-        self._idle = queue.SimpleQueue[int]()
+        self._idle = queue.LifoQueue[int]()  # a process that is running already goes first
         for at in range(count):
             self._idle.put(at)
 
     def _pool(self, at: int) -> Any:
         import loky
 
-        return loky.ProcessPoolExecutor(
-            1, initializer=_follow, initargs=(os.getpid(),), env=self._environments[at]
-        )
+        # loky would take the study's data for a leak, and start a new process after every job.
+        environment = self._environments[at] | {"LOKY_MAX_MEMORY_LEAK_SIZE": str(2**60)}
+        return loky.ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=environment)
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         def run() -> Any:
@@ -82,9 +82,12 @@ class Cluster(Executor):
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         return self._executor.submit(function, *args, **kwargs)
 
-    def call(self, worker: str, function: Callable[..., Any], *args: Any) -> None:
-        with suppress(OSError):  # it has died since; whoever takes its jobs will ask again
+    def call(self, worker: str, function: Callable[..., Any], *args: Any) -> bool:
+        try:
             self._client.run(function, *args, workers=[worker])
+        except Exception:  # it may have died since it asked
+            return False
+        return True
 
     @staticmethod
     def worker() -> str:

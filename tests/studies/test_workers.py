@@ -1,11 +1,12 @@
 """Studies on executors and on a real Dask cluster, all on this machine's loopback address."""
 
+import multiprocessing
 import os
 import pickle
 import signal
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ import alloop
 from alloop import AlloopError
 from alloop.models.learner import Learner
 from alloop.studies import jobs, shipping, workers
-from tests.support import BRIEF, command_line, finish, outcome, points, start
+from tests.support import BRIEF, blobs, command_line, finish, outcome, points, start
 
 SIZES = {"seeds": 2, "initial": 6, "query_size": 4, "budget": 14, "training": BRIEF}
 
@@ -30,6 +31,7 @@ def compare(data, strategies=("random", "auto", "margin"), **options):
 def test_threads_give_the_serial_result_and_train_a_first_round_once(data, monkeypatch):
     fits, fit = [], Learner.fit
     monkeypatch.setattr(Learner, "fit", lambda *args: fits.append(len(args[2])) or fit(*args))
+    monkeypatch.delattr(jobs, "pack_work")  # unpickling here would overwrite the user's own classes
     with ThreadPoolExecutor(3) as threads:
         found = compare(data, executor=threads)
     assert fits.count(6) == 4  # for each seed: the random first labels, and auto's own
@@ -64,6 +66,32 @@ def test_a_local_process_that_dies_costs_only_its_own_job(data):
         found = compare(data, ["random", "margin", fatal], seeds=1, jobs=2)
     assert "process died" in found.failures["fatal, seed 0"]
     assert outcome(found.curves) == outcome(compare(data, ["random", "margin"], seeds=1).curves)
+
+
+def forked(path):
+    torch.set_num_threads(2)
+    torch.ones(2**20).exp().sum()  # starts OpenMP's threads, which a fork leaves behind
+    with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
+        pool.submit(int).result()  # forks now, so the workers have to ask for the data
+        path.write_text(outcome(compare(blobs(), executor=pool).curves))
+
+
+def test_a_forked_pool_gives_the_result_of_one_thread(data, tmp_path):
+    assert finish(start(forked, tmp_path / "outcome")) == 0
+    assert (tmp_path / "outcome").read_text() == outcome(compare(data).curves)
+
+
+def test_an_interrupted_study_leaves_its_other_jobs_undone(data, tmp_path, monkeypatch):
+    def interrupt(self, metrics, step):
+        if step == 14:
+            raise KeyboardInterrupt
+
+    fits, fit = [], Learner.fit
+    monkeypatch.setattr(Learner, "fit", lambda *args: fits.append(args) or fit(*args))
+    monkeypatch.setattr(CSVLogger, "log_metrics", interrupt)
+    with pytest.raises(KeyboardInterrupt), ThreadPoolExecutor(1) as threads:
+        compare(data, ["margin"], seeds=20, executor=threads, trainer={"logger": CSVLogger(tmp_path)})
+    assert len(fits) < 60
 
 
 def test_a_stopped_executor_is_reported(data):
@@ -137,12 +165,12 @@ def coordinator(folder, arguments):
 
 
 STRATEGY = """
-import os, pathlib, time
+import os, pathlib, time, parts.gate
 
 def gated(signals):
-    gate = pathlib.Path({gate!r})
+    gate = pathlib.Path(parts.gate.PATH)
     while gate.exists():
-        gate.with_name(f"waiting-{{os.getpid()}}").touch()
+        gate.with_name(f"waiting-{os.getpid()}").touch()
         time.sleep(0.02)
     return -signals.probs.amax(1)
 """
@@ -164,7 +192,9 @@ def test_a_cluster_study_outlives_a_killed_worker_and_a_killed_coordinator(tmp_p
         folder.mkdir()
     (X, y), (X_test, y_test) = points(), points(60, seed=1)
     np.savez(user / "set.npz", x_train=X, y_train=y, x_test=X_test, y_test=y_test)
-    (user / "mine.py").write_text(STRATEGY.format(gate=str(gate)))
+    (user / "parts").mkdir()
+    (user / "parts/gate.py").write_text(f"PATH = {str(gate)!r}")
+    (user / "mine.py").write_text(STRATEGY)
     (user / "recipe.yaml").write_text(
         str({"data": "set.npz", "strategies": ["margin", "mine:gated"], **SIZES})
     )
