@@ -144,9 +144,10 @@ def import_answers(
     outcome = exchange.import_answers(directory, file, overwrite)
     skips = list(outcome.new.values()).count(None)
     say(
-        f"Stored {len(outcome.new) - skips} labels and {skips} skips; {outcome.unchanged} were stored already, "
-        f"{outcome.blank} are blank, and {len(outcome.problems)} could not be stored.",
+        f"Stored {len(outcome.new) - skips} labels and {skips} skips; {outcome.unchanged} stored already, "
+        f"{outcome.blank} blank, and {len(outcome.problems)} could not be stored.",
         *outcome.problems,
+        f"Next: `alloop export {directory}` for more items, or `alloop predict {directory}` for the completed table.",
     )
     if outcome.problems:
         raise typer.Exit(1)
@@ -174,6 +175,7 @@ def predict(
         with loop._lock.held():
             say(*results.write_results(project, loop, out))
         return
+    results.train_if_behind(run, model, data)
     saved = load_model(run, model)
     source = saved._read(file, id="", decimal=decimal)
     out = out or Path(results.table_name(source, "predictions"))

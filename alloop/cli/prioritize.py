@@ -51,6 +51,10 @@ def prioritize(
         pairs = [(saved, activations)] + ([(Path(reference), reference_activations)] if reference else [])
         subject, *known = tester.from_saved(pairs, kind, outputs is not None, decimal)
     elif inputs and not (activations or reference_activations):
+        if run:
+            from alloop.labeling.results import train_if_behind
+
+            train_if_behind(run, model)
         subject, *known = tester.from_model(
             [inputs] + ([reference] if reference else []), run, model, weights, kind, precision
         )

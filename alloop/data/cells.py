@@ -13,6 +13,7 @@ from alloop.errors import AlloopError, unknown
 
 MAX_BYTES = 2**30  # of a file that is read whole
 MAX_CELL = 1_000_000  # characters
+HEAD = 200  # rows
 TEXT_NAMES = (
     "text",
     "texts",
@@ -59,8 +60,12 @@ class Table:
     def cells(self, name: str) -> list[str]:
         return [clean(cell) for cell in self.columns[self.column(name)]]
 
+    def head(self, name: str) -> list[str]:
+        """The first cells: enough to rule a column out without reading it whole."""
+        return [clean(cell) for cell in self.columns[self.column(name)][:HEAD]]
+
     def same(self, name: str, other: str) -> bool:
-        return self.cells(name) == self.cells(other)
+        return self.head(name) == self.head(other) and self.cells(name) == self.cells(other)
 
     def within_limit(self, cells: list[str]) -> list[str]:
         if len(longest := max(cells, key=len)) > MAX_CELL:

@@ -87,15 +87,23 @@ def _guess_label(table: Table, classes: Sequence[Label] | None, inputs: Columns 
     found = [name for name in free if fold(name) in LABEL_NAMES]
     if classes:  # a column that is filled with the classes, under whatever name
         spelling = Spelling(classes)
-        filled = {
-            name: set(table.cells(name)) - {""} for name in free if name in found or name not in table.typed
-        }
-        fitting = [name for name, values in filled.items() if all(spelling(v) is not None for v in values)]
+
+        def fits(cells: list[str]) -> bool:
+            return all(spelling(cell) is not None for cell in set(cells) - {""})
+
+        fitting = [
+            name
+            for name in free
+            if fits(table.head(name)) and _may_hold_labels(table, name) and fits(table.cells(name))
+        ]
+        filled = {name: set(table.cells(name)) - {""} for name in fitting}
         worded = [name for name in fitting if filled[name] and not numbers.looks_numeric(list(filled[name]))]
-        if not found and (full := [name for name in worded if all(table.cells(name))]):
+        full = [name for name in worded if all(table.cells(name))]
+        sparse = [name for name in fitting if filled[name] and table.cells(name).count("") > len(table) / 2]
+        if not found and (doubtful := full or ([] if worded else sparse)):
             raise AlloopError(
-                f"Every row of {full[0]!r} in {table.path} holds a class. If those are the labels, name it as "
-                "label (--label); if not, pass label='' (--label '')."
+                f"Every {'row' if full else 'filled cell'} of {doubtful[0]!r} in {table.path} holds a class. If "
+                "those are the labels, name it as label (--label); if not, pass label='' (--label '')."
             )
         found = [name for name in found if name in fitting] or worded or found
     found = [name for name in found if fold(name) == "label"] or found
@@ -104,6 +112,11 @@ def _guess_label(table: Table, classes: Sequence[Label] | None, inputs: Columns 
             f"Each of {listing(found)} in {table.path} could hold the labels. Name one as label (--label)."
         )
     return found[0] if found else ""
+
+
+def _may_hold_labels(table: Table, name: str) -> bool:
+    """A large pool may have many columns of 0 and 1, which are not all to be read as text."""
+    return name not in table.typed or fold(name) in LABEL_NAMES or "" in table.head(name)
 
 
 def _is_id_name(name: str) -> bool:
@@ -262,7 +275,7 @@ def _inputs(table: Table, kinds: dict[str, str], mark: str) -> tuple[Inputs, Seq
 
 def _note_missing(table: Table, counts: Iterable[tuple[str, int]]) -> None:
     table.notes += [
-        f"{count:,} missing numbers in {name!r} are filled with its median."
+        f"{name!r} lacks {count:,} of its numbers. Its median is used for those."
         for name, count in counts
         if count
     ]

@@ -38,6 +38,8 @@ def unpack(
         return values, None
     if isinstance(values, str | bytes | os.PathLike):
         raise AlloopError(f"Expected data for {what}, not {values!r}. Read files with alloop.load_data.")
+    if isinstance(values, torch.utils.data.DataLoader):
+        raise AlloopError(f"Cannot use a DataLoader as {what}. Pass its .dataset: alloop makes the batches.")
     if hasattr(values, "toarray"):
         raise AlloopError(f"Sparse matrices are not supported for {what}. Pass .toarray() instead.")
     if isinstance(values, Mapping) or not _indexable(values):

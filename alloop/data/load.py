@@ -104,6 +104,11 @@ def to_data(source: Source, classes: Sequence[Label] | None, simulate: bool = Tr
         if source.test.labels is None or None in source.test.labels:
             raise AlloopError("Every row of the test set needs a label, but some have none.")
         test = source.test.inputs, source.test.labels
+    if source.table and not (classes or source.options["label"] or source.options["task"]):
+        raise AlloopError(
+            f"Found no column of labels in {source.table.path}. Name it as label (--label), or, if there is none "
+            "yet, name the classes (--classes)."
+        )
     classes, task = classes or source.classes, source.options.get("task")
     data = Data(source.inputs, labels, test=test, classes=classes, known=known, ids=source.ids, task=task)
     data._options = source.options

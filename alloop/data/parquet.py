@@ -13,7 +13,7 @@ import pyarrow as pa
 from pyarrow import compute, parquet
 
 from alloop import files
-from alloop.data.cells import MAX_BYTES, Table, as_cell, as_text, clean, fold
+from alloop.data.cells import HEAD, MAX_BYTES, Table, as_cell, as_text, clean, fold
 from alloop.errors import AlloopError, cause
 
 _BATCH = 8192  # rows
@@ -96,9 +96,10 @@ class ParquetTable(Table):
             self._cells[name] = self.within_limit([shared.setdefault(text, text) for text in texts])
         return self._cells[name]
 
-    def same(self, name: str, other: str) -> bool:
-        head = next(self.columns.batches([name]))[0][:20].to_pylist()
-        return [clean(as_text(v)) for v in head] == self.cells(other)[:20] and super().same(name, other)
+    def head(self, name: str) -> list[str]:
+        with self.columns.opened():
+            first = next(self.columns.batches([self.column(name)]))[0][:HEAD].to_pylist()
+        return [clean(as_text(value)) for value in first]
 
     def matrix(self, names: Sequence[str]) -> np.ndarray:
         """Columns of numbers, or one of vectors. A missing number is NaN."""

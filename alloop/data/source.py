@@ -41,5 +41,6 @@ class Spelling:
     def __call__(self, cell: str) -> Label | None:
         if cell in self._exact:
             return self._exact[cell]
-        whole = cell.removesuffix(".0") if cell[:1].isdigit() else cell  # pandas writes 1.0 beside blanks
-        return self._folded.get(fold(cell), self._exact.get(whole))
+        # pandas writes 1.0 beside blanks, and a spreadsheet makes 1 of that again.
+        twin = f"{cell}.0" if cell.isdecimal() else cell.removesuffix(".0") if cell[:1].isdigit() else cell
+        return self._folded.get(fold(cell), self._exact.get(twin))

@@ -47,7 +47,8 @@ def export_query(project: Project, path: Path, suggest: bool, overwrite: bool) -
         return [f"There is nothing more to ask ({store.get('stopped') or 'budget'}), so no file was written."]
     if path.exists() and not overwrite and _holds_new_answers(store, path):
         raise AlloopError(
-            f"{path} holds answers that are not imported, or other data. Import it, or pass --overwrite."
+            f"{path} holds answers that are not imported, or other data. Import it and mend the rows that "
+            "the import names, or pass --overwrite."
         )
     keys, classes = _keys(store), store.get("classes")
     if path.suffix.lower() == ".json":

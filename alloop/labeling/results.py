@@ -1,5 +1,6 @@
 """What a person leaves with: their table with labels and predictions, and the model."""
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,11 @@ from alloop.data.cells import Typed
 from alloop.data.columns import RESULT_COLUMNS
 from alloop.data.parquet import ParquetTable
 from alloop.data.source import Source
+from alloop.errors import AlloopError
 from alloop.labeling.project import Project
 from alloop.loop import holdout
 from alloop.loop.loop import Loop
+from alloop.loop.store import FILE, Store
 from alloop.models.saved import predicted
 
 
@@ -53,6 +56,18 @@ def write_rows(
     sheets.write_table(path, frame, separator=";" if table.separator == ";" else ",")
 
 
+def train_if_behind(run: Path, model: str | None, data: str | None = None) -> None:
+    """A run's saved model is to know every answer, also those imported since its last round."""
+    if not (run / FILE).is_file() or not Store.existing(run).has_untrained_answers():
+        return
+    try:
+        loop = Project.read(run, data).loop(model=model)
+        with loop._lock.held():
+            loop._train_if_due()
+    except AlloopError as error:
+        warnings.warn(f"The model has not been trained on the latest answers. {error}", stacklevel=2)
+
+
 def write_results(project: Project, loop: Loop, path: Path | None = None) -> list[str]:
     """Train on every answer so far, and write the table and the model."""
     path = path or project.directory / table_name(project.source, "labelled")
@@ -61,7 +76,8 @@ def write_results(project: Project, loop: Loop, path: Path | None = None) -> lis
     if not labels:
         return ["There are no labels yet."]
     write_rows(path, project.source, nothing, nothing, labels)  # first, in case training fails
-    loop._train_if_due()
+    if loop._store.has_untrained_answers():
+        loop._train_if_due()
     if (module := loop.model) is None:
         return [f"{len(labels):,} labels are in {path}. There are too few for a model."]
     write_rows(path, project.source, *predicted(module, loop._bench.learner.inputs, loop._task), labels)

@@ -14,6 +14,7 @@ from alloop.data.task import Task
 from alloop.seeds import derive
 
 DEFAULT_SHARE = 0.1
+_FEWEST = 5  # held-out labels for a figure to be stated
 
 
 def reserved(digests: np.ndarray, share: float, seed: int) -> np.ndarray:
@@ -52,6 +53,10 @@ def describe(metrics: dict[str, Any]) -> str:
     value = f"{metrics[name]:.0%}" if name == "accuracy" else f"RMSE {metrics[name]:.3g}"
     if "holdout_labels" not in metrics:
         return f"{metrics[name]:.3f} on the test set, at {metrics['labels']:,} labels"
+    if metrics["holdout_labels"] < _FEWEST:  # "100% on one label" would be quoted without its interval
+        return (
+            f"not known yet: that takes {_FEWEST} randomly chosen labels, and has {metrics['holdout_labels']}"
+        )
     if "accuracy_low" in metrics:
         value += f" (95% interval {metrics['accuracy_low']:.0%} to {metrics['accuracy_high']:.0%})"
     return f"{value} on {metrics['holdout_labels']:,} randomly chosen labels kept out of training"

@@ -138,6 +138,9 @@ class Store(Database):
             self._catch_up()
             return self._seen_answers
 
+    def has_untrained_answers(self) -> bool:
+        return self.last_answer() != next((record.answers for record in self.rounds(last=1)), 0)
+
     def class_counts(self) -> dict[Any, int]:
         with self._lock:
             self._catch_up()

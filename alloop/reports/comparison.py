@@ -108,8 +108,10 @@ def _race(findings: Findings, table: pd.DataFrame) -> list[str]:
     saving = against(curves.labels_spent(findings.results), BASELINE, sign=-1).loc[best["strategy"]]
     if saving["gain"] > 0:
         confirmed = support(saving["p_value"], best["seeds"], len(table) - 1)
+        stands = "won" if saving["p_value"] < ALPHA else "is ahead"
         lines.insert(
-            0, f"{best['strategy']} won: it spent {saving['gain']:,.0f} fewer labels than random. {confirmed}"
+            0,
+            f"{best['strategy']} {stands}: it spent {saving['gain']:,.0f} fewer labels than random. {confirmed}",
         )
     return lines
 
@@ -130,7 +132,7 @@ def _verdict(findings: Findings, table: pd.DataFrame) -> list[str]:
     lines = [
         f"No strategy beat random, which has {figures}."
         if name == BASELINE
-        else f"{name} won, with {figures}."
+        else f"{name} {'won' if best['p_value'] < ALPHA else 'is ahead'}, with {figures}."
     ]
     if name != BASELINE and math.isnan(best["gain"]):
         lines.append("Labels saved cannot be given without runs of random to compare with.")

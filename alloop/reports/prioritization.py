@@ -86,10 +86,11 @@ def page(findings: Findings, table: pd.DataFrame) -> Page:
         if math.isnan(best["apfd"]):
             verdict.append(f"The model made no mistake on the {test_set} set, so APFD is undefined there.")
             continue
+        first = max((size for size in budgets if size < best["inputs"]), default=budgets[0])
         line = (
             f"On the {test_set} set {best['strategy']} found faults soonest, with an APFD of {best['apfd']:.3f} "
-            f"and {best[f'faults_in_{budgets[-1]}']:,.0f} of {best['faults']:,.0f} faults in the first "
-            f"{min(budgets[-1], best['inputs']):,.0f} inputs."
+            f"and {best[f'faults_in_{first}']:,.0f} of {best['faults']:,.0f} faults in the first "
+            f"{min(first, best['inputs']):,.0f} of {best['inputs']:,.0f} inputs."
         )
         if not math.isnan(best["gain"]):
             line += f" That is {best['gain']:.3f} above {baseline}. "

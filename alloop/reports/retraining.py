@@ -103,8 +103,8 @@ def page(findings: Findings, table: pd.DataFrame) -> Page:
             else f"{best.name} did best"
         )
         line = (
-            f"With {size:,} inputs from the {test_set} set, {who}: {word} on the future half went from "
-            f"{best['original']:.3f} to {best['retrained']:.3f}."
+            f"With {size:,} inputs from one half of the {test_set} test set, {who}: {word} on the other half "
+            f"went from {best['original']:.3f} to {best['retrained']:.3f}."
         )
         if best["gain"] > 0:
             line += f" That is {best['gain']:.3f} better than random. "

@@ -87,7 +87,7 @@ def gather(labelled: Labelled, many: Iterable[ReferenceNeeds], seed: int) -> Ref
         outputs.append(signals.outputs)
         for layer in kept:
             values = signals._activations((layer,))
-            if not values.isfinite().all():
+            if not (values.sum().isfinite() or values.isfinite().all()):  # the sum is the quicker
                 raise AlloopError("The reference's activations hold NaN or infinity.")
             if layer not in reference._kept:
                 reference._kept[layer] = values.new_empty(len(labelled.rows), values.shape[1])

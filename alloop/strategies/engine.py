@@ -86,7 +86,7 @@ class Engine:
         for strategy, need in needs:
             if labelled is None and not need.optional:
                 raise AlloopError(
-                    f"{strategy.label!r} needs a reference: the inputs the model was trained on."
+                    f"{strategy.label!r} needs a reference. Pass the model's training inputs as reference=."
                 )
             if labelled and need.labels and labelled.targets is None and not need.optional:
                 raise AlloopError(f"{strategy.label!r} needs the reference's labels as well as its inputs.")

@@ -67,6 +67,13 @@ def fit_gaussian(points: Tensor, fallback: float, correction: int = 0) -> Gaussi
     return Gaussian(mean, vectors * eigenvalues.rsqrt(), log_norm)
 
 
+def variances(points: Tensor) -> Tensor:
+    """Of each column. Several times as fast as torch's own along this axis."""
+    mean = points.mean(0)
+    parts = points.split(max(1, 2**18 // points.shape[1]))
+    return torch.stack([(part - mean).square_().sum(0) for part in parts]).sum(0) / len(points)
+
+
 def narrowed(points: Tensor) -> Tensor:
     """Very wide features, folded with fixed random signs. Distances stay about the same."""
     if points.shape[1] <= _WIDEST:

@@ -1,11 +1,12 @@
 """The two orders of coverage testing, over profiles packed as bits."""
 
-import heapq
 from typing import Literal
 
 import numpy as np
 
 from alloop.strategies.base import Layered, Selection, by_score
+
+_MOST_COUNTED = 2**22  # words at one time
 
 
 class Ordered(Layered):
@@ -34,20 +35,25 @@ def additional(profiles: np.ndarray, scores: np.ndarray, count: int, tiebreak: n
     words = profiles.view(np.uint64)
     uncovered = np.bitwise_or.reduce(words)
     left = int(np.bitwise_count(uncovered).sum())
-    # A gain can only shrink, so one that is still the largest after an update is the largest.
-    heap = list(zip((-sizes(profiles)).tolist(), tiebreak.tolist(), range(len(words)), strict=True))
-    heapq.heapify(heap)
+    size = len(words)
+    ties = size - 1 - tiebreak
+    keys = sizes(profiles) * size + ties  # the gain when last counted, then the tie
     reported = 0.5 * (scores - scores.min()) / (np.ptp(scores) or 1)
     picks: list[int] = []
     while left and len(picks) < count:
-        stale, tie, row = heap[0]
-        gain = int(np.bitwise_count(words[row] & uncovered).sum())
-        if gain != -stale:
-            heapq.heapreplace(heap, (-gain, tie, row))
-            continue
-        heapq.heappop(heap)
+        # A gain can only shrink, so a fresh count that beats every older one is the largest.
+        rows, most = keys.argmax(keepdims=True), 16
+        while True:
+            keys[rows] = sizes(words[rows] & uncovered) * size + ties[rows]
+            row = int(rows[keys[rows].argmax()])
+            if not len(rows := np.flatnonzero(keys > keys[row])):
+                break
+            if len(rows) > most:
+                rows = rows[np.argpartition(keys[rows], -most)[-most:]]
+            rows, most = np.append(rows, row), min(4 * most, _MOST_COUNTED // words.shape[1] + 1)
         picks.append(row)
         uncovered &= ~words[row]
-        reported[row], left = gain, left - gain
+        reported[row] = gain = keys[row] // size
+        left, keys[row] = left - gain, -1
     rest = by_score(scores, tiebreak)
     return Selection(np.concatenate([picks, rest[~np.isin(rest, picks)]]).astype(int)[:count], reported)

@@ -27,6 +27,9 @@ class Ranking:
     scores: np.ndarray  # in input order; higher is more urgent
     predictions: np.ndarray  # in input order
 
+    def __repr__(self) -> str:
+        return f"Ranking({len(self.order):,} inputs; order starts with {self.order[:10].tolist()})"
+
 
 def prioritize(
     module: nn.Module | Sequence[nn.Module],

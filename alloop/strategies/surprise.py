@@ -11,7 +11,7 @@ from torch import Tensor
 
 from alloop.signals.batch import Signals, precise
 from alloop.strategies.base import ANY_TASK, Context, Reduce, Selection
-from alloop.strategies.geometry import BLOCK, Points, fit_gaussian, narrowed
+from alloop.strategies.geometry import BLOCK, Points, fit_gaussian, narrowed, variances
 from alloop.strategies.orders import Ordered, additional, pack
 
 Measure = Callable[[Tensor], Tensor]
@@ -24,7 +24,7 @@ class Surprising(Ordered):
 
     def fit(self, points: Tensor, groups: Tensor, context: Context) -> Callable[[Tensor, Tensor], Tensor]:
         """Return a function of activations and their groups."""
-        spread = float(points.var(0, correction=0).mean())
+        spread = float(variances(points[:: 1 + len(points) // 2000]).mean())  # only a scale is needed
         fitted = {
             group: self.fit_group(points[groups == group], spread, context)
             for group in groups.unique().tolist()
@@ -73,7 +73,7 @@ class Dsa(Surprising):
     def fit(self, points: Tensor, groups: Tensor, context: Context) -> Callable[[Tensor, Tensor], Tensor]:
         classes = {group: Points(points[groups == group]) for group in groups.unique().tolist()}
         # Equal points of two classes are at distance zero; this keeps their ratio large but finite.
-        floor = 1e-6 * float(points.var(0, correction=0).sum().sqrt()) or 1e-12
+        floor = 1e-6 * float(variances(points).sum().sqrt()) or 1e-12
 
         def measure(group: int) -> Measure:
             own, others = classes[group], [part for other, part in classes.items() if other != group]
@@ -108,19 +108,29 @@ class Lsa(Surprising):
 
     def fit_group(self, points: Tensor, spread: float, context: Context) -> Measure:
         columns = _widest(points, self.max_features)
-        gaussian = fit_gaussian(points[:, columns], spread, correction=1)
-        count, size = len(points), len(columns)
+        points = points.index_select(1, columns)
+        gaussian = fit_gaussian(points, spread, correction=1)
+        count, size = points.shape
         bandwidth = count ** (-1 / (size + 4))  # Scott's rule
-        kernels = Points(gaussian.whiten(points[:, columns]) / bandwidth)
         constant = gaussian.log_norm + size * math.log(bandwidth) + math.log(count)
+        # Once centred, single precision holds five digits of the score in half the time.
+        mean, whitener = gaussian.mean.float(), (gaussian.whitener / bandwidth).float()
+        kernels = (points - mean) @ whitener
+        offsets = -0.5 * kernels.square().sum(1)
 
         def measure(values: Tensor) -> Tensor:
-            whitened = gaussian.whiten(values[:, columns]) / bandwidth
+            whitened = (values.index_select(1, columns) - mean) @ whitener
             parts = whitened.split(max(1, BLOCK // count))
-            sums = torch.cat([kernels.partial(part).mul_(-0.5).logsumexp(1) for part in parts])
-            return constant - sums + 0.5 * (whitened - kernels.centre).square().sum(1)
+            sums = torch.cat([_log_sum_exp(torch.addmm(offsets, part, kernels.T)) for part in parts])
+            return constant - precise(sums) + 0.5 * precise(whitened).square().sum(1)
 
         return measure
+
+
+def _log_sum_exp(values: Tensor) -> Tensor:
+    """Of each row, in place. Terms that would be subnormal, which is slow, are raised to nearly nothing."""
+    top = values.amax(1, keepdim=True)
+    return values.sub_(top).clamp_min_(-60).exp_().sum(1).log_() + top[:, 0]
 
 
 def _mahalanobis(points: Tensor, spread: float) -> Measure:
@@ -200,4 +210,4 @@ def _cluster_centres(points: Tensor, rng: np.random.Generator) -> Tensor:
 
 def _widest(points: Tensor, count: int) -> Tensor:
     """The columns of highest variance."""
-    return points.var(0, correction=0).argsort(descending=True, stable=True)[:count]
+    return variances(points).argsort(descending=True, stable=True)[:count]

@@ -58,9 +58,9 @@ def compare(
         raise unknown(
             "argument", name, [*LOOP_OPTIONS, "strategies", "seeds", "directory", "jobs", "executor"]
         )
+    require_labelled(data)
     chosen, seeds = registry.resolve_all(strategies), seed_list(seeds)
     template = Loop(data, model, "random", **options)
-    require_labelled(data)
     bench, plan = template._bench, template._plan
     bench.check(*chosen.values())
     settings = {
@@ -109,7 +109,7 @@ class _Comparison(Work):
                 after = None if getattr(strategy, "first_query", False) or done else first
                 runs.append(Job(_name(label, seed), _folder(label, seed), (label, seed), left, after))
             if sum(run.after == first for run in runs) > 1 and not (root / first / _SHARED).exists():
-                jobs.append(Job(f"the first round of seed {seed}", first, (None, seed), 1))
+                jobs.append(Job(f"the first round of seed {seed}", first, (None, seed), self.plan.initial))
             jobs += runs
         return jobs
 
@@ -119,7 +119,7 @@ class _Comparison(Work):
         if label is None:
             plan = plan.model_copy(update={"budget": min(plan.initial, self.budget)})
             blank._open(self.bench, Random(), {}, plan, None, None, root / job.folder / _SHARED).run()
-            advance(1)
+            advance(job.size)
             return
         folder, shared = root / job.folder, root / job.after / _SHARED if job.after else None
         strategy, budget, prefix = self.strategies[label], self.budget, None if self.away else _prefix(job)

@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 from torch import nn
 
-from alloop.data.core import Data
+from alloop.data.core import Data, require_labelled
 from alloop.data.inputs import Joined
 from alloop.data.task import Task
 from alloop.errors import AlloopError
@@ -68,6 +68,7 @@ def study_retraining(
     retraining: the settings in which retraining differs from `training`.
     shifted, weights: as in study_prioritization.
     """
+    require_labelled(data)
     chosen, seeds = registry.resolve_all(strategies), seed_list(seeds)
     sizes = counts(sizes, "sizes")
     if isinstance(model, nn.Module) and not warm_start:

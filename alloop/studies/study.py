@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import tempfile
 import warnings
 import zlib
@@ -59,6 +60,7 @@ class Study:
                 raise AlloopError(
                     f"{self.root} holds a {stored} study, not a {kind} study. Use a new directory."
                 )
+            self._drop_failed(settings, strategies)
             known = self.record.get("strategies", {})
             again = known.keys() & strategies.keys()
             phrases = differences(self.record.get("settings", settings), settings)
@@ -68,6 +70,28 @@ class Study:
             self.record.put("settings", settings)
             self.record.put("strategies", {**known, **strategies})
             self.record.put("request", {**request, "strategies": list(strategies)})
+
+    def _drop_failed(self, settings: Mapping[str, Any], strategies: Mapping[str, Any]) -> None:
+        """After failures, what has no result yet may be mended: a strategy, or with no result at all the settings."""
+        if not self.record.get("failures"):
+            return
+        known = self.record.get("strategies")
+        results = ("runs/{}/seed-*/result.json", "seed-*/*{}.json")
+        failed = [label for label in known if not self._found(results, label)]
+        dropped = [label for label in failed if strategies.get(label, known[label]) != known[label]]
+        anew = len(failed) == len(known) and differences(self.record.get("settings"), settings)
+        for label in failed if anew else dropped:
+            for folder in self._found(["runs/{}/seed-*"], label):
+                shutil.rmtree(folder)
+            del known[label]
+        for model in self._found(["seed-*/model.safetensors", "first-rounds/seed-*/*"], "") if anew else ():
+            model.unlink()
+        self.record.put("strategies", known)
+        if anew:
+            self.record.put("settings", settings)
+
+    def _found(self, patterns: Iterable[str], label: str) -> list[Path]:
+        return [path for pattern in patterns for path in self.root.glob(pattern.format(slug(label)))]
 
     def finish(self, failures: dict[str, str], jobs: int) -> None:
         self.record.put("failures", failures)

@@ -1,5 +1,6 @@
 """Times and weighs each side of a case in a process of its own."""
 
+import ctypes
 import multiprocessing
 import os
 import re
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from threadpoolctl import threadpool_limits
 
 import alloop
 
@@ -29,15 +31,17 @@ def memory(process: int | str = "self") -> float:
     return int(found[1]) / 1024 if found else 0.0
 
 
-def apart(work: Callable[[], Any]) -> Run:
+def apart(work: Callable[[], Any], threads: int = THREADS) -> Run:
     def child() -> None:
-        torch.set_num_threads(THREADS)
+        torch.set_num_threads(threads)
+        threadpool_limits(threads)
         start = time.perf_counter()
         result = work()
         sender.send((time.perf_counter() - start, result))
 
     receiver, sender = multiprocessing.Pipe(duplex=False)
     process = multiprocessing.get_context("fork").Process(target=child)
+    ctypes.CDLL(None).malloc_trim(0)  # or the child would reuse freed memory unseen
     before = peak = memory()
     process.start()
     sender.close()

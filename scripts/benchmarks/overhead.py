@@ -95,7 +95,7 @@ def rounds() -> None:
     y = X[:, :4].argmax(1)
 
     def run() -> tuple[list[float], list[float], int]:
-        seconds, megabytes = [], []
+        seconds, megabytes, before = [], [], memory()
         with tempfile.TemporaryDirectory() as directory:
             loop = alloop.Loop(
                 alloop.Data(X, y), "mlp", "margin", directory=directory, training={"max_steps": 1}
@@ -104,7 +104,7 @@ def rounds() -> None:
                 start = time.perf_counter()
                 loop.tell({item.id: y[item.id] for item in loop.ask()})
                 seconds.append(time.perf_counter() - start)
-                megabytes.append(memory())
+                megabytes.append(memory() - before)
             return seconds, megabytes, len(list(Path(directory, "checkpoints").iterdir()))
 
     seconds, megabytes, checkpoints = apart(run).result
@@ -112,6 +112,6 @@ def rounds() -> None:
         part = slice(first, first + 20)
         print(
             f"  rounds {first} to {first + 19}: {1000 * statistics.median(seconds[part]):.0f} ms a round, "
-            f"{statistics.median(megabytes[part]):.0f} MB in all"
+            f"{statistics.median(megabytes[part]):.0f} MB over the start"
         )
     print(f"  checkpoints left: {checkpoints}")

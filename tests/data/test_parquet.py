@@ -22,7 +22,7 @@ def as_if_large(monkeypatch):
 def test_columns_of_numbers_are_mapped_and_run_as_the_same_csv_does(tmp_path):
     FRAME.to_parquet(tmp_path / "t.parquet")
     FRAME.to_csv(tmp_path / "t.csv", index=False)
-    with pytest.warns(UserWarning, match="14 missing numbers in 'b'"):
+    with pytest.warns(UserWarning, match="'b' lacks 14 of its numbers"):
         mapped, text = (alloop.load_data(tmp_path / name, test=0.25) for name in ("t.parquet", "t.csv"))
     assert isinstance(mapped._inputs.whole.array, np.memmap)
     assert (mapped._inputs.digests == text._inputs.digests).all()

@@ -92,7 +92,7 @@ def test_every_form_gives_the_values_as_typed(name, tmp_path):
     assert source.labels == ["NA", "None", None, "1"]
     assert text.tolist() == [row[1] for row in ROWS[1:]]
     assert np.array_equal(price, [1.5, np.nan, 1200.25, -3], equal_nan=True)
-    assert any("1 missing numbers" in note for note in source.notes)
+    assert any("lacks 1 of its numbers" in note for note in source.notes)
 
 
 def test_labels_in_another_case_are_one_class_and_that_is_said(tmp_path):

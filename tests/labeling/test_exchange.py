@@ -11,6 +11,7 @@ from label_studio_sdk.label_interface import LabelInterface
 from PIL import Image
 
 import alloop
+from alloop.loop.store import Store
 from tests.labeling.messages import CLASSES, TEXTS, label_arguments, stored, truth
 
 
@@ -44,7 +45,7 @@ def test_a_spreadsheet_comes_back_in_part_twice_and_with_conflicts(run, cli):
     assert "not imported" in cli("export", run, "query.xlsx")[1]
     status, output = cli("import", run, "query.xlsx")
     assert status == 1 and "1 labels and 1 skips" in output and "Row 4: Unknown label" in output
-    assert "0 labels and 0 skips; 2 were stored already" in cli("import", run, "query.xlsx")[1]
+    assert "0 labels and 0 skips; 2 stored already" in cli("import", run, "query.xlsx")[1]
     pd.DataFrame({"sample_id": ids[:1], "label": ["'=money"]}).to_csv("other.csv", index=False)
     assert "Conflict" in cli("import", run, "other.csv")[1] and stored(run) == {ids[0]: CLASSES[0]}
     assert cli("import", run, "other.csv", "--overwrite")[0] == 0 and stored(run) == {ids[0]: CLASSES[1]}
@@ -116,7 +117,7 @@ def test_they_leave_with_their_table_and_a_model(run, cli, tmp_path):
     assert pd.read_json("new.jsonl", lines=True).alloop_label.tolist() == CLASSES[::-1]
     assert alloop.load_model("model.safetensors").predict(["send money"]).prediction.tolist() == CLASSES[1:]
     assert "being read" in cli("predict", "model.safetensors", "new.csv", "--out", "new.csv")[1]
-    assert "95% interval" in cli("report", run)[1]
+    assert "not known yet" in cli("report", run)[1]
 
 
 def test_new_rows_a_new_class_and_a_move_keep_every_label(run, sheet, cli, tmp_path):
@@ -158,7 +159,7 @@ def test_a_workbook_of_numbers_and_categories_keeps_its_types(cli, tmp_path):
     assert (
         "size (number), colour (category)" in output
         and "10 known, 20 to ask" in output
-        and "1 missing" in output
+        and "lacks 1 of" in output
     )
     cli("label", "parts.xlsx", "--out", "run", "--files")
     assert cli("predict", "run")[0] == 0
@@ -221,3 +222,15 @@ def test_a_refused_command_adds_no_class_and_labels_outlive_their_data(run, shee
     assert "typo" not in cli("status", run)[1]
     sheet.unlink()
     assert cli("report", run)[0] == 0 and set(frame(run / "labels.csv").id) == set(stored(run))
+
+
+@pytest.mark.parametrize("command", [("predict", "run", "t.csv"), ("prioritize", "t.csv", "--run", "run")])
+def test_a_runs_model_knows_the_answers_that_were_just_imported(command, cli, tmp_path):
+    pd.DataFrame({"x": range(30), "churn": [0, 1, 0] + [None] * 27}).to_csv("t.csv", index=False)
+    start = ("label", "t.csv", "--out", "run", "--files", "--initial", 3, "--holdout", 0)
+    assert "--label" in cli(*start)[1] and "filled cell of 'churn'" in cli(*start, "--classes", "0,1")[1]
+    assert cli(*start, "--label", "churn")[0] == cli("predict", "run")[0] == cli("export", "run")[0] == 0
+    assert Store.existing(tmp_path / "run").history().labels.tolist() == [3]
+    pd.read_csv("run/query.csv").assign(label=1).to_csv("run/query.csv", index=False)
+    assert cli("import", "run", "run/query.csv")[0] == cli(*command)[0] == 0
+    assert Store.existing(tmp_path / "run").history().labels.tolist() == [3, 23]

@@ -203,5 +203,9 @@ def test_answers_are_taken_while_the_model_trains(client, monkeypatch):
     release.set()
     client.session.wait()
     state = client.get("/api/state").json()
-    assert state["item"] and len(state["curve"]) == 1 and "on 2 randomly chosen" in state["accuracy"]
+    assert (
+        state["item"]
+        and len(state["curve"]) == 1
+        and "takes 5 randomly chosen labels, and has 2" in state["accuracy"]
+    )
     assert client.session.store.rounds()[0].metrics["class_counts"] == [3, 1]

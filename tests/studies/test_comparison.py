@@ -70,6 +70,24 @@ def test_a_failed_job_is_reported_and_the_others_are_kept(data):
     assert "oops" in result.failures["broken, seed 0"] and "oops" in repr(result)
 
 
+def test_what_failed_may_be_mended_in_the_same_directory(data, tmp_path):
+    def mine(signals):
+        raise ValueError("oops")
+
+    with pytest.raises(AlloopError, match="Every job failed"):
+        compare(data, directory=tmp_path, strategies=[mine], initial=5)
+    with pytest.warns(UserWarning, match="2 of 4 jobs failed"):
+        compare(data, directory=tmp_path, strategies=["random", mine])
+
+    def mine(signals):
+        return signals.probs[:, 0]
+
+    with pytest.raises(AlloopError, match="initial was 6"):  # random's results are to be kept
+        compare(data, directory=tmp_path, strategies=[mine], initial=5)
+    mended = compare(data, directory=tmp_path, strategies=["random", mine])
+    assert outcome(mended.curves) == outcome(compare(data, strategies=["random", mine]).curves)
+
+
 def test_users_text_stays_text_in_the_files(data, tmp_path):
     def odd(signals):
         return signals.probs[:, 0]
