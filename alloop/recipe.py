@@ -21,7 +21,7 @@ _KINDS: dict[str, Callable[..., results.Result]] = {
     "retraining": results.study_retraining,
 }
 _HEADER = {"format": FORMAT, "kind": "comparison", "about": ""}
-_CHECKED_LATER = ("data", "strategies", "seeds", "sizes", "budgets")
+_CHECKED_LATER = ("data", "strategies", "seeds", "sizes")
 _MAX_BYTES = 2**20
 
 

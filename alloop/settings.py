@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import re
 import sys
 import zlib
 from collections.abc import Mapping
@@ -96,14 +97,18 @@ def describe(value: Any) -> Any:
     if isinstance(value, partial):
         return {"function": describe(value.func), "args": describe(value.args), **describe(value.keywords)}
     if inspect.isroutine(value):
+        if re.search("(site|dist)-packages", getattr(inspect.getmodule(value), "__file__", None) or ""):
+            return value.__name__  # an upgrade of its package must not lock a run
         try:
             source = "".join(inspect.getsource(value).split())
         except (OSError, TypeError):
             return value.__name__
         return f"{value.__name__} #{zlib.crc32(source.encode()):08x}"
-    # An object, such as a callback, is known by the simple arguments it was built with.
-    arguments = {
-        name: getattr(value, name, None) for name in inspect.signature(type(value).__init__).parameters
+    # An object, such as a callback, is known by the simple arguments in which it differs from the default.
+    simple = {
+        name: item
+        for name, parameter in inspect.signature(type(value).__init__).parameters.items()
+        if isinstance(item := getattr(value, name, None), bool | int | float | str)
+        and item != parameter.default
     }
-    simple = {name: item for name, item in arguments.items() if isinstance(item, bool | int | float | str)}
     return {"class": type(value).__name__, **simple}

@@ -2,15 +2,12 @@ import os
 
 import pytest
 import torch
-from lightning.pytorch.trainer.connectors import callback_connector
 
 import alloop
 from alloop.cli.main import main
 from tests.support import blobs
 
 torch.set_num_threads(1)
-# Each Trainer searches all installed packages for plugins, which would be a third of these tests' time.
-callback_connector._load_external_callbacks = lambda group: []
 
 
 @pytest.fixture(scope="session")

@@ -8,9 +8,13 @@ import sys
 import numpy as np
 import torch
 from hypothesis import strategies as st
+from lightning.pytorch.trainer.connectors import callback_connector
 from torch import nn
 
 import alloop
+
+# Each Trainer searches all installed packages for plugins, which would be a third of the tests' time.
+callback_connector._load_external_callbacks = lambda group: []
 
 BRIEF = {"min_steps": 12, "epochs": 1}
 

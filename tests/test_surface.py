@@ -72,6 +72,7 @@ def names():
 def commands():
     group = typer.main.get_command(app)
     for name, command in {"": group, **group.commands}.items():
+        yield f"alloop {name}".strip()
         for at, p in enumerate(command.params):
             given = (
                 f"argument {at}" if p.param_type_name == "argument" else "/".join(p.opts + p.secondary_opts)
@@ -120,7 +121,8 @@ def results(cli, tmp_path):
     cli("export", "own", "query.csv", "--suggest")
     cli("predict", "own", "--out", "labelled.csv")
     cli("prioritize", "table.csv", "--run", "own")
-    for name in ("query.csv", "labelled.csv", "ranking.csv"):
+    cli("report", "own")
+    for name in ("query.csv", "labelled.csv", "ranking.csv", "own/labels.csv"):
         yield from columns(name, pd.read_csv(tmp_path / name).drop(columns="x", errors="ignore"))
 
 

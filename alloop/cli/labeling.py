@@ -7,14 +7,13 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from alloop.cli.options import Classes, Decimal, Directory, names, show
+from alloop.cli.options import Classes, Decimal, Directory, TaskName, names, show
 from alloop.errors import AlloopError, printable
 
 Location = Annotated[str, Argument(help="A table, a folder of images, or an array file.", metavar="DATA")]
 LabelColumn = Annotated[str | None, Option(help="The column that holds labels.")]
 IdColumn = Annotated[str | None, Option(help="The column of ids; '' for row numbers.")]
 InputColumns = Annotated[str | None, Option(help="The columns to learn from, such as body,zip:category.")]
-TaskName = Annotated[str | None, Option(help="classification or regression.")]
 Moved = Annotated[str | None, Option(help="Where the run's data is, if it has moved.")]
 Suggest = Annotated[bool, Option("--suggest", help="Show the model's guess. It can sway the answer.")]
 
@@ -166,7 +165,7 @@ def predict(
     """Write a table with each row's label or prediction."""
     from alloop.data.sheets import refuse_overwriting
     from alloop.labeling import results
-    from alloop.labeling.project import Project
+    from alloop.labeling.project import Project, own_files
     from alloop.models.saved import load_model, predicted
 
     if file is None:
@@ -179,6 +178,6 @@ def predict(
     saved = load_model(run, model)
     source = saved._read(file, id="", decimal=decimal)
     out = out or Path(results.table_name(source, "predictions"))
-    refuse_overwriting(out, file)
+    refuse_overwriting(out, file, *own_files(run))
     results.write_rows(out, source, *predicted(saved.module, saved._prepare(source.inputs), saved._task), {})
     say(*source.notes, f"Wrote {len(source.inputs):,} predictions to {out}")

@@ -10,6 +10,7 @@ from alloop.errors import printable
 
 Directory = Annotated[Path, Argument(help="The directory of a run or a study.", metavar="DIR")]
 Classes = Annotated[str | None, Option(help="The classes, separated by commas.")]
+TaskName = Annotated[str | None, Option(help="classification or regression.")]
 Decimal = Annotated[str | None, Option(help="The decimal mark, where a file leaves it open.")]
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from alloop.cli.options import Classes, Decimal, names
+from alloop.cli.options import Classes, Decimal, TaskName, names
 from alloop.errors import AlloopError, printable
 
 File = Path | None
@@ -27,7 +27,7 @@ def prioritize(
     reference_labels: Annotated[File, Option(help="Its labels, if --reference has none.")] = None,
     classes: Classes = None,
     outputs: Annotated[str | None, Option(help="logits or probabilities.")] = None,
-    task: Annotated[str, Option(help="classification or regression.")] = "classification",
+    task: TaskName = None,
     tolerance: Annotated[
         float | None, Option(help="Regression: the error above which it is a fault.")
     ] = None,
@@ -44,7 +44,9 @@ def prioritize(
     refuse_overwriting(
         out, inputs, saved, activations, labels, reference, reference_activations, reference_labels
     )
-    kind = make_task(task, names(classes) or (), outputs or "logits")
+    kind = make_task(task or "classification", names(classes) or (), outputs or "logits")
+    if run and (weights or classes or outputs or task):
+        raise AlloopError("A run knows its own --weights, --classes, --outputs and --task. Leave them out.")
     if saved and (inputs or model or weights or run):
         raise AlloopError("--saved stands for the model and its inputs. Give one or the other.")
     if saved:
@@ -52,8 +54,10 @@ def prioritize(
         subject, *known = tester.from_saved(pairs, kind, outputs is not None, decimal)
     elif inputs and not (activations or reference_activations):
         if run:
+            from alloop.labeling.project import own_files
             from alloop.labeling.results import train_if_behind
 
+            refuse_overwriting(out, *own_files(run))
             train_if_behind(run, model)
         subject, *known = tester.from_model(
             [inputs] + ([reference] if reference else []), run, model, weights, kind, precision

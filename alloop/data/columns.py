@@ -100,7 +100,7 @@ def _guess_label(table: Table, classes: Sequence[Label] | None, inputs: Columns 
         worded = [name for name in fitting if filled[name] and not numbers.looks_numeric(list(filled[name]))]
         full = [name for name in worded if all(table.cells(name))]
         sparse = [name for name in fitting if filled[name] and table.cells(name).count("") > len(table) / 2]
-        if not found and (doubtful := full or ([] if worded else sparse)):
+        if not found and (doubtful := full or ([] if worded or inputs else sparse)):
             raise AlloopError(
                 f"Every {'row' if full else 'filled cell'} of {doubtful[0]!r} in {table.path} holds a class. If "
                 "those are the labels, name it as label (--label); if not, pass label='' (--label '')."
@@ -116,7 +116,9 @@ def _guess_label(table: Table, classes: Sequence[Label] | None, inputs: Columns 
 
 def _may_hold_labels(table: Table, name: str) -> bool:
     """A large pool may have many columns of 0 and 1, which are not all to be read as text."""
-    return name not in table.typed or fold(name) in LABEL_NAMES or "" in table.head(name)
+    if isinstance(table, ParquetTable) and name in table.typed:
+        return fold(name) in LABEL_NAMES or table.has_gaps(name)
+    return True
 
 
 def _is_id_name(name: str) -> bool:
@@ -146,7 +148,7 @@ def _ids(table: Table, name: str) -> list[str]:
 def _kind(table: Table, name: str) -> str | None:
     """None for a column that nothing can be learned from."""
     if kind := table.typed.get(table.column(name)):
-        return kind
+        return kind if any(table.head(name)) or any(table.cells(name)) else None
     filled = [cell for cell in table.cells(name) if cell]
     if not filled:
         return None
@@ -275,7 +277,7 @@ def _inputs(table: Table, kinds: dict[str, str], mark: str) -> tuple[Inputs, Seq
 
 def _note_missing(table: Table, counts: Iterable[tuple[str, int]]) -> None:
     table.notes += [
-        f"{name!r} lacks {count:,} of its numbers. Its median is used for those."
+        f"{name!r} lacks {count:,} of its numbers. A built-in model uses its median for those."
         for name, count in counts
         if count
     ]

@@ -33,7 +33,7 @@ class Labelled:
 
 
 def fingerprint(inputs: Inputs, labels: Any) -> str:
-    return f"{len(inputs)} rows #{digest(inputs.digests.tobytes() + repr(labels).encode()):016x}"
+    return f"{len(inputs)} rows #{digest(inputs.digests.tobytes() + ascii(labels).encode()):016x}"
 
 
 class Data:

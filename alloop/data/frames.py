@@ -83,7 +83,7 @@ class TableInputs(Inputs):
         return self.original.iloc[[row]].to_dict("records")[0]
 
     def _contents(self) -> Iterator[bytes]:
-        return (repr(row).encode() for row in self.frame.itertuples(index=False, name=None))
+        return (ascii(row).encode() for row in self.frame.itertuples(index=False, name=None))
 
 
 def is_prose(cells: list[str]) -> bool:

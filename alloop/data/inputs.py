@@ -71,7 +71,7 @@ class ArrayInputs(Inputs):
         return np.array(self.array[row])
 
     def _blocks(self) -> Iterator[tuple[int, np.ndarray]]:
-        step = max(1, 2**21 // max(1, self.array[:1].size))
+        step = max(1, 2**17 // max(1, self.array[:1].size))
         for start in range(0, len(self), step):
             block = np.ascontiguousarray(self.array[start : start + step])
             yield start, block.reshape(len(block), -1)

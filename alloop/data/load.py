@@ -47,6 +47,12 @@ def load_data(
     limit, test_limit: keep a fixed random sample of this many rows as the pool, or the test set.
     """
     listed = None if classes is None else class_list(classes, set())
+    if (
+        path is not None
+        and source not in (*named.ON_HUB, named.ROTATED)
+        and not str(source).startswith("hf:")
+    ):
+        raise AlloopError(f"path stands in for a download, and {str(source)!r} needs none. Leave it out.")
     found = read(source, path, listed, label=label, id=id, inputs=inputs, decimal=decimal, task=task)
     order = stream("load").permutation(len(found.inputs))
     if isinstance(test, int | float):
@@ -145,6 +151,12 @@ def read(
         raise AlloopError(
             f"Cannot read {path.name}. Save it as one of {listing((*tables.SUFFIXES, '.npy', '.npz'))}."
         )
+    # Columns with their kinds are those remembered from a table, and nobody's mistake.
+    given = [
+        key for key in ("id", "inputs", "decimal") if isinstance(options.get(key) or None, str | list | tuple)
+    ]
+    if given and not found.table:
+        raise AlloopError(f"{given[0]} applies to tables, which {source} is not. Leave it out.")
     found.options = {
         "label": label,
         **found.options,

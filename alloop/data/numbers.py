@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from alloop.data.cells import Table
+from alloop.data.cells import Table, Typed
 from alloop.errors import AlloopError
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "?"}
@@ -61,7 +61,11 @@ def decimal_mark(table: Table, names: Iterable[str], fallback: str | None = None
 
 def read_numbers(table: Table, name: str, mark: str) -> np.ndarray:
     cells = table.cells(name)
-    values = [parse(cell, mark) for cell in cells]
+    if table.column(name) in table.typed:
+        values = [parse(cell, ".") for cell in cells]
+    else:  # the mark is for what was typed as text, not for what the format stores as a number
+        stored = zip(cells, table.columns[table.column(name)], strict=True)
+        values = [parse(cell, "." if isinstance(given, Typed) else mark) for cell, given in stored]
     for row, value in enumerate(values):
         if value is None or math.isinf(value):
             raise AlloopError(

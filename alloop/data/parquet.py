@@ -35,6 +35,7 @@ class _Columns(Mapping[str, list[str]]):
         self._path, self._stamp = path, (path.stat().st_size, path.stat().st_mtime_ns)
         with self.opened() as file:
             self.count, schema = file.metadata.num_rows, file.schema_arrow
+            self.metadata = schema.metadata  # where pandas notes its index and types
             self.fields = {as_text(clean(field.name)): field for field in schema}
         if not self.count or not self.fields:
             raise AlloopError(f"{path} has no rows of data.")
@@ -128,7 +129,9 @@ class ParquetTable(Table):
     def write_with(self, added: pa.Table, path: Path) -> None:
         """Copy the file to `path` with these columns at its end, in place of any of the same name."""
         kept, at = [name for name in self.columns if name not in added.column_names], 0
-        schema = pa.schema([*(self.columns.fields[name] for name in kept), *added.schema])
+        schema = pa.schema(
+            [*(self.columns.fields[name] for name in kept), *added.schema], self.columns.metadata
+        )
         with files.writing(path) as file, parquet.ParquetWriter(file, schema) as writer:
             for batch in self.columns.batches(kept):
                 writer.write(pa.table([*batch.columns, *added.slice(at, len(batch)).columns], schema=schema))

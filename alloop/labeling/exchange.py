@@ -17,7 +17,7 @@ from alloop.data.sheets import refuse_overwriting, unguarded, write_table
 from alloop.data.source import Spelling
 from alloop.errors import AlloopError, cause, listing, unknown
 from alloop.labeling import label_studio, views
-from alloop.labeling.project import Project
+from alloop.labeling.project import Project, own_files
 from alloop.loop import answers
 from alloop.loop.store import Store
 
@@ -37,7 +37,7 @@ def _keys(store: Store) -> dict[Any, str]:
 def export_query(project: Project, path: Path, suggest: bool, overwrite: bool) -> list[str]:
     """A .json path gives Label Studio tasks and their config; any other, a spreadsheet."""
     store, data = Store.existing(project.directory), project.data
-    refuse_overwriting(path, *project.files)
+    refuse_overwriting(path, *own_files(project.directory))
     if not store.open():
         project.loop().ask()
     items = store.open()

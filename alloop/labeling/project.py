@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -74,11 +75,6 @@ class Project:
             identity.note_origin(store, data)
         return cls(directory, source, data)
 
-    @property
-    def files(self) -> list[str | None]:
-        """The user's own, which nothing may overwrite."""
-        return [(self.data._origin or {}).get(key) for key in ("source", "test")]
-
     def loop(self, **given: Any) -> Loop:
         """The run's loop, with the settings it was started with unless others are given."""
         store, arguments = _started(self.directory), {}
@@ -87,26 +83,48 @@ class Project:
             arguments = {
                 key: settings[key] for key in (*_REMEMBERED, "model", "strategy", "training", "trainer")
             }
-            arguments |= store.get("stopping") | store.get("references", {})
+            arguments |= store.get("stopping")
+            arguments |= {k: v for k, v in store.get("references", {}).items() if self._is_own_code(v)}
         else:
             arguments = defaults.for_a_person(self.data, given.get("model"))
+        for key in ("model", "strategy"):
+            if store and given.get(key) is None and self._needs_naming(arguments[key]):
+                raise AlloopError(
+                    f"The run in {self.directory} uses a {key} defined in Python. Continue it there, "
+                    f"or with `alloop label` and --{key} as module:name."
+                )
         arguments |= {key: value for key, value in given.items() if value is not None}
-        if "#" in str(arguments.get("model")) or "function" in str(arguments.get("strategy")):
-            raise AlloopError(
-                f"The run in {self.directory} uses a model or strategy defined in Python. Continue it there, "
-                "or with `alloop label` and --model or --strategy as module:name."
-            )
         added = self.data.classes[len(store.get("classes")) :] if store else []
         loop = Loop(self.data, directory=self.directory, **arguments)
         if added:
             warnings.warn(f"Added the classes {listing(added)}.", stacklevel=2)
-        own = {
-            key: value
-            for key in ("model", "strategy")
-            if isinstance(value := arguments.get(key), str) and ":" in value and not value.startswith(PREFIX)
-        }
+        own = {key: arguments[key] for key in ("model", "strategy") if self._is_own_code(arguments.get(key))}
         loop._store.put("references", own)
         return loop
+
+    def _is_own_code(self, reference: Any) -> bool:
+        """A run may have come from anyone, so it may name only a module in the working directory."""
+        module = str(reference).rpartition(":")[0].removesuffix(".py").replace(".", "/")
+        path = Path(f"{module}.py").resolve()
+        inside = path.is_relative_to(Path.cwd()) and not path.is_relative_to(self.directory.resolve())
+        return isinstance(reference, str) and inside and path.is_file()
+
+    def _needs_naming(self, stored: Any) -> bool:
+        if not isinstance(stored, str):
+            return "function" in stored
+        return ("#" in stored or ":" in stored) and not (
+            stored.startswith(PREFIX) or self._is_own_code(stored)
+        )
+
+
+def own_files(directory: Path) -> list[str | None]:
+    """The user's data of a run, which nothing may overwrite."""
+    origin = store.get("origin") if (store := _started(directory)) else None
+    found = []
+    for key in ("source", "test") if origin else ():
+        with suppress(AlloopError):  # it is gone
+            found.append(origin[key] and _located(origin[key], origin, directory))
+    return found
 
 
 def _started(directory: Path) -> Store | None:

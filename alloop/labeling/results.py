@@ -14,7 +14,7 @@ from alloop.data.columns import RESULT_COLUMNS
 from alloop.data.parquet import ParquetTable
 from alloop.data.source import Source
 from alloop.errors import AlloopError
-from alloop.labeling.project import Project
+from alloop.labeling.project import Project, own_files
 from alloop.loop import holdout
 from alloop.loop.loop import Loop
 from alloop.loop.store import FILE, Store
@@ -71,7 +71,7 @@ def train_if_behind(run: Path, model: str | None, data: str | None = None) -> No
 def write_results(project: Project, loop: Loop, path: Path | None = None) -> list[str]:
     """Train on every answer so far, and write the table and the model."""
     path = path or project.directory / table_name(project.source, "labelled")
-    sheets.refuse_overwriting(path, *project.files)
+    sheets.refuse_overwriting(path, *own_files(project.directory))
     labels, nothing = loop._store.labels(), [None] * len(project.data)
     if not labels:
         return ["There are no labels yet."]

@@ -1,7 +1,7 @@
 """Learner: everything about a model that stays the same from round to round."""
 
+import json
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Annotated, Any, NamedTuple
@@ -31,6 +31,16 @@ from alloop.signals.scorer import Scorer
 
 _TRUST = 10  # a given label counts as this many guessed ones
 _LONGER = 3  # times the steps, where there are guessed labels to learn from
+_LAYER_SETTINGS = (
+    "p",
+    "dropout",
+    "kernel_size",
+    "stride",
+    "padding",
+    "dilation",
+    "negative_slope",
+    "num_heads",
+)
 
 Model = str | Callable[[], nn.Module] | None
 
@@ -189,8 +199,17 @@ class Learner:
                 "The model function returns the same weights each time, so one round would leak into the "
                 "next. Build the module inside it, or use copy.deepcopy(module)."
             )
+        # Not by its printed form, which changes with torch's version.
+        parts = [
+            [
+                name,
+                type(part).__name__,
+                {key: vars(part)[key] for key in _LAYER_SETTINGS if key in vars(part)},
+            ]
+            for name, part in one.named_modules()
+        ]
         shapes = [tuple(parameter.shape) for parameter in one.parameters()]
-        text = re.sub(r" at 0x\w+", "", f"{one} {shapes} {describe(dict(getattr(one, 'hparams', {})))}")
+        text = json.dumps(describe([parts, shapes, dict(getattr(one, "hparams", {}))]))
         return f"{type(one).__name__} #{digest(text.encode()):016x}"
 
     def fit(

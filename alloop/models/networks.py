@@ -97,15 +97,16 @@ class Linear(Network):
 
 
 class _Convolutions(nn.Sequential):
-    """Twice convolution, ReLU, pooling. Training computes the same values with less work."""
+    """Twice convolution, ReLU, pooling. Unless a layer is being read, the same values come with less work."""
+
+    seen: tuple[int, int] | None = None  # rows and columns beyond these fall outside every pooling window
 
     def forward(self, x: Tensor) -> Tensor:
-        if not self.training:  # every layer gives its usual output, for strategies that read it
+        if any(layer._forward_hooks or layer._forward_pre_hooks for layer in self):
             return super().forward(x)
         first, _, pool, second, _, _ = self
-        if first.padding == (0, 0):  # the last rows and columns would fall outside every pooling window
-            height, width = ((size - 6) // 4 * 4 + 6 for size in x.shape[2:])
-            x = x[:, :, :height, :width].to(memory_format=torch.channels_last, copy=True)
+        if self.seen:
+            x = x[:, :, : self.seen[0], : self.seen[1]].to(memory_format=torch.channels_last, copy=True)
         return pool(second(pool(first(x)).relu())).relu()
 
 
@@ -119,6 +120,8 @@ class CNN(Network):
             *(nn.Conv2d(picture[0], 32, 3, padding=padding), nn.ReLU(inplace=True), nn.MaxPool2d(2)),
             *(nn.Conv2d(32, 64, 3, padding=padding), nn.ReLU(inplace=True), nn.MaxPool2d(2)),
         )
+        if not padding:
+            features.seen = ((picture[1] - 6) // 4 * 4 + 6, (picture[2] - 6) // 4 * 4 + 6)
         super().__init__(1, features, _units(features, picture), width, dropout=0.5)
         self._stored = tuple(shape)
 

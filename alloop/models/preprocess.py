@@ -178,7 +178,11 @@ def _fit_column(column: pd.Series, numeric: bool, prose: bool) -> State:
     if numeric:
         median = float(column.median()) if column.notna().any() else 0.0
         filled = column.fillna(median)
-        return {"median": median, "mean": float(filled.mean()), "std": float(filled.std(ddof=0)) or 1.0}
+        return {
+            "median": median,
+            "mean": float(filled.mean()),
+            "std": float(filled.std(ddof=0)) if filled.nunique() > 1 else 1.0,
+        }
     if prose:
         return {"idf": _idf(_ngrams(_folded(column).tolist()))}
     return {"categories": _folded(column).value_counts().index[:_MOST_CATEGORIES].tolist()}

@@ -62,7 +62,7 @@ def _drawn(results: pd.DataFrame) -> list[str]:
 
 
 def page(findings: Findings, table: pd.DataFrame) -> Page:
-    baseline, budgets = prioritization.baseline(findings.results), findings.request["budgets"]
+    baseline, sizes = prioritization.baseline(findings.results), findings.request["sizes"]
     tables, verdict = {}, []
     for test_set, rows in table.groupby("test_set", sort=False):
         best = rows.iloc[0]
@@ -75,7 +75,7 @@ def page(findings: Findings, table: pd.DataFrame) -> Page:
                 "Seeds": str(row["seeds"]),
                 "APFD": interval(row["apfd"], row["apfd_high"]),
                 "Byun's score": number(row["byun_score"], ".1%"),
-                **{f"Faults in {budget:,}": number(row[f"faults_in_{budget}"], ",.0f") for budget in budgets},
+                **{f"Faults in {size:,}": number(row[f"faults_in_{size}"], ",.0f") for size in sizes},
                 f"Gain over {baseline}": interval(row["gain"], row["gain_high"], "+.3f"),
                 "p": p_text(row["p_value"]),
                 "Set-up, s": number(row["setup_seconds"], ".1f"),
@@ -86,7 +86,7 @@ def page(findings: Findings, table: pd.DataFrame) -> Page:
         if math.isnan(best["apfd"]):
             verdict.append(f"The model made no mistake on the {test_set} set, so APFD is undefined there.")
             continue
-        first = max((size for size in budgets if size < best["inputs"]), default=budgets[0])
+        first = max((size for size in sizes if size < best["inputs"]), default=sizes[0])
         line = (
             f"On the {test_set} set {best['strategy']} found faults soonest, with an APFD of {best['apfd']:.3f} "
             f"and {best[f'faults_in_{first}']:,.0f} of {best['faults']:,.0f} faults in the first "

@@ -132,7 +132,7 @@ class _Pass:
             ).sample
         # Small batches of pictures stay in the processor's cache; vectors need many to hide the overhead.
         heavy = pictures or getattr(probe(1), "ndim", 3) > 2 or not probe(1).is_floating_point()
-        size = 128 if heavy else min(1024, max(128, 2**20 // probe(1).numel()))
+        size = 128 if heavy else min(1024, max(32, 2**20 // probe(1).numel()))
         size *= 1 if self._device.type == "cpu" else 8
         self.batch_size = max(1, min(size, _MOST_SAMPLES // (max(1, needs.passes) * outputs.shape[1])))
 

@@ -16,6 +16,11 @@ from alloop.strategies.orders import Ordered, additional, pack, sizes
 Cover = Callable[[Tensor], list[Tensor]]
 
 
+def _above(values: Tensor, threshold: float) -> Tensor:
+    """On a CPU, NumPy compares several times as fast."""
+    return torch.from_numpy(values.numpy() > threshold) if values.is_cpu else values > threshold
+
+
 class Coverage(Ordered):
     tasks = ANY_TASK
 
@@ -50,7 +55,7 @@ class Nac(Coverage):
     threshold: float = 0.0
 
     def cover(self, layer: str, context: Context) -> Cover:
-        return lambda values: [values > self.threshold]
+        return lambda values: [_above(values, self.threshold)]
 
 
 class Tknc(Coverage):

@@ -18,7 +18,7 @@ class Custom(Strategy):
     tasks = ANY_TASK
     function: Callable[[Signals], Any]
     passes: int = Field(0, ge=0)
-    layer: str | tuple[str, ...] = ()
+    layer: str | tuple[str, ...] | None = None
 
     @property
     def label(self) -> str:
@@ -30,7 +30,7 @@ class Custom(Strategy):
         return self.function(signals)
 
     def needs(self) -> Needs:
-        layers = (self.layer,) if isinstance(self.layer, str) else self.layer
+        layers = (self.layer,) if isinstance(self.layer, str) else self.layer or ()
         return Needs(passes=self.passes, layers=(FEATURES, *layers))
 
     def reduce(self, signals: Signals) -> Tensor:
@@ -61,7 +61,7 @@ def acquisition(
     function: Callable[[Signals], Any] | None = None,
     *,
     passes: int = 0,
-    layer: str | tuple[str, ...] = (),
+    layer: str | tuple[str, ...] | None = None,
     diverse: bool = False,
     balanced: bool = False,
 ) -> Any:

@@ -42,7 +42,7 @@ def study_prioritization(
     *,
     seeds: int | Iterable[int] = 3,
     shifted: Any = None,
-    budgets: int | Iterable[int] = (100, 1000),
+    sizes: int | Iterable[int] = (100, 1000),
     tolerance: float | None = None,
     weights: Any = None,
     training: Mapping[str, Any] | None = None,
@@ -56,14 +56,14 @@ def study_prioritization(
 
     shifted: a severity from 1 to 5 or {"severity": ..., "kinds": [...]}, to add a test set with a
         corrupted twin of each input; or (inputs, labels) of your own.
-    budgets: report the faults found within this many inputs.
+    sizes: report the faults found among this many first inputs.
     tolerance: for regression, the absolute error above which an input is a fault.
     weights: a state dict or a file of trained weights, to use instead of training.
         A trained module as `model` does the same.
     """
     require_labelled(data)
     chosen, seeds = registry.resolve_all(strategies), seed_list(seeds)
-    request = {"seeds": seeds, "budgets": counts(budgets, "budgets")}
+    request = {"seeds": seeds, "sizes": counts(sizes, "sizes")}
     trial = Trial(data, model, chosen, shifted, weights, training, trainer, outputs)
     trial.task.faults(torch.empty(0), torch.empty(0), tolerance)  # refuses a missing tolerance now
     work = _Prioritization(trial.bench, chosen, trial, seeds, tolerance)
@@ -123,7 +123,7 @@ def read(study: Study) -> Findings:
                     "faults": len(ranks),
                     "apfd": apfd_of(ranks, count) if len(ranks) else math.nan,
                     "byun_score": byun_score(ranks, count) if len(ranks) else math.nan,
-                    **{f"faults_in_{budget}": int((ranks <= budget).sum()) for budget in request["budgets"]},
+                    **{f"faults_in_{size}": int((ranks <= size).sum()) for size in request["sizes"]},
                 }
                 rows.append({"strategy": label, "seed": seed, "test_set": row["test_set"], **scores, **row})
     return study.findings(rows, unfinished)

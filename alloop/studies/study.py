@@ -25,6 +25,8 @@ from alloop.strategies.base import Strategy
 from alloop.strategies.registry import recorded
 
 FILE = store.STUDY_FILE
+_RESULTS = ("runs/{}/seed-*/result.json", "seed-*/{}.json", "seed-*/*[0-9]-{}.json")  # of a strategy
+_MODELS = ("seed-*/model.safetensors", "first-rounds/seed-*/model.safetensors")
 
 
 @dataclass
@@ -60,35 +62,25 @@ class Study:
                 raise AlloopError(
                     f"{self.root} holds a {stored} study, not a {kind} study. Use a new directory."
                 )
-            self._drop_failed(settings, strategies)
-            known = self.record.get("strategies", {})
+            known, stored = self.record.get("strategies", {}), self.record.get("settings", settings)
+            # What failed without a result may be mended: a strategy, or with no result at all the settings.
+            failed = [k for k in known if self.record.get("failures") and not self._found(_RESULTS, k)]
+            anew = len(failed) == len(known) and differences(stored, settings)
+            mended = [k for k in failed if anew or strategies.get(k, known[k]) != known[k]]
+            known = {label: known[label] for label in known if label not in mended}
             again = known.keys() & strategies.keys()
-            phrases = differences(self.record.get("settings", settings), settings)
+            phrases = [] if anew else differences(stored, settings)
             phrases += differences({k: known[k] for k in again}, {k: strategies[k] for k in again})
             refuse(self.root, phrases)
+            for folder in (folder for label in mended for folder in self._found(["runs/{}/seed-*"], label)):
+                shutil.rmtree(folder)
+            for model in self._found(_MODELS, "") if anew else ():
+                model.unlink()
             self.record.put("kind", kind)
             self.record.put("settings", settings)
             self.record.put("strategies", {**known, **strategies})
             self.record.put("request", {**request, "strategies": list(strategies)})
-
-    def _drop_failed(self, settings: Mapping[str, Any], strategies: Mapping[str, Any]) -> None:
-        """After failures, what has no result yet may be mended: a strategy, or with no result at all the settings."""
-        if not self.record.get("failures"):
-            return
-        known = self.record.get("strategies")
-        results = ("runs/{}/seed-*/result.json", "seed-*/*{}.json")
-        failed = [label for label in known if not self._found(results, label)]
-        dropped = [label for label in failed if strategies.get(label, known[label]) != known[label]]
-        anew = len(failed) == len(known) and differences(self.record.get("settings"), settings)
-        for label in failed if anew else dropped:
-            for folder in self._found(["runs/{}/seed-*"], label):
-                shutil.rmtree(folder)
-            del known[label]
-        for model in self._found(["seed-*/model.safetensors", "first-rounds/seed-*/*"], "") if anew else ():
-            model.unlink()
-        self.record.put("strategies", known)
-        if anew:
-            self.record.put("settings", settings)
+            self.record.put("failures", {})
 
     def _found(self, patterns: Iterable[str], label: str) -> list[Path]:
         return [path for pattern in patterns for path in self.root.glob(pattern.format(slug(label)))]

@@ -21,13 +21,11 @@ def network() -> nn.Module:
 def mnist(count: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """A sample of the training set, and the test set."""
     data = alloop.load_data("mnist", limit=count)
-    pool, test = data._inputs, data._test
-    return (
-        pool.take(pool.rows),
-        torch.tensor(data._hidden),
-        test.inputs.take(test.inputs.rows),
-        torch.tensor(test.labels),
+    # In torch's default layout, as torchvision would give them.
+    pool, test = (
+        part.take(part.rows).flatten().view(-1, 1, 28, 28) for part in (data._inputs, data._test.inputs)
     )
+    return pool, torch.tensor(data._hidden), test, torch.tensor(data._test.labels)
 
 
 @cache

@@ -17,7 +17,7 @@ import alloop
 
 THREADS = torch.get_num_threads()
 torch.set_num_threads(1)  # a process that has started OpenMP's threads cannot be forked
-_ = alloop.compare  # every side starts with the imports done
+_ = alloop.compare, alloop.prioritize  # every side starts with the imports done
 
 
 class Run(NamedTuple):
@@ -45,7 +45,7 @@ def apart(work: Callable[[], Any], threads: int = THREADS) -> Run:
     before = peak = memory()
     process.start()
     sender.close()
-    while not receiver.poll(0.02):
+    while not receiver.poll(0.05):
         peak = max(peak, memory(process.pid or 0))
     seconds, result = receiver.recv()
     process.join()

@@ -19,6 +19,7 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 import alloop
+from alloop.models.networks import CNN
 
 structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
 STEP, ROUNDS, PASSES, EPOCHS, RATE = 50, 10, 20, 15, 2e-3
@@ -44,26 +45,32 @@ def scoring() -> None:
     def plain() -> np.ndarray:
         return torch.cat([module(batch) for batch in X.split(128)]).double().softmax(1).numpy()
 
-    runs = contest(
+    cnn = CNN((1, 28, 28), 10).eval()
+    nn.utils.vector_to_parameters(nn.utils.parameters_to_vector(module.parameters()), cnn.parameters())
+    forward, theirs, *ours = contest(
         {
             "one plain forward pass": plain,
-            "alloop deepgini": lambda: alloop.prioritize(module, X, "deepgini").scores,
-            "alloop bald": lambda: alloop.prioritize(module, X, "bald(passes=50)").scores,
             "baal bald": lambda: BALD().get_uncertainties(sampled(module, TensorDataset(X, y), 50)),
-        }
-    )
-    forward, gini, ours, theirs = runs.values()
-    gap = np.abs(gini.result - (1 - (forward.result**2).sum(1))).max()
-    require(
-        gap < 1e-4,
-        f"deepgini is {forward.seconds / gini.seconds:.2f} times as fast as the plain pass; gap {gap:.0e}",
-    )
-    agreement = spearmanr(ours.result, theirs.result).statistic  # the masks are random, so scores differ
-    require(
-        agreement > 0.9,
-        f"bald is {theirs.seconds / ours.seconds:.1f} times as fast as baal, and costs "
-        f"{ours.seconds / forward.seconds:.2f} plain passes; rank correlation {agreement:.3f}",
-    )
+            **{
+                f"alloop {name}, {whose}": lambda m=model, name=name: alloop.prioritize(m, X, name).scores
+                for whose, model in (("cnn", cnn), ("the plain module", module))
+                for name in ("deepgini", "bald(passes=50)")
+            },
+        },
+        repeats=5,
+    ).values()
+    for gini, bald in (ours[:2], ours[2:]):
+        gap, ratio = (
+            np.abs(gini.result - 1 + (forward.result**2).sum(1)).max(),
+            forward.seconds / gini.seconds,
+        )
+        require(gap < 1e-4, f"deepgini is {ratio:.2f} times as fast as the plain pass; gap {gap:.0e}")
+        agreement = spearmanr(bald.result, theirs.result).statistic  # the masks are random, so scores differ
+        require(
+            agreement > 0.9,
+            f"bald is {theirs.seconds / bald.seconds:.1f} times as fast as baal, and costs "
+            f"{bald.seconds / forward.seconds:.2f} plain passes; rank correlation {agreement:.3f}",
+        )
 
 
 def experiment() -> None:

@@ -1,5 +1,7 @@
 """Surprise and coverage beside dnn-tip. Both sides get a trained network's activations, and set-up counts."""
 
+import itertools
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import cache
 
@@ -15,26 +17,32 @@ import alloop
 
 
 @torch.no_grad()
-def activations(images: torch.Tensor, depth: int) -> np.ndarray:
-    layers = trained()[:depth]
-    batches = images.to(memory_format=torch.channels_last).split(128)
-    return torch.cat([layers(batch).flatten(1) for batch in batches]).numpy()
+def activations(images: torch.Tensor, *layers: int) -> np.ndarray:
+    rows = []
+    for batch in images.to(memory_format=torch.channels_last).split(128):
+        outputs = list(itertools.accumulate(trained(), lambda x, layer: layer(x), initial=batch))[1:]
+        rows.append(torch.cat([outputs[layer].flatten(1) for layer in layers], 1))
+    return torch.cat(rows).numpy()
 
 
 @cache
-def traces() -> tuple[np.ndarray, ...]:
+def traces(size: int) -> tuple[np.ndarray, ...]:
     """The last pooling layer and the predicted classes, of the reference and of the inputs."""
-    reference, inputs = (activations(images, 6) for images in mnist(18_000)[::2])
+    reference, inputs = (activations(images, 5) for images in mnist(size)[::2])
     classes = (trained()[-1](torch.from_numpy(part)).argmax(1).numpy() for part in (reference, inputs))
     return reference, inputs, *classes
 
 
-def against(name: str, theirs: object, count: int) -> None:
-    reference, inputs, *_ = traces()
+def against(name: str, size: int, theirs: Callable[..., np.ndarray], count: int) -> None:
+    reference, inputs, groups, predicted = traces(size)
     ours, other = contest(
         {
-            "alloop": lambda: alloop.prioritize(trained()[-1], inputs, name, reference=reference).scores,
-            f"dnn-tip, {count:,} inputs": theirs,
+            f"alloop, a reference of {size:,}": lambda: (
+                alloop.prioritize(trained()[-1], inputs, name, reference=reference).scores
+            ),
+            f"dnn-tip, {count:,} inputs": lambda: theirs(
+                reference, groups, inputs[:count], predicted[:count]
+            ),
         }
     ).values()
     ratio = other.seconds / count * len(inputs) / ours.seconds
@@ -47,38 +55,39 @@ def against(name: str, theirs: object, count: int) -> None:
 
 def dsa() -> None:
     """10,000 inputs against 18,000 x 1,600. dnn-tip scores 100, as its time is proportional to them."""
-    reference, inputs, groups, predicted = traces()
-    against(
-        "dsa", lambda: tip.DSA(reference, groups)(inputs[:100], predicted[:100], num_threads=THREADS), 100
-    )
+    against("dsa", 18_000, lambda known, groups, *new: tip.DSA(known, groups)(*new, num_threads=THREADS), 100)
 
 
 def lsa() -> None:
-    """10,000 inputs against 18,000 x 1,600, by class, on 300 features."""
-    reference, inputs, groups, predicted = traces()
+    """10,000 inputs against the same 18,000, and against all 60,000; by class, on 300 features."""
 
-    def theirs() -> np.ndarray:
+    def theirs(known: np.ndarray, groups: np.ndarray, *new: np.ndarray) -> np.ndarray:
         with redirect_stdout(None):
-            by_class = tip.MultiModalSA.build_by_class(reference, groups, lambda values, _: tip.LSA(values))
-        return by_class(inputs, predicted, num_threads=THREADS)
+            by_class = tip.MultiModalSA.build_by_class(known, groups, lambda values, _: tip.LSA(values))
+        return by_class(*new, num_threads=THREADS)
 
-    against("lsa", theirs, len(inputs))
+    for size in (18_000, 60_000):
+        against("lsa", size, theirs, 10_000)
 
 
 def coverage() -> None:
-    """NAC at 0.75 in additional order: 10,000 inputs, the 7,744 neurons of the second convolution."""
-    inputs = activations(mnist(18_000)[2], 5)
-    head = nn.Linear(inputs.shape[1], 10)
+    """NAC in additional order: 10,000 inputs, and the 36,384 neurons and two thresholds of the published study."""
+    inputs = activations(mnist(18_000)[2], 1, 2, 4, 5)
+    for threshold in (0, 0.75):
+        _coverage(inputs, threshold)
+
+
+def _coverage(inputs: np.ndarray, threshold: float) -> None:
+    head, name = nn.Linear(inputs.shape[1], 10), f"nac(threshold={threshold}, order=additional)"
 
     def theirs() -> np.ndarray:
-        return np.fromiter(prioritizers.cam(*neuron_coverage.NAC(0.75)([inputs])), int)
+        return np.fromiter(prioritizers.cam(*neuron_coverage.NAC(threshold)([inputs])), int)
 
-    name = "nac(threshold=0.75, order=additional)"
     ours, other = contest(
-        {"alloop": lambda: alloop.prioritize(head, inputs, name).order, "dnn-tip": theirs}
+        {f"alloop, {threshold}": lambda: alloop.prioritize(head, inputs, name).order, "dnn-tip": theirs}
     ).values()
     # Ties are broken differently, so the orders are compared by what they cover.
-    covered = [np.logical_or.accumulate(inputs[run.result[:500]] > 0.75).sum(1) for run in (ours, other)]
+    covered = [np.logical_or.accumulate(inputs[run.result[:500]] > threshold).sum(1) for run in (ours, other)]
     gap = np.abs(covered[0] / covered[1] - 1).max()
     require(
         gap < 0.01, f"{other.seconds / ours.seconds:.1f} times as fast; coverage differs by at most {gap:.2%}"

@@ -19,6 +19,8 @@ SIZES = {
 
 def stand_in(settings, folder):
     """Overrides that point a recipe at a little generated data of its own layout."""
+    if settings["data"]["source"] == "digits":
+        return []
     rng, y = np.random.default_rng(0), np.arange(40) % 3
     if settings["model"] == "transformer":
         texts = [" ".join(rng.choice(["good", "bad", "film", "plot", "very"], 6)) for _ in y]
@@ -112,7 +114,14 @@ def test_list(cli):
 
 def test_a_study_stopped_by_each_signal_resumes_to_the_unbroken_result(tmp_path):
     def run(out):
-        arguments = ["run", "quickstart", "seeds=3", "strategies=[random, bald]", "training.max_steps=30"]
+        arguments = [
+            "run",
+            "quickstart",
+            "seeds=3",
+            "strategies=[random, bald]",
+            "budget=120",
+            "training.max_steps=15",
+        ]
         return start(command_line, [*arguments, "--out", tmp_path / out], tmp_path / "log")
 
     for jobs, number in enumerate([signal.SIGINT, signal.SIGTERM, signal.SIGKILL], 1):

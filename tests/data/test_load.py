@@ -98,3 +98,9 @@ def test_a_misspelt_name_gets_the_nearest():
 def test_real_mnist(local_set):
     data = load_data("mnist", path=local_set("ALLOOP_MNIST"))
     assert (len(data), len(data._test.labels), data._hidden[:5]) == (60_000, 10_000, [5, 0, 4, 1, 9])
+
+
+@pytest.mark.parametrize("option", ["path", "id", "inputs", "decimal"])
+def test_an_option_that_would_do_nothing_is_refused(option):
+    with pytest.raises(AlloopError, match=f"{option} .*Leave it out"):
+        load_data("iris", **{option: ","})

@@ -4,7 +4,8 @@ import pytest
 
 import alloop
 from alloop import AlloopError
-from alloop.data import parquet
+from alloop.data import load, parquet
+from alloop.data.sheets import write_table
 from tests.support import outcome, points, small_loop
 
 X, Y = points()
@@ -70,3 +71,20 @@ def test_a_file_that_changes_while_it_is_in_use_is_not_read_on(tmp_path):
     FRAME[:50].to_parquet(tmp_path / "t.parquet")
     with pytest.raises(AlloopError, match="has changed"):
         table.cells("label")
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.xlsx", "t.json"])
+def test_a_decimal_comma_never_applies_to_what_is_stored_as_a_number(name, tmp_path):
+    write_table(
+        tmp_path / name, pd.DataFrame({"stored": [1.125, 2.25], "typed": ["1,5", "2,5"], "kind": "a"})
+    )
+    table = load.read(tmp_path / name, decimal=",").inputs
+    assert table.item(0) == {"stored": 1.125, "typed": 1.5, "kind": "a"}
+
+
+def test_columns_are_guessed_as_in_a_csv(tmp_path):
+    frame = pd.DataFrame({"x": np.arange(600) / 7, "notes": np.nan, "verdict": [0, 1] * 125 + [None] * 350})
+    frame.to_parquet(tmp_path / "t.parquet")
+    with pytest.raises(AlloopError, match="filled cell of 'verdict'"):
+        load.read(tmp_path / "t.parquet", classes=["0", "1"])
+    assert load.read(tmp_path / "t.parquet", label="verdict").options["inputs"] == {"x": "number"}

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from lightning.pytorch.callbacks import EarlyStopping
 from safetensors.torch import save_file
 
 import alloop
@@ -16,6 +17,7 @@ from alloop.labeling.project import Project
 from alloop.models import checkpoint
 from alloop.models.learner import Learner
 from tests.labeling.messages import stored
+from tests.support import net
 
 RUNS = ["run-texts", "run-numbers", "run-mixed", "run-pictures"]
 
@@ -81,7 +83,7 @@ def newer(path):
     [
         ("run-texts/run.sqlite", ["status {}", "report {}", "export {}", "import {} {}.csv", "predict {}"]),
         ("run-texts/run.sqlite", ["label texts.csv --out {} --files"]),
-        ("run-texts/checkpoints/*", ["predict {} texts.csv", "prioritize texts.csv --run {}"]),
+        ("run-texts/checkpoints/*", ["predict FILE texts.csv", "prioritize texts.csv --run FILE"]),
         ("comparison/study.sqlite", ["status {}", "report {}", "run {}/recipe.yaml --out {}"]),
         ("comparison/recipe.yaml", ["run {}/recipe.yaml --out {}"]),
     ],
@@ -90,9 +92,25 @@ def test_a_newer_format_is_refused_and_left_untouched(file, commands, expected, 
     def contents():
         return {path: path.read_bytes() for path in tmp_path.rglob("[!.]*") if path.is_file()}
 
-    newer(*tmp_path.glob(file))
+    newer(path := next(tmp_path.glob(file)))
     before = contents()
     for command in commands:
-        status, output = cli(*command.replace("{}", file.partition("/")[0]).split())
+        status, output = cli(
+            *command.replace("{}", file.partition("/")[0]).replace("FILE", str(path)).split()
+        )
         assert status == 1 and "newer alloop" in output, command
     assert contents() == before
+
+
+def test_what_identifies_a_runs_data_and_model_has_not_drifted():
+    """These rest on NumPy, scikit-learn and torch. If an upgrade moves one, stored runs would be refused."""
+    data = alloop.load_data("digits", limit=40, test_limit=5)
+    stopping = {"callbacks": [EarlyStopping("train_loss", patience=2)]}
+    recorded = alloop.Loop(data, lambda: net(64, 10), trainer=stopping)._bench.recorded
+    found = [data._ids[:4], recorded["test set"], recorded["model"], recorded["trainer"]]
+    assert found == [
+        [72, 84, 118, 154],
+        "5 rows #916637d54448f4b9",
+        "Sequential #9ba9e384867419fa",
+        {"callbacks": [{"class": "EarlyStopping", "monitor": "train_loss", "patience": 2}]},
+    ]

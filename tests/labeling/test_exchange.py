@@ -234,3 +234,18 @@ def test_a_runs_model_knows_the_answers_that_were_just_imported(command, cli, tm
     pd.read_csv("run/query.csv").assign(label=1).to_csv("run/query.csv", index=False)
     assert cli("import", "run", "run/query.csv")[0] == cli(*command)[0] == 0
     assert Store.existing(tmp_path / "run").history().labels.tolist() == [3, 23]
+
+
+def test_a_run_names_only_code_in_the_working_directory_and_guards_its_table(cli, tmp_path):
+    pd.DataFrame({"x": range(30), "label": ["a", "b"] + [None] * 28}).to_csv("t.csv", index=False)
+    (tmp_path / "new.csv").write_text("x\n3\n")
+    (tmp_path / "own_head.py").write_text("import torch\ndef head(): return torch.nn.Linear(1, 2)")
+    assert cli("label", "t.csv", "--out", "run", "--files", "--model", "own_head:head")[0] == 0
+    assert cli("predict", "run")[0] == 0
+    assert "being read" in cli("predict", "run", "new.csv", "--model", "own_head:head", "--out", "t.csv")[1]
+    (tmp_path / "run/planted.py").write_text("raise SystemExit('it ran')")
+    store = Store.existing(tmp_path / "run")
+    for reference in ("run/planted:head", "os:getcwd"):
+        store.put("references", {"model": reference})
+        store.put("settings", {**store.get("settings"), "model": reference})
+        assert "--model as module:name" in cli("predict", "run")[1]

@@ -110,12 +110,20 @@ def test_defaults_converge_on_a_whole_pool(digits):
     assert alloop.Loop(digits, "mlp", initial=len(digits)).run().accuracy.iloc[0] > 0.96
 
 
-def test_the_cnn_is_the_published_network_in_training_too():
+def test_the_cnn_is_the_published_network_despite_its_shortcuts():
     from alloop.models.networks import CNN
 
     module, x = CNN((1, 28, 28), 10), torch.rand(3, 1, 28, 28)
     assert sum(parameter.numel() for parameter in module.parameters()) == 34_826
-    assert torch.allclose(module.features.train()(x), module.features.eval()(x), atol=1e-6)
+    assert torch.allclose(module.features(x), nn.Sequential(*module.features)(x), atol=1e-6)
+    odd, x = CNN((3, 21, 19), 10).features, torch.rand(3, 3, 21, 19)
+    assert torch.allclose(odd(x), nn.Sequential(*odd)(x), atol=1e-6)
+    widths = []
+    read = alloop.acquisition(
+        lambda s: widths.append(s.layers["features.4"].shape[1]) or s.outputs[:, 0], layer="features.4"
+    )
+    alloop.prioritize(module, torch.rand(3, 1, 28, 28), read)
+    assert widths == [64 * 11 * 11]
 
 
 def test_a_one_logit_model_learns():

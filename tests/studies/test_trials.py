@@ -26,7 +26,7 @@ def fits(monkeypatch):
 def test_a_study_of_a_given_model_equals_prioritize_on_each_set(data):
     module, X, _ = trained_net()
     result = alloop.study_prioritization(
-        data, module, ["deepgini", "dsa"], seeds=1, shifted=SHIFTED, budgets=10
+        data, module, ["deepgini", "dsa"], seeds=1, shifted=SHIFTED, sizes=10
     )
     rows = result.curves.set_index(["strategy", "test_set"])
     for name in ("deepgini", "dsa"):

@@ -19,7 +19,7 @@ strategies:
 - bald(passes=3)
 seeds: 1
 shifted: null
-budgets:
+sizes:
 - 100
 - 1000
 tolerance: null
