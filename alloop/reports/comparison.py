@@ -55,7 +55,7 @@ def page(findings: Findings, table: pd.DataFrame) -> Page:
             "Seeds": str(row["seeds"]),
             f"Mean {word}": number(row[f"mean_{metric}"]),
             f"At {last:,} labels": interval(row[f"final_{metric}"], row["final_high"]),
-            "Gain over random": interval(row["gain"], row["gain_high"], "+.3f"),
+            "Gain over random": interval(row["gain"], row["gain_high"], "+z.3f"),
             "p": p_text(row["p_value"]),
             "Effect": number(row["effect_size"], ".2f"),
             "Labels to match": "–" if math.isnan(row["gain"]) else _needed(row),

@@ -76,7 +76,7 @@ def page(findings: Findings, table: pd.DataFrame) -> Page:
                 "APFD": interval(row["apfd"], row["apfd_high"]),
                 "Byun's score": number(row["byun_score"], ".1%"),
                 **{f"Faults in {size:,}": number(row[f"faults_in_{size}"], ",.0f") for size in sizes},
-                f"Gain over {baseline}": interval(row["gain"], row["gain_high"], "+.3f"),
+                f"Gain over {baseline}": interval(row["gain"], row["gain_high"], "+z.3f"),
                 "p": p_text(row["p_value"]),
                 "Set-up, s": number(row["setup_seconds"], ".1f"),
                 "Scoring, s": number(row["score_seconds"], ".1f"),

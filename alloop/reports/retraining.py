@@ -88,11 +88,11 @@ def page(findings: Findings, table: pd.DataFrame) -> Page:
                     "Strategy": name,
                     "Seeds": str(row["seeds"]),
                     f"Future {word}": number(row["retrained"]),
-                    "Over the original": interval(row["improvement"], row["improvement_high"], "+.3f"),
-                    "Over random": interval(row["gain"], row["gain_high"], "+.3f"),
+                    "Over the original": interval(row["improvement"], row["improvement_high"], "+z.3f"),
+                    "Over random": interval(row["gain"], row["gain_high"], "+z.3f"),
                     "p": p_text(row["p_value"]),
                     "Effect": number(row["effect_size"], ".2f"),
-                    "Observed half, over random": number(observed.loc[name, "gain"], "+.3f"),
+                    "Observed half, over random": number(observed.loc[name, "gain"], "+z.3f"),
                 }
                 for name, row in rows.iterrows()
             )
