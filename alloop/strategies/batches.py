@@ -51,20 +51,34 @@ def badge(points: Tensor, probs: Tensor, count: int, rng: np.random.Generator) -
     return picks, gains
 
 
+def spread_out(points: Tensor, count: int, rng: np.random.Generator) -> list[int]:
+    """Greedy k-means++: of a few points drawn by squared distance, the one that leaves the least of it.
+
+    scikit-learn's takes most of its time to convert the points to double precision for each pick.
+    """
+    pool, picks = Points(points), []
+    distances, trials = points.new_full((len(points),), math.inf), rng.integers(len(points), size=1)
+    for _ in range(count):
+        own = pool.centred[trials].square().sum(1, keepdim=True)
+        left = (pool.partial(points[trials]) + own).clamp_min_(0).minimum(distances)
+        best = int(left.sum(1).argmin())
+        picks.append(int(trials[best]))
+        distances = left[best]
+        totals = distances.cpu().double().numpy().cumsum()
+        trials = np.searchsorted(totals, rng.random(2 + int(math.log(count))) * totals[-1])
+    return picks
+
+
 def typiclust(points: Tensor, labelled: Tensor, count: int, rng: np.random.Generator) -> Picks:
     """The densest point of each of the largest clusters that hold no label."""
     from sklearn.cluster import KMeans
 
-    everything = torch.cat([points, labelled]).cpu().numpy()
+    joined = torch.cat([points, labelled])
+    everything = joined.cpu().numpy()
     # Clusters of one point have no typical member.
     distinct = len({point.tobytes() for point in everything})
     clusters = max(1, min(len(labelled) + count, distinct // 2))
-    means = KMeans(
-        clusters,
-        n_init=1,
-        max_iter=20,
-        random_state=rng.integers(2**31),
-    )
+    means = KMeans(clusters, init=everything[spread_out(joined, clusters, rng)], n_init=1, max_iter=20)
     homes = means.fit_predict(everything)
     covered, homes = np.bincount(homes[len(points) :], minlength=clusters), homes[: len(points)]
     sizes = np.bincount(homes, minlength=clusters)

@@ -7,6 +7,7 @@ import pytest
 import torch
 from scipy import stats
 from scipy.spatial.distance import cdist
+from sklearn.cluster import kmeans_plusplus
 from torch import nn
 
 import alloop
@@ -55,6 +56,15 @@ def test_typiclust_takes_the_middle_of_the_largest_clusters_without_a_label():
     ).float()
     picks = batches.typiclust(line, torch.tensor([[0.5]]), 2, np.random.default_rng(0))[0]
     assert line[picks, 0].tolist() == [200, 100]
+
+
+def test_seeding_leaves_as_little_distance_as_scikit_learns():
+    def left(centres):
+        return cdist(POINTS, centres, "sqeuclidean").min(1).sum()
+
+    ours = [left(POINTS[batches.spread_out(POINTS, 12, np.random.default_rng(seed))]) for seed in range(40)]
+    theirs = [left(kmeans_plusplus(POINTS.numpy(), 12, random_state=seed)[0]) for seed in range(40)]
+    assert np.mean(ours) == pytest.approx(np.mean(theirs), rel=0.03)
 
 
 def test_batchbald_maximises_the_enumerated_joint_information():
