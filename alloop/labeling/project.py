@@ -119,7 +119,7 @@ class Project:
 
 def own_files(directory: Path) -> list[str | None]:
     """The user's data of a run, which nothing may overwrite."""
-    origin = store.get("origin") if (store := _started(directory)) else None
+    origin = store.get("origin", {}) if (store := _started(directory)) else {}
     found = []
     for key in ("source", "test") if origin else ():
         with suppress(AlloopError):  # it is gone
