@@ -7,6 +7,7 @@ from torch import Tensor
 
 from alloop.models.embedding import Embedding
 from alloop.seeds import stream
+from alloop.signals.batch import Column
 
 MOST_NODES = 20_000  # a larger pool is represented by a fixed random sample
 _NEIGHBOURS = 10
@@ -29,8 +30,13 @@ class Graph:
     def _links(self, points: Tensor, count: int) -> sparse.csr_matrix:
         """(points, nodes): the similarity of each point to its nearest nodes."""
         count = min(count, len(self.rows))
-        found = [(part.to(self._points) @ self._points.T).topk(count) for part in points.split(256)]
-        similarities, nodes = (torch.cat(parts).flatten().cpu().numpy() for parts in zip(*found, strict=True))
+        found = Column(len(points)), Column(len(points))
+        for part in points.split(256):
+            for column, values in zip(
+                found, (part.to(self._points) @ self._points.T).topk(count), strict=True
+            ):
+                column.extend(values)
+        similarities, nodes = (column.values.flatten().cpu().numpy() for column in found)
         starts = np.arange(len(points) + 1) * count
         return sparse.csr_matrix((similarities.clip(0) ** 3, nodes, starts), (len(points), len(self.rows)))
 

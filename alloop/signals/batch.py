@@ -34,6 +34,23 @@ class Needs:
         )
 
 
+class Column:
+    """One value or vector for each row, filled batch by batch.
+
+    A list of small results would lie between the large blocks that made them, and keep those from being reused.
+    """
+
+    def __init__(self, count: int) -> None:
+        self._count, self._filled = count, 0
+        self.values = torch.empty(0)
+
+    def extend(self, values: Tensor) -> None:
+        if not self._filled:
+            self.values = values.new_empty(self._count, *values.shape[1:])
+        self.values[self._filled : self._filled + len(values)] = values
+        self._filled += len(values)
+
+
 def precise(values: Tensor) -> Tensor:
     return values.float() if values.device.type == "mps" else values.double()
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from alloop.data.task import Task
 from alloop.errors import AlloopError
-from alloop.signals.batch import Layers, Needs, Signals, precise
+from alloop.signals.batch import Column, Layers, Needs, Signals, precise
 from alloop.signals.scorer import Source
 
 
@@ -79,28 +79,24 @@ def gather(labelled: Labelled, many: Iterable[ReferenceNeeds], seed: int) -> Ref
     kept = tuple(dict.fromkeys(layer for need in needs for layer in need.kept))
     ranged = tuple(dict.fromkeys(layer for need in needs for layer in need.ranges))
     reference = Reference(labelled.source.task)
-    outputs: list[Tensor] = []
-    filled = 0
+    outputs, columns = Column(len(labelled.rows)), {layer: Column(len(labelled.rows)) for layer in kept}
 
     def consume(signals: Signals) -> None:
-        nonlocal filled
-        outputs.append(signals.outputs)
+        outputs.extend(signals.outputs)
         for layer in kept:
             values = signals._activations((layer,))
             if not (values.sum().isfinite() or values.isfinite().all()):  # the sum is the quicker
                 raise AlloopError("The reference's activations hold NaN or infinity.")
-            if layer not in reference._kept:
-                reference._kept[layer] = values.new_empty(len(labelled.rows), values.shape[1])
-            reference._kept[layer][filled : filled + len(values)] = values
+            columns[layer].extend(values)
         for layer in ranged:
             values = signals._activations((layer,))
             if layer not in reference.ranges:
                 reference.ranges[layer] = Ranges(values)
             reference.ranges[layer].add(values)
-        filled += len(signals)
 
     labelled.source.scan(labelled.rows, Needs(layers=kept + ranged), seed, consume)
-    reference.outputs = torch.cat(outputs)
+    reference.outputs = outputs.values
+    reference._kept = {layer: column.values for layer, column in columns.items()}
     if labelled.targets is not None:
         reference.targets = labelled.targets.to(reference.outputs.device)
     return reference

@@ -15,7 +15,7 @@ from alloop.data.inputs import Inputs
 from alloop.data.task import Classification, Task
 from alloop.errors import AlloopError, cause, unknown
 from alloop.seeds import derive, seeded
-from alloop.signals.batch import EMBEDDING, FEATURES, Needs, Signals
+from alloop.signals.batch import EMBEDDING, FEATURES, Column, Needs, Signals
 from alloop.signals.calling import Caller, channels_last, device_of, evaluating, takes_channels_last
 from alloop.signals.ensemble import Ensemble
 from alloop.signals.sampler import Sampler
@@ -78,11 +78,10 @@ class Scorer:
 
     def outputs(self, rows: np.ndarray | None = None) -> Tensor:
         """All outputs, on the CPU."""
-        parts: list[Tensor] = []
-        self.scan(
-            self.inputs.rows if rows is None else rows, Needs(), 0, lambda s: parts.append(s.outputs.cpu())
-        )
-        return torch.cat(parts)
+        rows = self.inputs.rows if rows is None else rows
+        column = Column(len(rows))
+        self.scan(rows, Needs(), 0, lambda signals: column.extend(signals.outputs.cpu()))
+        return column.values
 
 
 def _halved(size: int, error: Exception) -> int:

@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from alloop.data.inputs import chunks
 from alloop.errors import AlloopError
 from alloop.seeds import stream
-from alloop.signals.batch import Layers, Needs, Signals
+from alloop.signals.batch import Column, Layers, Needs, Signals
 from alloop.signals.reference import Labelled, Reference, ReferenceNeeds, gather
 from alloop.signals.scorer import Source
 from alloop.strategies.base import Context, Reduce, Selection, Strategy
@@ -33,20 +32,6 @@ class Clock:
         start = time.perf_counter()
         yield
         self.seconds += time.perf_counter() - start
-
-
-class Column:
-    """One value or vector for each candidate, filled batch by batch with no second copy."""
-
-    def __init__(self, count: int) -> None:
-        self._count, self._filled = count, 0
-        self.values = torch.empty(0)
-
-    def extend(self, values: Tensor) -> None:
-        if not self._filled:
-            self.values = values.new_empty(self._count, *values.shape[1:])
-        self.values[self._filled : self._filled + len(values)] = values
-        self._filled += len(values)
 
 
 @dataclass

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from alloop.signals.batch import precise
+from alloop.signals.batch import Column, precise
 
 BLOCK = 2**22  # distances held at one time
 _WIDEST, _FOLDED = 2048, 1024
@@ -30,9 +30,10 @@ class Points:
 
     def nearest(self, queries: Tensor) -> tuple[Tensor, Tensor]:
         """The distance to the nearest point, taken directly so that it is exact, and its index."""
-        index = torch.cat(
-            [self.partial(part).argmin(1) for part in queries.split(max(1, BLOCK // len(self)))]
-        )
+        found = Column(len(queries))
+        for part in queries.split(max(1, BLOCK // len(self))):
+            found.extend(self.partial(part).argmin(1))
+        index = found.values
         return (queries - self.centre - self.centred[index]).norm(dim=1), index
 
 

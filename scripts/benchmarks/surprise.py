@@ -46,10 +46,11 @@ def against(name: str, size: int, theirs: Callable[..., np.ndarray], count: int)
         }
     ).values()
     ratio = other.seconds / count * len(inputs) / ours.seconds
-    finite = np.isfinite(other.result)
-    gap = np.abs(ours.result[:count] / other.result - 1)[finite].max()
+    sound = other.result < 700  # beyond that, dnn-tip's density underflows
+    gaps = (np.abs(ours.result[:count] - other.result) / np.maximum(1, np.abs(other.result)))[sound]
     require(
-        gap < 1e-2, f"{ratio:.1f} times as fast; relative gap {gap:.0e} over {finite.sum():,} finite scores"
+        np.quantile(gaps, 0.99) < 1e-3,
+        f"{ratio:.1f} times as fast; over {sound.sum():,} scores the largest gap is {gaps.max():.0e}",
     )
 
 
