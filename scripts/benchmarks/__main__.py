@@ -6,6 +6,7 @@ import warnings
 
 import batches
 import estimators
+import experiment
 import growth
 import large
 import overhead
@@ -17,7 +18,7 @@ from measure import THREADS
 
 CASES = {
     "scoring": sampling.scoring,
-    "experiment": sampling.experiment,
+    "experiment": experiment.experiment,
     "dsa": surprise.dsa,
     "lsa": surprise.lsa,
     "coverage": surprise.coverage,

@@ -7,18 +7,15 @@ import logging
 import statistics
 import sys
 import time
-from functools import partial
 
 import numpy as np
 import structlog
 import torch
-from baal import ActiveLearningDataset
-from baal.active import ActiveLearningLoop
 from baal.active.heuristics import BALD
 from baal.bayesian.caching_utils import MCCachingModule
 from baal.bayesian.dropout import MCDropoutModule
 from baal.modelwrapper import ModelWrapper, TrainingArgs
-from digits import mnist, network, trained
+from digits import mnist, trained
 from measure import contest, require
 from scipy.stats import spearmanr
 from torch import nn
@@ -28,7 +25,6 @@ import alloop
 from alloop.models.networks import CNN
 
 structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
-STEP, ROUNDS, PASSES, EPOCHS, RATE = 50, 10, 20, 15, 2e-3
 
 
 def wrapped(module: nn.Module, batch_size: int, **arguments: object) -> ModelWrapper:
@@ -77,42 +73,6 @@ def scoring() -> None:
             f"bald is {theirs.seconds / bald.seconds:.1f} times as fast as baal, and costs "
             f"{bald.seconds / forward.seconds:.2f} plain passes; rank correlation {agreement:.3f}",
         )
-
-
-def experiment() -> None:
-    """Ten rounds of 50 labels from 10,000 images; 20 passes; the same first labels, optimizer and steps."""
-    X, y, X_test, y_test = mnist(10_000)
-
-    def ours() -> list[float]:
-        data = alloop.Data(X, y, test=(X_test, y_test), known=dict(enumerate(y[:STEP])))
-        training = {"epochs": EPOCHS, "min_steps": 1, "batch_size": 32, "lr": RATE, "schedule": "constant"}
-        sizes = {"initial": STEP, "query_size": STEP, "budget": STEP * ROUNDS}
-        options = {"training": training, "trainer": {"accelerator": "cpu"}}
-        return (
-            alloop.Loop(data, network, f"bald(passes={PASSES})", **sizes, **options).run().accuracy.tolist()
-        )
-
-    def theirs() -> list[float]:
-        torch.manual_seed(0)
-        labelled, accuracies = ActiveLearningDataset(TensorDataset(X, y)), []
-        labelled.label(list(range(STEP)))
-        for number in range(1, ROUNDS + 1):
-            module = network()
-            optimizer = torch.optim.AdamW(module.parameters(), RATE, weight_decay=0, fused=True)
-            fitting = {"optimizer": optimizer, "criterion": nn.CrossEntropyLoss(), "epoch": EPOCHS}
-            wrapped(module, 32, **fitting).train_on_dataset(labelled)
-            outputs = wrapped(module, 128).predict_on_dataset(TensorDataset(X_test), 1, verbose=False)
-            accuracies.append(float((outputs[..., 0].argmax(1) == y_test.numpy()).mean()))
-            if number < ROUNDS:
-                ActiveLearningLoop(labelled, partial(sampled, module), BALD(), STEP, passes=PASSES).step()
-        return accuracies
-
-    one, other = contest({"alloop": ours, "baal": theirs}).values()
-    require(
-        abs(one.result[-1] - other.result[-1]) < 0.02,
-        f"{other.seconds / one.seconds:.1f} times as fast; final accuracy {one.result[-1]:.3f} and "
-        f"{other.result[-1]:.3f}, mean {np.mean(one.result):.3f} and {np.mean(other.result):.3f}",
-    )
 
 
 def processor_time(count: int) -> None:
