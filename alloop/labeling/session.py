@@ -14,7 +14,7 @@ from alloop.loop import answers, holdout
 from alloop.loop.run import Run
 from alloop.reports import accuracy
 from alloop.reports.runs import metric_heading
-from alloop.store.records import Asked, Source
+from alloop.store.records import Asked
 from alloop.tasks.base import Label, Trait
 
 Shown = str | list[str] | None  # a label as a person sees it: a name, several names, or a skip
@@ -191,13 +191,8 @@ class Session:
             answers.undo(self.store, id)
 
     def _latest_not_undone(self, id: Any) -> int | None:
-        not_undone: list[int] = []
-        for annotation in self.store.annotations_of(id):
-            if annotation.source == Source.UNDO:
-                del not_undone[-1:]
-            else:
-                not_undone.append(annotation.seq)
-        return not_undone[-1] if not_undone else None
+        given = answers.not_undone(self.store, id)
+        return given[-1].seq if given else None
 
     def add_class(self, name: str) -> str:
         """Returns what to say."""
@@ -217,14 +212,13 @@ class Session:
 
     def progress(self) -> dict[str, Any]:
         rounds = self._round_metrics()
-        latest = rounds[-1] if rounds else {}
         return {
             "labels": self.store.spent(),
             "goal": self._run.settings.room(0, len(self._dataset)),
             "left": len(self._run.waiting()),
             "classes": [[str(name), count] for name, count in self.store.class_counts().items()],
             "metric": metric_heading(self._task),
-            "accuracy": holdout.describe(self._task, latest),
+            "accuracy": holdout.describe(self._task, holdout.latest_metrics(self.store)),
             "curve": [_curve_point(known, self._task.metric) for known in accuracy.curve(self._task, rounds)],
         }
 

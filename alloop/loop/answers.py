@@ -5,7 +5,7 @@ from typing import Any
 
 from alloop.data.dataset import Id
 from alloop.errors import DataError
-from alloop.store.records import Source
+from alloop.store.records import Annotation, Source
 from alloop.store.run import Store
 from alloop.tasks.base import Label, Trait
 from alloop.tasks.classes import checked_classes
@@ -15,8 +15,11 @@ from alloop.validation import plain
 MAX_CLASS_NAME = 200
 
 
-def tell(store: Store, answers: Mapping[Any, Any], source: Source) -> None:
-    """Commit all of {id: label}, or none of it. None is a skip."""
+def tell(store: Store, answers: Mapping[Any, Any], source: Source) -> list[Id]:
+    """Commit all of {id: label}, or none of it. None is a skip.
+
+    Returns the ids whose skip was passed over, since a skip never replaces a label.
+    """
     if not hasattr(answers, "items"):
         raise DataError(f"tell takes {{id: label}}, not a {type(answers).__name__}.")
     store.require_writable()
@@ -25,6 +28,7 @@ def tell(store: Store, answers: Mapping[Any, Any], source: Source) -> None:
         asked = store.asked()
         standing = store.answers()
         new: dict[Id, Label | None] = {}
+        still_labelled = []
         for given_id, label in answers.items():
             id = plain(given_id)
             if type(id) not in (int, str) or (id not in asked and id not in standing):
@@ -33,10 +37,14 @@ def tell(store: Store, answers: Mapping[Any, Any], source: Source) -> None:
                 )
             if label is not None:
                 label = task.check(label)
-            # A skip never replaces a label, and the same answer twice is one answer.
-            if id not in standing or label not in (None, standing[id].label):
+            if id in standing and label == standing[id].label:
+                continue
+            if id in standing and label is None:
+                still_labelled.append(id)
+            else:
                 new[id] = label
         store.add_annotations(new, source)
+    return still_labelled
 
 
 def undo(store: Store, id: Id) -> None:
@@ -51,15 +59,21 @@ def undo(store: Store, id: Id) -> None:
 
 
 def _label_before_last(store: Store, id: Id) -> Label | None:
-    not_undone: list[Label | None] = []
+    given = not_undone(store, id)
+    if len(given) < 2:
+        return None
+    return given[-2].label
+
+
+def not_undone(store: Store, id: Id) -> list[Annotation]:
+    """An item's answers in order, less those that were taken back."""
+    given: list[Annotation] = []
     for annotation in store.annotations_of(id):
         if annotation.source == Source.UNDO:
-            del not_undone[-1:]
+            del given[-1:]
         else:
-            not_undone.append(annotation.label)
-    if len(not_undone) < 2:
-        return None
-    return not_undone[-2]
+            given.append(annotation)
+    return given
 
 
 def add_class(store: Store, name: str) -> None:

@@ -14,7 +14,7 @@ from alloop.tasks.base import Label, Task
 from alloop.tasks.intervals import wilson
 
 FEWEST_LABELS = 5  # held out, for a figure to be stated
-_NOTE = "accuracy_note"
+NOTE = "accuracy_note"
 _OUTDATED = "Rows were added since the model was last measured."
 _MOST_REMOVED = 0.1  # of the pool, before that is said
 
@@ -44,7 +44,7 @@ def estimate(model: Model, pool: LabelledPool) -> dict[str, Any]:
         metrics["holdout_skipped"] = sample.skipped
     notes = _notes(pool, sample, labels, first_labels)
     if notes:
-        metrics[_NOTE] = " ".join(notes)
+        metrics[NOTE] = " ".join(notes)
     return metrics
 
 
@@ -104,16 +104,37 @@ def withdraw(store: Store) -> None:
     """Take back the latest round's estimate, which knows nothing of rows that were added."""
     latest = store.latest_round()
     if latest is not None and latest.metrics.get("holdout_labels"):
-        metrics = without_estimate(store.task(), latest.metrics) | {"holdout_labels": 0, _NOTE: _OUTDATED}
+        metrics = without_estimate(store.task(), latest.metrics) | {"holdout_labels": 0, NOTE: _OUTDATED}
         store.add_round(replace(latest, metrics=metrics))
 
 
+def latest_metrics(store: Store) -> dict[str, Any]:
+    """The latest round's, with a note if labels that measured it have changed since. Empty before a round."""
+    latest = store.latest_round()
+    if latest is None:
+        return {}
+    if not latest.metrics.get("holdout_labels"):
+        return latest.metrics
+    asked = store.asked()
+    changed = 0
+    for annotation in store.annotations(after=latest.last_annotation):
+        replaces_measured = (
+            annotation.supersedes is not None and annotation.supersedes <= latest.last_annotation
+        )
+        if replaces_measured and annotation.id in asked and asked[annotation.id].holdout:
+            changed += 1
+    if not changed:
+        return latest.metrics
+    note = f"{changed:,} held-out answers have changed since, which counts once the model trains again."
+    return latest.metrics | {NOTE: f"{latest.metrics.get(NOTE, '')} {note}".strip()}
+
+
 def is_withdrawn(record: Round) -> bool:
-    return record.metrics.get(_NOTE) == _OUTDATED
+    return record.metrics.get(NOTE) == _OUTDATED
 
 
 def without_estimate(task: Task, metrics: Mapping[str, Any]) -> dict[str, Any]:
-    dropped = {_NOTE, "holdout_skipped", *_interval_keys(task)}
+    dropped = {NOTE, "holdout_skipped", *_interval_keys(task)}
     kept = {name: value for name, value in metrics.items() if name not in dropped}
     return kept | dict.fromkeys(task.metric_names)
 
@@ -121,14 +142,14 @@ def without_estimate(task: Task, metrics: Mapping[str, Any]) -> dict[str, Any]:
 def describe(task: Task, metrics: Mapping[str, Any]) -> str:
     """A round's main metric in words, with where it comes from and what qualifies it. It has no full stop."""
     text = _figure(task, metrics)
-    if metrics.get(_NOTE):
-        return f"{text}. {metrics[_NOTE].removesuffix('.')}"
+    if metrics.get(NOTE):
+        return f"{text}. {metrics[NOTE].removesuffix('.')}"
     return text
 
 
 def _figure(task: Task, metrics: Mapping[str, Any]) -> str:
     value = metrics.get(task.metric)
-    if value is None and metrics.get(_NOTE):
+    if value is None and metrics.get(NOTE):
         return "not known yet"
     if value is None:
         return "not known yet: no test set, and no randomly chosen label"

@@ -1,5 +1,6 @@
 """The store's answers by row of the pool. Only what is new is read, so a late round costs no more."""
 
+import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,6 +28,7 @@ class LabelledPool:
     labels: dict[int, Label]  # by row
     first_labels: dict[int, Label]  # before any correction, other than by undo
     answered: frozenset[int]  # the rows with a label or a skip
+    warm_start: bool
 
     @property
     def rows_left(self) -> int:
@@ -37,6 +39,8 @@ class LabelledPool:
         """The labelled rows, but for held-out ones and their copies."""
         rows = self._labelled_rows()
         held_out = np.fromiter(self.drawn, np.uint64, len(self.drawn))
+        if self.warm_start:  # the weights would not forget a row that is drawn later
+            held_out = np.concatenate([held_out, self.reserve.contents])
         return rows[~np.isin(self.dataset.inputs.digests[rows], held_out)]
 
     def training_set(self, task: Task) -> TrainingSet:
@@ -61,7 +65,9 @@ class LogReader:
     def __init__(self, store: Store, dataset: Dataset) -> None:
         self._store = store
         self._dataset = dataset
-        self._reserve = Reserve.read(store, dataset.inputs.digests)
+        self._lock = threading.Lock()  # `Loop.model` reads the log without taking a turn
+        self._warm_start = bool(store.get("settings").get("warm_start"))
+        self.reserve = Reserve.read(store, dataset.inputs.digests)
         self.restart()
 
     def restart(self) -> None:
@@ -90,6 +96,11 @@ class LogReader:
 
     def pool_after(self, last_annotation: int, last_round: float = np.inf) -> LabelledPool:
         """What a later round than `last_round` holds out is not yet held out, so that a refit is the same."""
+        with self._lock:
+            self._read_until(last_annotation)
+            return self._pool(last_round)
+
+    def _read_until(self, last_annotation: int) -> None:
         if last_annotation < self._last_annotation:
             self.restart()
         self._read_asked()
@@ -97,19 +108,22 @@ class LogReader:
         for annotation, row in zip(annotations, self.rows(entry.id for entry in annotations), strict=True):
             self._read_annotation(annotation, row)
         self._last_annotation = last_annotation
+
+    def _pool(self, last_round: float) -> LabelledPool:
         drawn: dict[int, int] = {}
         for number, row in self._draws:
             if number <= last_round:
                 drawn.setdefault(int(self._dataset.inputs.digests[row]), row)
         return LabelledPool(
             self._dataset,
-            self._reserve,
+            self.reserve,
             self._used.copy(),
             self._asked.copy(),
             drawn,
             dict(self._labels),
             dict(self._first_labels),
             frozenset(self._answered),
+            self._warm_start,
         )
 
     def _read_asked(self) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from alloop.data.core import Data, dataset_of
+from alloop.errors import listing, warn
 from alloop.files import PathLike
 from alloop.loop.oracles import Item, Oracle
 from alloop.loop.run import Run
@@ -127,7 +128,9 @@ class Loop:
             answers: {id: label}. None skips an item. For multi-label data a label is a list of
                 classes, and the empty list is an answer.
         """
-        self._run.tell(answers)
+        still_labelled = self._run.tell(answers)
+        if still_labelled:
+            warn(f"A skip does not replace a label, so the ids {listing(still_labelled, 10)} keep theirs.")
 
     def labels(self) -> pd.DataFrame:
         """Every label that stands, with the columns id, label and round."""

@@ -36,16 +36,27 @@ def _lots(digests: np.ndarray, seed: int) -> np.ndarray:
 
 
 def enrol(store: Store, digests: np.ndarray, labelled: np.ndarray) -> bool:
-    """Record a pool's new reserved contents as a cohort, but for `labelled` ones. Says if there were any."""
+    """Record a pool's new reserved contents as a cohort, but for `labelled` ones.
+
+    Says whether the reserve has gained on the stored pool's, as it also does where removed rows are back.
+    """
     settings = store.get("settings")
-    recorded = np.frombuffer(store.get(_CONTENTS, b""), "<u8")
+    recorded = _recorded(store)
     new = digests[reserved(digests, settings.get("holdout") or 0.0, settings["seed"])]
     new = np.setdiff1d(new, np.concatenate([recorded, labelled]))
     if not len(new):
-        return False
+        return len(np.setdiff1d(np.intersect1d(recorded, digests), _stored_pool(store))) > 0
     store.put(_CONTENTS, np.concatenate([recorded, new]).astype("<u8").tobytes())
     store.put(_SIZES, [*store.get(_SIZES, []), len(new)])
     return True
+
+
+def _recorded(store: Store) -> np.ndarray:
+    return np.frombuffer(store.get(_CONTENTS, b""), "<u8")
+
+
+def _stored_pool(store: Store) -> np.ndarray:
+    return np.frombuffer(store.get("digests", b""), "<u8")
 
 
 def is_recorded(store: Store) -> bool:
@@ -67,7 +78,7 @@ class Reserve:
 
     @classmethod
     def read(cls, store: Store, digests: np.ndarray) -> Self:
-        contents = np.frombuffer(store.get(_CONTENTS, b""), "<u8")
+        contents = _recorded(store)
         sizes = store.get(_SIZES, [])
         if not len(contents):
             return cls(contents, np.arange(0), 0.0)
@@ -75,6 +86,13 @@ class Reserve:
         order = np.argsort(_lots(contents, store.get("settings")["seed"]))
         order = order[np.isin(contents[order], digests)]
         return cls(contents[order], cohorts[order], 1 - len(order) / len(contents))
+
+    def is_outgrown(self, store: Store) -> bool:
+        """Whether another loop has since recorded reserved contents that this pool lacks."""
+        recorded = _recorded(store)
+        if len(recorded) <= len(self.contents):
+            return False
+        return bool(np.isin(np.setdiff1d(recorded, self.contents), _stored_pool(store)).any())
 
     @cached_property
     def _cohort_of(self) -> dict[int, int]:

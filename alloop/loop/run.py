@@ -50,8 +50,8 @@ class Run:
         with self._lock.turn():
             self.store = Store(directory)
             identity.register(self.store, setup)
-        self._generation = self.store.generation()
-        self._log = LogReader(self.store, self.dataset)
+            self._generation = self.store.generation()
+            self._log = LogReader(self.store, self.dataset)
         self._rounds = Rounds(setup, self.store, self._log, log_prefix, first_model_file)
         self._unsaved: dict[Id, Label | None] = {}
 
@@ -63,21 +63,32 @@ class Run:
             return cls(Setup(dataset, resolve_settings(given, dataset)), directory)
         dataset = identity.matching_data(stored, dataset)
         settings = resolve_settings(given, dataset, stored.get("settings"), stored.get("unfitted_model"))
-        return cls(Setup(dataset, settings, stored.classes(), stored.get("settings")), directory)
+        run = cls(Setup(dataset, settings, stored.classes(), stored.get("settings")), directory)
+        if stored.last_query() >= 0 and settings.initial != stored.get("settings")["initial"]:
+            warn(f"initial={settings.initial} has no effect, since the first query was already asked.")
+        return run
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """For work with no end in sight. Other loops and threads are refused, except for their answers."""
         with self._lock.held():
-            self._check_generation()
+            self._check_pool()
             yield
 
     @contextmanager
     def turn(self) -> Iterator[None]:
         """For work that ends by itself. Other loops and threads wait for it."""
         with self._lock.turn():
-            self._check_generation()
+            self._check_pool()
             yield
+
+    def _check_pool(self) -> None:
+        self._check_generation()
+        # Otherwise this loop's figure would be taken for the larger pool's.
+        if self._log.reserve.is_outgrown(self.store):
+            raise MismatchError(
+                f"{self.store.directory} has since been opened with more rows. Open it again."
+            )
 
     def _check_generation(self) -> None:
         if self.store.generation() != self._generation:
@@ -128,10 +139,11 @@ class Run:
         with self._saving_model():
             return self._advance(for_person=True)
 
-    def tell(self, labels: Mapping[Any, Label | None]) -> None:
+    def tell(self, labels: Mapping[Any, Label | None]) -> list[Id]:
+        """See `answers.tell`."""
         with self.store.transaction():
             self._check_generation()
-            answers.tell(self.store, labels, Source.PERSON)
+            return answers.tell(self.store, labels, Source.PERSON)
 
     def train_if_due(self) -> None:
         """Bring the model up to date with the answers and the settings."""

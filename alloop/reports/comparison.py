@@ -1,6 +1,7 @@
 """The report of a comparison, and of a single run."""
 
 import math
+import sys
 from typing import Any
 
 import pandas as pd
@@ -17,18 +18,47 @@ from alloop.studies.study import Findings
 
 
 def summary(findings: Findings) -> pd.DataFrame:
-    return curves.summarize(findings.results, findings.task, findings.settings.get("target"))
+    if _has_holdout(findings):
+        return _holdout_summary(findings)
+    return curves.summarize(_curve_points(findings), findings.task, findings.settings.get("target"))
+
+
+def _holdout_summary(findings: Findings) -> pd.DataFrame:
+    """It gives the figure and the interval that the page states, or none."""
+    task = findings.task
+    latest = _latest(findings)
+    if not accuracy.is_known(task, latest):
+        placeholder = findings.results.tail(1).assign(**{task.metric: 0.0})
+        table = curves.summarize(placeholder, task, None)
+        return table[["strategy", "seeds", "labels"]].reindex(columns=table.columns)
+    table = curves.summarize(_curve_points(findings), task, None)
+    table["final_low"] = latest.get(f"{task.metric}_low", math.nan)
+    table["final_high"] = latest.get(f"{task.metric}_high", math.nan)
+    return table
+
+
+def _curve_points(findings: Findings) -> pd.DataFrame:
+    """The rounds whose figure is known and stands.
+
+    Skips, corrections and undo can leave a person's run with no more labels than in an earlier round.
+    The later round then takes its place, since the mean of the two was never measured.
+    """
+    results = findings.results
+    if len(results.groupby(["strategy", "seed"])) == 1:
+        fewest_later = results["labels"][::-1].cummin().shift(fill_value=sys.maxsize)[::-1]
+        results = results[results["labels"] < fewest_later]
+    if _has_holdout(findings):
+        results = results[[accuracy.is_known(findings.task, row) for row in results.to_dict("records")]]
+    return results
 
 
 def plots(findings: Findings) -> dict[str, Figure]:
-    results = findings.results
     metric = findings.task.metric
     if _has_holdout(findings) and not accuracy.is_known(findings.task, _latest(findings)):
         return {"curves": style.blank(f"The {findings.task.metric_title} is not known yet.")}
     figure, (axes,) = style.panels(1)
     styles = style.line_styles(findings.request["strategies"])
-    if _has_holdout(findings):
-        results = results[[accuracy.is_known(findings.task, row) for row in results.to_dict("records")]]
+    results = _curve_points(findings)
     for name, runs in results.groupby("strategy", sort=False):
         by_seed = curves.common_curves(runs, metric)
         mean = by_seed.mean()

@@ -74,16 +74,16 @@ def status(directory: Path) -> dict[str, str]:
         "Strategy": settings["strategy"]["name"],
         "Labels": labels,
         "Skipped": f"{len(store.answers()) - store.spent():,}",
-        "Open query": f"{len(store.unanswered()):,} unanswered",
+        "Open query": f"{len(store.waiting()):,} unanswered",
         "Rounds": f"{len(store.rounds()):,}",
         "Stopped": store.get("stopped") or "no",
     }
     class_counts = store.class_counts()
     if class_counts:
         lines["Classes"] = ", ".join(f"{name}: {count}" for name, count in class_counts.items())
-    latest = store.latest_round()
-    if latest is not None:
-        lines[metric_heading(task)] = holdout.describe(task, latest.metrics)
+    metrics = holdout.latest_metrics(store)
+    if metrics:
+        lines[metric_heading(task)] = holdout.describe(task, metrics)
     for number, phrases in sorted(_changes_by_round(store).items()):
         lines[f"From round {number}"] = "; ".join(phrases)
     return lines
@@ -183,7 +183,10 @@ def _report(directory: Path, out: Path) -> "Report | None":
     strategy = ", then ".join(name for name, _ in groupby(used))
     history = tables.history(store)
     is_shown = history[store.task().metric].notna()
-    if not is_shown.any():
+    note = holdout.latest_metrics(store).get(holdout.NOTE)
+    if note:
+        history.loc[history.index[-1], holdout.NOTE] = note
+    elif not is_shown.any():
         return None
     if "holdout_labels" in history:
         is_shown.iloc[-1] = True  # where its figure is withheld, an earlier one must not stand in for it

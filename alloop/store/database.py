@@ -22,6 +22,7 @@ from alloop.errors import (
     cause,
     check_format,
     printable,
+    warn,
 )
 from alloop.store import ownership, traces
 
@@ -143,6 +144,9 @@ class Database:
                 raise _lost(path, trace, "missing")
             with suppress(OSError):
                 traces.mark(path).unlink()
+                warn(
+                    f"{path} was deleted, with any answers that it held. The work begins again from nothing."
+                )
         with self._translated_errors():
             self._connect()
         # EXTRA also syncs the removal of the journal, which is what commits. macOS needs fullfsync.
@@ -242,6 +246,11 @@ class Database:
             return BusyError(
                 f"{self.path} is busy: another program has kept it locked for {_WAIT_SECONDS} seconds. "
                 "Close that one, such as a database browser, and try again. Answers stored earlier are safe."
+            )
+        if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_READONLY_DBMOVED:
+            return StoreError(
+                f"{self.path} was moved, replaced or deleted while it was open, so this change is not stored. "
+                "Open the run again where it is now."
             )
         if code in _DISK_FAULTS:
             return StoreError(

@@ -326,6 +326,14 @@ class Store(Database):
         with self._current() as state:
             return list(state.unanswered.values())
 
+    def waiting(self) -> list[Asked]:
+        """The unanswered items, as far as the stored budget allows."""
+        items = self.unanswered()
+        budget = self.get("settings").get("budget")
+        if budget is None:
+            return items
+        return items[: max(0, budget - self.spent())]
+
     # Rounds
 
     def add_round(self, record: Round) -> None:

@@ -1,14 +1,16 @@
 """The held-out estimate where a project leaves the plain path."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from alloop import AlloopWarning, Data, Loop
+from alloop import AlloopWarning, Data, Loop, MismatchError
 from alloop.loop import holdout
 from alloop.loop.reserve import Reserve
 from alloop.models.neural.learner import LightningLearner
 from alloop.models.saved import read_model
+from alloop.reports import runs
 from alloop.store.run import Store
 from tests.support import points, small_loop
 
@@ -151,3 +153,86 @@ def test_settings_without_effect_are_said():
         small_loop(Data(X, classes=range(3)), noise=0.5).ask()
     with pytest.warns(AlloopWarning, match="test set is what measures"):
         small_loop(Data(X, y, test=(X, y)), holdout=0.2)
+
+
+def answer_a_query(loop):
+    loop.tell({item.id: item.id % 2 for item in loop.ask()})
+
+
+def test_a_loop_over_the_smaller_pool_cannot_measure_for_the_larger_one(tmp_path):
+    small = loop_over(rows(400), directory=tmp_path)
+    items = small.ask()
+    large = loop_over(rows(2000), directory=tmp_path)
+    small.tell({item.id: item.id % 2 for item in items})
+    with pytest.raises(MismatchError, match="opened with more rows"):
+        small.ask()
+    assert len(large.labels()) == len(large.ask()) == 100
+
+
+def test_rows_that_come_back_withdraw_the_figure_too(tmp_path):
+    answer_a_query(loop_over(rows(400), directory=tmp_path))
+    loop_over(rows(2000), directory=tmp_path)
+    loop_over(rows(400), directory=tmp_path).ask()
+    store = Store.existing(tmp_path)
+    assert store.latest_round().metrics["holdout_labels"] == 20
+    loop_over(rows(400), directory=tmp_path)
+    assert store.latest_round().metrics["accuracy"] == 1
+    loop_over(rows(2000), directory=tmp_path)
+    assert store.latest_round().metrics["accuracy"] is None
+
+
+def test_warm_weights_never_see_a_row_that_may_be_drawn_later(tmp_path, monkeypatch):
+    X, y = points(200)
+    options = {"directory": tmp_path, "holdout": 0.3, "warm_start": True, "query_size": 10, "budget": None}
+    first = small_loop(Data(X, classes=[0, 1, 2]), **options)
+    first.tell({item.id: int(y[item.id]) for item in first.ask()})
+    trained = set()
+    fit = LightningLearner.fit
+
+    def recording(self, task, labelled, *more):
+        trained.update(labelled.rows.tolist())
+        return fit(self, task, labelled, *more)
+
+    monkeypatch.setattr(LightningLearner, "fit", recording)
+    known = {row: int(y[row]) for row in range(150)}
+    loop = small_loop(Data(X, classes=[0, 1, 2], known=known), **options)
+    loop.ask()
+    assert known.keys() & held_out(loop) and len(trained) > 80
+    assert not trained & set(held_out(loop))
+
+
+def report_of(cli, directory):
+    said = " ".join(cli("report", directory)[1].split())
+    return said, pd.read_csv(directory / "summary.csv").iloc[0]
+
+
+def test_corrections_are_said_at_once_and_never_averaged_with_the_figure_before(tmp_path, cli):
+    loop = loop_over(rows(400), directory=tmp_path)
+    answer_a_query(loop)
+    measuring = held_out(loop)
+    items = loop.ask()
+    loop.tell({id: 1 - id % 2 for id in measuring[:5]})
+    assert "5 held-out answers have changed since" in " ".join(cli("status", tmp_path)[1].split())
+    assert "5 held-out answers have changed since" in report_of(cli, tmp_path)[0]
+
+    loop.tell({item.id: None for item in items})  # so the next round has no more labels
+    loop.ask()
+    said, summary = report_of(cli, tmp_path)
+    assert "accuracy is 75%" in said and "changed since" not in said
+    assert summary.final_accuracy == 15 / 20
+    assert f"{summary.final_low:.0%} to {summary.final_high:.0%}" in said
+    line = runs.report(tmp_path, tmp_path).plots()["curves"].axes[0].lines[0]
+    assert line.get_xydata().tolist() == [[100, 15 / 20]]
+
+
+@pytest.mark.parametrize("queries", [1, 2])
+def test_no_file_of_the_report_keeps_a_withdrawn_figure(tmp_path, cli, queries):
+    loop = loop_over(rows(400), directory=tmp_path)
+    for _ in range(queries):
+        answer_a_query(loop)
+    loop.ask()
+    assert report_of(cli, tmp_path)[1].final_accuracy == 1
+    loop_over(rows(2000), directory=tmp_path)
+    said, summary = report_of(cli, tmp_path)
+    assert "not known yet" in said and "accuracy is 100%" not in (tmp_path / "report.html").read_text()
+    assert summary.labels == 100 * queries and summary[["mean_accuracy", "final_accuracy"]].isna().all()
