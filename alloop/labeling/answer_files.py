@@ -1,5 +1,7 @@
 """Reads the answers in a filled-in spreadsheet or in an export from Label Studio. Needs no run."""
 
+import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +16,12 @@ from alloop.tasks.base import Label, Task, Trait
 from alloop.text import as_text, fold
 
 SKIP = "(skip)"
+_ANNOTATION_ID = "annotation_id"
+_CANCELLED = "was_cancelled"
+# These mean something in a file of answers, so an input's field must not be called so there.
+RESERVED_COLUMNS = ("sample_id", "sample_key", "label", _ANNOTATION_ID)
+
+Answer = str | list[str] | None  # a cell ("" is unanswered), the classes that were ticked, or a skip
 
 
 class Entry(NamedTuple):
@@ -22,7 +30,7 @@ class Entry(NamedTuple):
     where: str  # for messages
     id: str
     key: str
-    answer: str | list[str] | None  # a cell ("" is unanswered), the classes that were ticked, or a skip
+    answer: Answer
 
 
 @dataclass
@@ -64,6 +72,14 @@ def label_of(entry: Entry, task: Task) -> Label | None:
     if label is None:
         raise DataError(f"{answer!r} is no label. Leave the cell blank, or write {SKIP}.")
     return label
+
+
+def has_comments(path: Path) -> bool:
+    """Whether a workbook has comments on its cells, which are a part of their own in its archive."""
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return any("comment" in name.lower() for name in archive.namelist())
 
 
 def _read(path: Path, options: dict[str, Any]) -> AnswerFile:
@@ -108,7 +124,7 @@ def _sheet_with_answers(path: Path, names: list[str], options: dict[str, Any]) -
 
 def _from_table(table: Table) -> AnswerFile:
     entries = _row_entries(table)
-    is_flat_export = table.find("annotation_id") is not None
+    is_flat_export = table.find(_ANNOTATION_ID) is not None
     return AnswerFile(entries, table.notes, tuple(table.columns), omits_skips=is_flat_export)
 
 
@@ -132,22 +148,27 @@ def _row_entries(table: Table) -> list[Entry]:
         id_column = "id"
     ids = table.cells(id_column)
     keys = _cells_or_blanks(table, "sample_key")
-    annotations = _cells_or_blanks(table, "annotation_id")
-    if table.find("annotation_id"):  # Label Studio leaves out a column that nobody filled
-        cells = _cells_or_blanks(table, "label")
+    answers: Sequence[Answer]
+    if table.find(_ANNOTATION_ID):
+        answers = _flat_answers(table)
     else:
-        cells = table.cells("label")
-    cancelled = _cells_or_blanks(table, "was_cancelled")
+        answers = table.cells("label")
+    rows = zip(table.numbers, ids, keys, answers, strict=True)
+    return [Entry(f"Row {number}", id, key, answer) for number, id, key, answer in rows]
 
-    entries = []
-    for row, number in enumerate(table.numbers):
-        answer: str | list[str] | None = cells[row]
-        if fold(cancelled[row]) == "true":
-            answer = None
-        elif annotations[row]:
-            answer = label_studio.flat_choices(cells[row])
-        entries.append(Entry(f"Row {number}", ids[row], keys[row], answer))
-    return entries
+
+def _flat_answers(table: Table) -> list[Answer]:
+    """Of Label Studio's CSV or JSON_MIN, which leave out a column that nobody filled."""
+    columns = (_cells_or_blanks(table, name) for name in ("label", _ANNOTATION_ID, _CANCELLED))
+    answers: list[Answer] = []
+    for cell, annotation, cancelled in zip(*columns, strict=True):
+        if fold(cancelled) == "true":
+            answers.append(None)
+        elif annotation:
+            answers.append(label_studio.flat_choices(cell))
+        else:
+            answers.append(cell)
+    return answers
 
 
 def _cells_or_blanks(table: Table, column: str) -> list[str]:

@@ -15,7 +15,7 @@ from alloop.data import views
 from alloop.data.dataset import Dataset, Id
 from alloop.errors import AlloopError, DataError, warn
 from alloop.labeling import label_studio
-from alloop.labeling.answer_files import SKIP, AnswerFile, read_answers
+from alloop.labeling.answer_files import RESERVED_COLUMNS, SKIP, AnswerFile, has_comments, read_answers
 from alloop.labeling.importing import holds_nothing_new, sample_key
 from alloop.labeling.origin import MissingData, own_files
 from alloop.labeling.project import Project
@@ -25,15 +25,14 @@ from alloop.readers.sheets import refuse_overwriting, write_table
 from alloop.reports.runs import LABELS_FILE, as_column, is_writable, output_folder, write_rescued
 from alloop.store import ownership
 from alloop.store.database import DamagedStore
-from alloop.store.records import Asked
 from alloop.store.run import Store
 from alloop.store.tables import label_table
 from alloop.tasks.base import Trait
 from alloop.text import fold
 
 _QUERY_FILE = "query.csv"
-_QUERY_COLUMNS = ("sample_id", "sample_key", "suggestion", "label")
-_LABEL_COLUMNS = ("id", "round", "sample_id", "sample_key", "label")
+_QUERY_COLUMNS = (*RESERVED_COLUMNS, "suggestion")
+_LABEL_COLUMNS = (*RESERVED_COLUMNS, "id", "round")
 
 
 def export_query(
@@ -82,7 +81,7 @@ def _export_query(
         with run.turn():
             run.ask()
         exporter.store = run.store
-    if not exporter.waiting():
+    if not exporter.store.waiting():
         reason = exporter.store.get("stopped") or "budget"
         return [
             f"There is nothing more to ask ({reason}), so no file was written.",
@@ -111,7 +110,7 @@ def _export_labels(directory: Path, path: Path | None, location: str | None, ove
 
 def _export_without_data(exporter: "_Exporter", suggest: bool, missing: MissingData) -> list[str]:
     store = exporter.store
-    waiting = exporter.waiting()
+    waiting = exporter.store.waiting()
     if waiting and all(store.view(item.id) is not None for item in waiting):
         return exporter.write_query(suggest)
     if not store.get("origin"):
@@ -131,16 +130,9 @@ class _Exporter:
     path: Path | None
     overwrite: bool
 
-    def waiting(self) -> list[Asked]:
-        items = self.store.unanswered()
-        budget = self.store.get("settings").get("budget")
-        if budget is None:
-            return items
-        return items[: max(0, budget - self.store.spent())]
-
     def write_query(self, suggest: bool) -> list[str]:
         path = self.path or output_folder(self.directory) / _QUERY_FILE
-        if suggest and all(item.prediction is None for item in self.waiting()):
+        if suggest and all(item.prediction is None for item in self.store.waiting()):
             warn("--suggest has nothing to show: no model chose these items.")
         if path.suffix.lower() == ".json":
             return self._write_tasks(path, suggest)
@@ -170,7 +162,7 @@ class _Exporter:
         return [said]
 
     def _replacing(self, path: Path, columns: Iterable[str] = ()) -> AbstractContextManager[None]:
-        """Refuses to lose answers. A file to which the user added columns or sheets is kept as a copy."""
+        """Refuses to lose answers. A file to which the user added anything else is kept as a copy."""
         refuse_overwriting(path, *own_files(self.directory))
         if path == self.directory / LABELS_FILE:  # alloop's own, which `report` writes too
             return ownership.replacing(path)
@@ -178,7 +170,7 @@ class _Exporter:
             return nullcontext()
         found = self._imported(path)
         usual = {*columns, *_QUERY_COLUMNS, *_LABEL_COLUMNS, "file"}
-        has_additions = found.has_other_sheets or not usual.issuperset(found.columns)
+        has_additions = found.has_other_sheets or has_comments(path) or not usual.issuperset(found.columns)
         return ownership.keeping(path, is_replaceable=not has_additions)
 
     def _imported(self, path: Path) -> AnswerFile:
@@ -208,7 +200,7 @@ class _Exporter:
     def _write_spreadsheet(self, path: Path, suggest: bool) -> list[str]:
         task = self.store.task()
         rows = []
-        for item in self.waiting():
+        for item in self.store.waiting():
             row = {"sample_id": str(item.id), "sample_key": self._key(item.id)}
             view = self._view(item.id)
             row |= _apart_from(_QUERY_COLUMNS, view["fields"])
@@ -231,7 +223,7 @@ class _Exporter:
         task = self.store.task()
         label_studio.check_task(task)
         tasks = []
-        for rank, item in enumerate(self.waiting(), 1):
+        for rank, item in enumerate(self.store.waiting(), 1):
             subject, content = _subject(self._view(item.id))
             data = {
                 subject: content,

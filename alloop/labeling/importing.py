@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from alloop import files
+import numpy as np
+
 from alloop.data.dataset import Id
 from alloop.errors import DataError, listing
 from alloop.labeling.answer_files import AnswerFile, Entry, label_of, read_answers
@@ -13,7 +14,9 @@ from alloop.loop import answers
 from alloop.readers.sheets import unguarded
 from alloop.store.records import Source, StoredItem
 from alloop.store.run import Store
-from alloop.tasks.base import Label
+from alloop.tasks.base import Label, Task, Trait
+
+_SPREADSHEET_PRECISION = 1e-14  # it keeps 15 digits of a number
 
 
 @dataclass
@@ -21,6 +24,7 @@ class Outcome:
     new: dict[Id, Label | None] = field(default_factory=dict)  # None is a skip
     unchanged: int = 0
     blank: int = 0
+    still_labelled: list[Id] = field(default_factory=list)  # skipped in the file; among the unchanged
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -35,10 +39,14 @@ def import_answers(directory: Path, path: Path, overwrite: bool, **options: Any)
     store = Store.existing(directory)
     store.require_writable()
     found = read_answers(path, store.task(), **options)
-    with files.DirectoryLock(directory).turn():
+    with store.transaction():  # so that no answer comes between the comparison and the commit
         outcome = _compare(store, found.entries, overwrite)
         answers.tell(store, outcome.new, Source.IMPORT)
     outcome.notes = found.notes
+    if outcome.still_labelled:
+        outcome.notes.append(
+            f"A skip does not replace a label, so the ids {listing(outcome.still_labelled, 10)} keep theirs."
+        )
     if found.omits_skips and store.unanswered():
         outcome.notes.append(
             f"{len(store.unanswered()):,} items are still unanswered. Label Studio leaves skipped tasks out of "
@@ -85,8 +93,11 @@ def _judge(store: Store, id: Id, labels: list[Label], overwrite: bool, outcome: 
         outcome.problems.append(
             f"Conflict: the file gives {id!r} the labels {listing(map(cell, labels))}. Keep one."
         )
-    elif standing is not None and label in (None, standing.label):
+    elif standing is not None and _is_same(store.task(), label, standing.label):
         outcome.unchanged += 1
+    elif standing is not None and label is None:
+        outcome.unchanged += 1
+        outcome.still_labelled.append(id)
     elif standing is not None and standing.label is not None and not overwrite:
         outcome.problems.append(
             f"Conflict: {id!r} is stored as {cell(standing.label)!r}, but the file says {cell(label)!r}. "
@@ -94,6 +105,12 @@ def _judge(store: Store, id: Id, labels: list[Label], overwrite: bool, outcome: 
         )
     else:
         outcome.new[id] = label
+
+
+def _is_same(task: Task, label: Label | None, stored: Label | None) -> bool:
+    if Trait.NUMBERS in task.traits and label is not None and stored is not None:
+        return np.allclose(label, stored, rtol=_SPREADSHEET_PRECISION, atol=0)
+    return label == stored
 
 
 class _ItemFinder:

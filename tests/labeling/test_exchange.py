@@ -8,9 +8,11 @@ import pandas as pd
 import pytest
 from label_studio_sdk.converter import Converter
 from label_studio_sdk.label_interface import LabelInterface
+from openpyxl.comments import Comment
 from PIL import Image
 
 import alloop
+from alloop.files import DirectoryLock
 from alloop.store.run import Store
 from alloop.store.tables import history
 from tests.labeling.messages import CLASSES, TEXTS, frame, label_arguments, stored, truth
@@ -272,3 +274,80 @@ def test_a_named_encoding_is_remembered_and_serves_answers_and_new_inputs(cli, t
     assert frame("predictions.csv").alloop_label.tolist() == ["да", "нет"] * 2
     assert cli("prioritize", "t.csv", "--run", "run", "--encoding", "cp1251")[0] == 0
     assert frame("ranking.csv").sort_values("id").prediction.tolist() == ["да", "нет"] * 2
+
+
+@pytest.mark.parametrize("column", ["was_cancelled", "annotation_id"])
+def test_an_input_is_not_taken_for_a_column_of_label_studio(tmp_path, cli, column):
+    orders = tmp_path / "orders.csv"
+    pd.DataFrame({"text": TEXTS, column: ["true", "false"] * 30, "was_cancelled": "true"}).to_csv(
+        orders, index=False
+    )
+    cli(
+        *label_arguments(
+            orders, "--files", "--id", "", "--inputs", ",".join({"text", column, "was_cancelled"})
+        )
+    )
+    query = answer_a_query(cli, tmp_path / "run")
+    assert set(query.was_cancelled) == {"true"}
+    assert stored(tmp_path / "run") == {int(id): truth(TEXTS[int(id)]) for id in query.sample_id}
+
+
+def test_a_skip_over_a_label_is_said(run, cli):
+    query = answer_a_query(cli, run)
+    query.assign(label="(skip)").to_csv("skips.csv", index=False)
+    assert "does not replace a label" in cli("import", run, "skips.csv", "--overwrite")[1]
+    assert len(stored(run)) == 4
+
+
+def test_numbers_that_a_workbook_rounds_are_no_conflict(tmp_path, cli):
+    loop = alloop.Loop(alloop.Data(np.eye(4), task="regression"), "linear", "random", directory="run")
+    loop.tell({item.id: 0.1 + 0.2 for item in loop.ask()})
+    cli("export", "run", "labels.xlsx", "--labels")
+    assert "4 stored already" in cli("import", "run", "labels.xlsx")[1]
+    pd.DataFrame({"id": [0], "label": [0.3000001]}).to_csv("other.csv", index=False)
+    assert "Conflict" in cli("import", "run", "other.csv")[1]
+
+
+def test_comments_in_an_exported_workbook_are_kept(run, cli):
+    cli("export", run, "query.xlsx")
+    book = openpyxl.load_workbook("query.xlsx")
+    book.active["C2"].comment = Comment("Ask the bank", "me")
+    book.save("query.xlsx")
+    with pytest.warns(alloop.AlloopWarning, match="is kept as"):
+        cli("export", run, "query.xlsx")
+    (kept,) = Path().glob("query.kept-*.xlsx")
+    assert openpyxl.load_workbook(kept).active["C2"].comment.text == "Ask the bank"
+
+
+def test_answers_are_imported_during_a_sitting(run, cli):
+    cli("export", run, "query.csv")
+    frame("query.csv").assign(label=CLASSES[0]).to_csv("query.csv", index=False)
+    with DirectoryLock(run).held():
+        assert cli("import", run, "query.csv")[0] == 0
+    assert list(stored(run).values()) == [CLASSES[0]] * 4
+
+
+def test_status_counts_only_what_a_lowered_budget_will_ask(sheet, run, cli):
+    cli(*label_arguments(sheet, "--files", "--budget", 3))
+    assert "3 unanswered" in cli("status", run)[1]
+
+
+def test_header_and_separator_reach_every_command(tmp_path, cli):
+    def write(name, table):
+        Path(name).write_text("title~of,the;file\n" + table.to_csv(sep="~", index=False))
+
+    layout = ["--header", 2, "--separator", "~"]
+    texts = [f"{('my card', 'the money')[row % 2]}, no; {row}, please" for row in range(20)]
+    table = pd.DataFrame({"text": texts, "branch": "north"})
+    write("odd.csv", table)
+    assert repr(texts[0]) in cli("inspect", "odd.csv", "--inputs", "text", *layout)[1]
+    assert cli(*label_arguments(tmp_path / "odd.csv", "--files", "--inputs", "text", *layout))[0] == 0
+
+    cli("export", "run", "query.csv")  # which remembers them
+    query = frame("query.csv")
+    write("answers.csv", query.assign(label=query.text.map(truth)))
+    assert cli("import", "run", "answers.csv", *layout)[0] == 0
+    assert stored("run") == {int(id): truth(texts[int(id)]) for id in query.sample_id}
+
+    write("new.csv", table[:5])
+    assert "Wrote 5 predictions" in cli("predict", "run", "new.csv", *layout)[1]
