@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from lightning.pytorch.callbacks import LambdaCallback
 from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from sklearn.preprocessing import normalize
@@ -15,7 +16,9 @@ from alloop.data.convert import as_inputs
 from alloop.data.inputs import ArrayInputs
 from alloop.data.sparse import SparseInputs
 from alloop.models import preprocess, propagation
+from alloop.models.base import TrainingSet
 from alloop.models.embedding import Embedding
+from alloop.models.neural.batches import Batches
 from alloop.models.preprocess import computed, ngrams
 
 TEXTS = [
@@ -76,6 +79,40 @@ def test_many_classes_get_a_head_of_bounded_size_that_is_saved_whole(labels, mon
     saved = alloop.load_model(tmp_path)
     assert saved.module.head.weight.shape == (2, 1024)
     assert saved.predict(["my cat", "my dog"]).prediction.tolist() == labels
+
+
+@pytest.mark.parametrize("most_held", [0, 10**6])
+@pytest.mark.parametrize("is_computed", [True, False])
+def test_wide_sparse_rows_are_made_dense_a_batch_at_a_time(is_computed, most_held, monkeypatch):
+    monkeypatch.setattr(computed, "_MOST_HELD", most_held)
+    matrix = sparse.random(40, 2048, 0.01, "csr", np.float32, random_state=0)
+    inputs = SparseInputs(matrix)
+    if is_computed:
+        inputs = computed.ComputedInputs(40, inputs.native)
+    rows = np.array([31, 2, 2, 17, 8, 39, 0, 5])
+    sizes = []
+
+    def convert(batch):
+        sizes.append(len(batch))
+        return batch
+
+    labelled = TrainingSet(inputs, rows, torch.from_numpy(rows))
+    for batch, targets in Batches(labelled, 4, convert, np.random.default_rng(0)):
+        assert np.array_equal(batch, matrix.toarray()[targets])
+    assert sizes == [4, 4]
+
+
+def test_a_finished_trainer_holds_no_optimizer_state():
+    seen = []
+
+    def note(trainer, module):
+        seen.append((trainer, len(trainer.optimizers[0].state)))
+
+    data = alloop.Data([[0.0], [0.1], [0.9], [1.0]], [0, 0, 1, 1])
+    options = {"callbacks": [LambdaCallback(on_train_end=note)], "max_steps": 2}
+    alloop.Loop(data, initial=4, budget=4, trainer=options).run()
+    trainer, states_in_training = seen[-1]
+    assert states_in_training == 4 and not trainer.optimizers[0].state
 
 
 def test_sparse_rows_are_embedded_as_dense_ones_are():

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from alloop.data.inputs import Inputs
+from alloop.data.inputs import Inputs, Subset
 from alloop.models.base import TrainingSet
+from alloop.models.preprocess.computed import ComputedInputs
 from alloop.signals.calling import ModuleAdapter, evaluating
 from alloop.signals.preparing import BatchForm, BatchPreparer
 from alloop.tasks.base import Task
@@ -17,6 +18,7 @@ from alloop.tasks.base import Task
 Transform = Callable[[Any], Any]  # of a batch of inputs
 
 _MOST_HELD = 2**28  # bytes of training inputs kept as one tensor
+_MANY_COLUMNS = 2048  # from which on sparse rows are made dense only a batch at a time
 
 
 class Batches:
@@ -50,8 +52,12 @@ class Batches:
         self._count = min(math.ceil(len(self._rows) / batch_size), len(self._rows) // 2)
 
         self._on_device: Tensor | None = None
+        self._inputs: Inputs = Subset(labelled.inputs, self._rows)
         first = labelled.inputs.take(self._rows[:1])
-        if isinstance(first, Tensor) and first.nbytes * len(self._rows) <= _MOST_HELD:
+        if labelled.inputs.kind == "sparse" and first.numel() >= _MANY_COLUMNS:
+            if isinstance(labelled.inputs, ComputedInputs):
+                self._inputs = labelled.inputs.part(self._rows)
+        elif isinstance(first, Tensor) and first.nbytes * len(self._rows) <= _MOST_HELD:
             held = convert(labelled.inputs.take(self._rows))
             self._on_device = held
             self._targets = self._targets.to(held.device)
@@ -74,7 +80,7 @@ class Batches:
     def _take(self, positions: Tensor) -> Any:
         if self._on_device is not None:
             return self._on_device.index_select(0, positions)
-        return self._convert(self.labelled.inputs.take(self._rows[positions.numpy()]))
+        return self._convert(self._inputs.take(positions.numpy()))
 
 
 class OwnStepBatches:

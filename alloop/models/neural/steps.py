@@ -62,6 +62,12 @@ class Steps(LightningModule):
         )
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
+    def on_fit_end(self) -> None:
+        """A Trainer refers to itself, so what it holds stays until the next full garbage collection."""
+        self.zero_grad()
+        for optimizer in self.trainer.optimizers:
+            optimizer.state.clear()
+
 
 class Bursts(Steps):
     """The same training in bursts of steps, for when nothing watches single ones.
