@@ -12,6 +12,7 @@ from alloop.data.inputs import Inputs, Subset, chunks
 from alloop.data.pictures import as_pictures, is_picture
 from alloop.models import preprocess
 from alloop.models.edges import edge_histograms
+from alloop.models.principal import principal_axes
 from alloop.models.scaling import scaling_sample, standardising
 from alloop.seeds import derive, seeded, stream
 from alloop.signals.batch import RowBuffer
@@ -19,6 +20,7 @@ from alloop.signals.batch import RowBuffer
 _COMPONENTS = 128
 _PICTURE_COMPONENTS = 64
 _FEW_COLUMNS = 32
+_MANY_COLUMNS = 2**13  # from which on a sparse sample is not made dense
 _MOST_SPARSE_COLUMNS = 2**16
 _FITTED_NUMBERS = 2**24  # the components come from a sample of about this size, within these bounds
 _LEAST_FITTED_ROWS = 2000
@@ -43,27 +45,34 @@ class Embedding:
 
         width = self._descriptors(inputs.rows[:1]).shape[1]
         count = min(_MOST_FITTED_ROWS, max(_LEAST_FITTED_ROWS, _FITTED_NUMBERS // width))
-        sample = _gathered(self._descriptors, _sample_rows(inputs, count))
-        self._mean = sample.mean(0)
-        sample -= self._mean
-
+        rows = _sample_rows(inputs, count)
+        components = min(_PICTURE_COMPONENTS if pictures else _COMPONENTS, len(rows))
         self._basis: Tensor | None = None
-        components = min(_PICTURE_COMPONENTS if pictures else _COMPONENTS, len(sample))
-        if width > components:
-            with seeded("embedding"):
-                _, _, self._basis = torch.svd_lowrank(sample, components)
-            self._basis = self._basis.contiguous()
-            self._projected_mean = self._mean @ self._basis
-
-        # With few columns, the distance from the centre matters, and normalising would lose it.
-        # A constant coordinate keeps it.
         self._constant: float | None = None
-        if width <= _FEW_COLUMNS:
-            self._constant = 2 * float(sample.square().sum(1).mean().sqrt())
+        if inputs.kind == "sparse" and width >= _MANY_COLUMNS:
+            with seeded("embedding"):
+                self._mean, self._basis = principal_axes(inputs.native(rows), components)
+        else:
+            self._fit_to_dense(_gathered(self._descriptors, rows), components)
+        if self._basis is not None:
+            self._projected_mean = self._mean @ self._basis
 
         self._cache: Tensor | None = None
         if len(inputs) <= _MOST_CACHED_ROWS:
             self._cache = self(inputs.rows)
+
+    def _fit_to_dense(self, sample: Tensor, components: int) -> None:
+        width = sample.shape[1]
+        self._mean = sample.mean(0)
+        sample -= self._mean
+        if width > components:
+            with seeded("embedding"):
+                _, _, basis = torch.svd_lowrank(sample, components)
+            self._basis = basis.contiguous()
+        # With few columns, the distance from the centre matters, and normalising would lose it.
+        # A constant coordinate keeps it.
+        if width <= _FEW_COLUMNS:
+            self._constant = 2 * float(sample.square().sum(1).mean().sqrt())
 
     def __call__(self, rows: np.ndarray) -> Tensor:
         if self._cache is not None:

@@ -121,6 +121,14 @@ def test_sparse_rows_are_embedded_as_dense_ones_are():
     assert torch.allclose(Embedding(SparseInputs(matrix))(np.arange(200)), dense, atol=1e-5)
 
 
+@pytest.mark.parametrize("count", [2, 50, 200])
+def test_wide_sparse_rows_lie_as_far_apart_as_dense_ones(count):
+    matrix = sparse.random(count, 8192, 0.01, dtype=np.float32, random_state=0)
+    dense = Embedding(ArrayInputs(matrix.toarray()))(np.arange(count))
+    points = Embedding(SparseInputs(matrix))(np.arange(count))
+    assert torch.allclose(points @ points.T, dense @ dense.T, atol=1e-4)
+
+
 def test_labels_spread_to_their_clusters_when_classes_are_taken_in_blocks(monkeypatch):
     monkeypatch.setattr(propagation, "_CLASSES_AT_ONCE", 2)
     cluster = np.arange(100) % 5
