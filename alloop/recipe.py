@@ -5,6 +5,7 @@ the others keep the values that the study's directory stores.
 """
 
 import inspect
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,7 @@ _HEADER = {"format": FORMAT, "kind": comparison.KIND, "about": ""}
 _SET_BY_THE_CALLER = ("directory", "executor")
 _CHECKED_LATER = ("data", "strategies", "seeds", "sizes")
 _MAX_BYTES = 2**20
+_NAME_LIKE = re.compile(r"yes|no|on|off|0\d+", re.I)
 
 
 def bundled() -> dict[str, Path]:
@@ -91,7 +93,16 @@ def run(recipe: Recipe, directory: Path, executor: Any = None) -> Report:
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a key given twice, where YAML would silently keep the last."""
+    """Refuses a key given twice, where YAML would silently keep the last.
+
+    In a list, such as that of the classes, yes, no and 007 stay as typed.
+    """
+
+    def construct_sequence(self, node: yaml.SequenceNode, deep: bool = False) -> list[Any]:
+        for item in node.value:
+            if isinstance(item, yaml.ScalarNode) and _NAME_LIKE.fullmatch(item.value):
+                item.tag = "tag:yaml.org,2002:str"
+        return super().construct_sequence(node, deep)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         names = [key.value for key, _ in node.value]

@@ -5,11 +5,11 @@ from typing import Any
 
 from alloop.data.convert import is_column, is_dataset, unpack
 from alloop.data.dataset import Dataset, Id, LabelledSet
-from alloop.data.frames import unsampled
+from alloop.data.frames import NumberTable, match_columns, unsampled
 from alloop.data.images import ImageInputs
 from alloop.data.indexes import in_row_order, known_by_id
 from alloop.data.inputs import Inputs
-from alloop.data.labels import note_placeholders, note_task, without_placeholders
+from alloop.data.labels import note_doubtful_labels, note_task, note_unseen_classes, without_placeholders
 from alloop.data.leaks import note_label_among_inputs, without_results
 from alloop.data.notes import tell
 from alloop.data.rows import check_not_parts
@@ -108,13 +108,12 @@ def build_dataset(
     """From the arguments of `Data`. What was guessed is in the dataset's notes."""
     notes: list[str] = []
     check_not_parts(X, y, notes)
-    note_label_among_inputs(X, y, notes)
     X = without_results(X, y, notes)
     y = in_row_order(y, X, "y", notes)
-    known = known_by_id(known, X, ids is not None, notes)
     inputs, carried = unpack(X, label=label, labelled=y is None)
     notes += inputs.notes
     row_ids = _checked_ids(in_row_order(ids, X, "ids", notes), len(inputs))
+    known = known_by_id(known, X, None if ids is None else row_ids, notes)
     if y is None and carried is not None:
         if classes is None:
             classes = getattr(carried, "classes", None)
@@ -137,6 +136,7 @@ def build_dataset(
     classes = classes or getattr(hidden, "classes", None) or getattr(known_labels, "classes", None)
     known = _filled(known, without_placeholders(known_labels, kind, classes, "known", notes))
     if hidden is not None:
+        note_label_among_inputs(X, hidden, notes)
         labels = without_placeholders(hidden, kind, classes, "y", notes)
         if None in labels:
             known = _filled(row_ids, labels) | known
@@ -149,9 +149,11 @@ def build_dataset(
         classes = classes or getattr(test_set.labels, "classes", None)
         every_label += test_set.labels
         check_alike(inputs, test_set.inputs)
+        if hidden is not None:
+            note_unseen_classes(hidden, test_set.labels, kind, notes)
 
     task = kind.from_labels(every_label, classes)
-    note_placeholders(every_label, kind, classes, "the labels", notes)
+    note_doubtful_labels(every_label, kind, classes, "the labels", notes)
     if not task_name:
         note_task(every_label, kind, classes, notes)
     dataset = Dataset(inputs, row_ids, task, hidden, test=test_set, column_labels=is_column(y))
@@ -228,14 +230,19 @@ def _checked_ids(ids: Any, count: int) -> Sequence[Id]:
 
 
 def check_alike(pool: Inputs, test: Inputs) -> None:
-    """Refuse test inputs that a model of the pool could not take. Pictures are given its size and scale."""
-    pool_pictures, _ = unsampled(pool)
-    test_pictures, _ = unsampled(test)
-    if isinstance(pool_pictures, ImageInputs) and isinstance(test_pictures, ImageInputs):
-        test_pictures.shape = pool_pictures.shape
-        test_pictures.scale = pool_pictures.scale or test_pictures.scale
+    """Refuse test inputs that a model of the pool could not take.
+
+    Pictures are given the pool's size and scale, and columns of numbers its order.
+    """
+    whole_pool, _ = unsampled(pool)
+    whole_test, _ = unsampled(test)
+    if isinstance(whole_pool, ImageInputs) and isinstance(whole_test, ImageInputs):
+        whole_test.shape = whole_pool.shape
+        whole_test.scale = whole_pool.scale or whole_test.scale
     elif _form(pool) != _form(test):
         raise DataError(f"The pool's inputs have {_form(pool)}, but the test set's have {_form(test)}.")
+    elif isinstance(whole_pool, NumberTable) and isinstance(whole_test, NumberTable):
+        match_columns(whole_pool, whole_test)
 
 
 def _form(inputs: Inputs) -> str:

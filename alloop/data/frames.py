@@ -1,7 +1,9 @@
 """Inputs with named columns."""
 
+import datetime
 import re
 from collections.abc import Iterator
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -9,10 +11,12 @@ import pandas as pd
 import torch
 
 from alloop.data.inputs import ArrayInputs, Inputs, Subset, not_finite
-from alloop.errors import DataError
+from alloop.errors import DataError, listing, warn
+from alloop.text import looks_numeric
 
 # Two words, or four characters of a script that is written without spaces.
 _WORDS = re.compile(r"[^\W\d]{2}\W*\s+\S*[^\W\d]|[\u2e80-\ud7af]{4}")
+_SAMPLE = 100  # values
 
 
 def from_frame(frame: pd.DataFrame, prose: list[str] | None = None) -> Inputs:
@@ -21,12 +25,60 @@ def from_frame(frame: pd.DataFrame, prose: list[str] | None = None) -> Inputs:
         repeated = frame.columns[frame.columns.duplicated()][0]
         raise DataError(f"Column {repeated!r} appears twice.")
     if not all(map(pd.api.types.is_numeric_dtype, frame.dtypes)):
-        return TableInputs(frame, prose)
+        table = TableInputs(frame, prose)
+        if prose is None:
+            table.guesses = _doubtful_categories(frame)
+        return table
     if (frame.dtypes == np.float32).all():
         array = frame.to_numpy(np.float32)
     else:
         array = frame.to_numpy(np.float64, na_value=np.nan)
     return NumberTable(array, [str(name) for name in frame], frame)
+
+
+def _doubtful_categories(frame: pd.DataFrame) -> list[str]:
+    """A note for each kind of value that loses its meaning as a category."""
+    names: dict[str, list[Any]] = {}
+    for name, column in frame.items():
+        if not pd.api.types.is_numeric_dtype(column) and column.dtype != "category":
+            names.setdefault(_kind_of_values(column.dropna().iloc[:_SAMPLE].tolist()), []).append(name)
+    return [
+        f"The {kind} in {listing(columns, 10)} are categories to a built-in model. Convert them to columns "
+        "with a numeric dtype, leave them out, or confirm that with .astype('category')."
+        for kind, columns in names.items()
+        if kind
+    ]
+
+
+def _kind_of_values(values: list[Any]) -> str:
+    """ "" for values that may well be categories or texts."""
+    if not values:
+        return ""
+    if all(isinstance(value, datetime.date | datetime.timedelta | pd.Period) for value in values):
+        return "dates or durations"
+    if all(isinstance(value, Number) and not isinstance(value, bool) for value in values):
+        return "numbers of dtype object"
+    if all(isinstance(value, list | np.ndarray) for value in values):
+        return "lists"
+    if all(isinstance(value, str) for value in values) and _are_measurements(values):
+        return "numbers written as text"
+    return ""
+
+
+def _are_measurements(cells: list[str]) -> bool:
+    """Whole numbers may be codes."""
+    return looks_numeric(cells) and any("." in cell or "," in cell for cell in cells)
+
+
+def match_columns(pool: "NumberTable", test: "NumberTable") -> None:
+    """Put a test set's columns in the order of the pool's, since a module knows them only by position."""
+    if test.names == pool.names:
+        return
+    if set(test.names) == set(pool.names):
+        test.order_columns(pool.names)
+        return
+    lacking = [name for name in pool.names if name not in test.names]
+    warn(f"The test set lacks the pool's columns {listing(lacking, 10)}. Give both the same names.")
 
 
 class NumberTable(ArrayInputs):
@@ -50,6 +102,16 @@ class NumberTable(ArrayInputs):
                 row, column = infinite[0]
                 raise not_finite(f"column {names[column]!r}", start + row)
             self.missing += np.isnan(block).sum(0)
+
+    def order_columns(self, names: list[str]) -> None:
+        """Rearrange the columns. The rows keep their hashes, by which stored runs know them."""
+        self.digests = self.digests
+        positions = pd.Index(self.names).get_indexer(pd.Index(names))
+        self.array = self.array[:, positions]
+        self.missing = self.missing[positions]
+        self.names = list(names)
+        if self._original is not None:
+            self._original = self._original.iloc[:, positions]
 
     def frame(self, rows: np.ndarray) -> pd.DataFrame:
         """The rows of the user's DataFrame, or of one made from the array."""

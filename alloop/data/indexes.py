@@ -1,6 +1,6 @@
 """A pandas index may name rows otherwise than their positions do. This finds which rows labels are for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,11 @@ def in_row_order(values: Any, X: Any, what: str, notes: list[str]) -> Any:
     if own is None or rows is None or len(own) != len(rows) or own.equals(rows):
         return values
     if not own.is_unique or not rows.is_unique or not own.isin(rows).all():
+        if not _counts_rows(own) and not _counts_rows(rows):
+            notes.append(
+                f"The index of {what} differs from that of the inputs. They were paired by position. "
+                "To confirm that, pass its .to_numpy()."
+            )
         return values
     if _counts_rows(own) or _counts_rows(rows):  # it may have been reset, and then means nothing
         notes.append(
@@ -44,13 +49,15 @@ def in_row_order(values: Any, X: Any, what: str, notes: list[str]) -> Any:
     return values.loc[rows]
 
 
-def known_by_id(known: Any, X: Any, ids_given: bool, notes: list[str]) -> dict[Any, Any]:
+def known_by_id(known: Any, X: Any, ids: Sequence[Any] | None, notes: list[str]) -> dict[Any, Any]:
     """`known` as {id: label}. Unless ids are given, those are row numbers, whatever the index of X."""
     labels = _as_dict(known)
     index = _index_of(X)
-    if not labels or index is None or _counts_rows(index):
+    if not labels or index is None:
         return labels
-    if ids_given:
+    if ids is not None:
+        return _by_given_id(known, labels, index, ids, notes)
+    if _counts_rows(index):
         return labels
     keys = list(labels)
     if not pd.Index(keys).isin(index).all():
@@ -68,6 +75,26 @@ def known_by_id(known: Any, X: Any, ids_given: bool, notes: list[str]) -> dict[A
         Aside("Matched known with the rows by the index of X. Ids stay row numbers, unless ids=X.index.")
     )
     return dict(zip(index.get_indexer(pd.Index(keys)).tolist(), labels.values(), strict=True))
+
+
+def _by_given_id(
+    known: Any, labels: dict[Any, Any], index: pd.Index, ids: Sequence[Any], notes: list[str]
+) -> dict[Any, Any]:
+    """A Series may be a column of X, whose index is not the ids."""
+    keys = pd.Index(list(labels))
+    if not isinstance(known, pd.Series) or not index.is_unique or not keys.isin(index).all():
+        return labels
+    ids_by_index = [ids[row] for row in index.get_indexer(keys)]
+    if ids_by_index == list(labels):
+        return labels
+    if known.index.isin(index).all() and not known.index.isin(ids).all():
+        notes.append(Aside("Matched known with the rows by the index of X, which is not the ids."))
+        return dict(zip(ids_by_index, labels.values(), strict=True))
+    notes.append(
+        "The index of known fits both the ids and the index of X, and those are different rows. It was taken "
+        "for the ids. To confirm that, pass known.to_dict(); otherwise key the labels by the ids."
+    )
+    return labels
 
 
 def _as_dict(known: Any) -> dict[Any, Any]:

@@ -1,5 +1,6 @@
-"""What is guessed about labels, wherever they come from: their task, and which are placeholders."""
+"""What is guessed about labels, wherever they come from: their task, and which are placeholders or slips."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -10,11 +11,15 @@ from alloop.tasks.base import Label, Task, Trait
 from alloop.tasks.classes import ClassName
 from alloop.tasks.placeholders import find_placeholders, is_word_placeholder
 from alloop.tasks.registry import DEFAULT_TASK, advice_on_task
-from alloop.text import as_text
+from alloop.text import as_text, fold
 
 Classes = Sequence[ClassName] | None
 _MOST_CLASSES_SHOWN = 10
 _LEAST_SENTINELS = 3  # rows with the same lone negative number, before it is doubted as a measurement
+_LEAST_COMPARED = 20  # rows, in both the pool and the test set
+_UNSEEN_SHARE = 0.05  # of the test set
+_SAME_ANSWER = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\u00ad\u200b-\u200f\u2060\ufeff]")  # colour codes too
 
 
 def without_placeholders(
@@ -22,7 +27,7 @@ def without_placeholders(
 ) -> list[Any]:
     """Labels of one value each, or cells, with None for each placeholder that cannot be a label.
 
-    Without a class list, "N/A" may be a class like any other, so it stays for `note_placeholders`.
+    Without a class list, "N/A" may be a class like any other, so it stays for `note_doubtful_labels`.
     """
     if Trait.NUMBERS in kind.traits:
         texts = dict.fromkeys(label for label in labels if isinstance(label, str))
@@ -40,10 +45,10 @@ def without_placeholders(
     return [None if label in marks else label for label in labels]
 
 
-def note_placeholders(
+def note_doubtful_labels(
     labels: Sequence[Label], kind: type[Task], classes: Classes, where: str, notes: list[str]
 ) -> None:
-    """Name the labels that were kept, though they look like placeholders."""
+    """Name the labels that were kept, though they look like placeholders or like one another."""
     if Trait.NUMBERS in kind.traits:
         _note_sentinel(labels, where, notes)
     elif Trait.CLASS_SET in kind.traits and not classes:
@@ -53,6 +58,7 @@ def note_placeholders(
 
 
 def _note_doubtful_classes(tally: Counter[Any], where: str, notes: list[str]) -> None:
+    _note_lookalikes(tally, notes)
     marks = find_placeholders(tally)
     if not marks:
         return
@@ -65,6 +71,44 @@ def _note_doubtful_classes(tally: Counter[Any], where: str, notes: list[str]) ->
     if 2 <= len(real) <= _MOST_CLASSES_SHOWN:
         note += f" The others are {listing(real)}."
     notes.append(note)
+
+
+def _note_lookalikes(tally: Counter[Any], notes: list[str]) -> None:
+    """Such as "card." beside "card". They are not merged, since "what?" may differ from "what"."""
+    by_stem: dict[str, str] = {}
+    for name in sorted(name for name in tally if isinstance(name, str)):
+        first = by_stem.setdefault(_stem(name), name)
+        if first != name:
+            notes.append(
+                f"{first!r} and {name!r} count as two classes. Correct one, or list both in classes (--classes)."
+            )
+            return
+
+
+def _stem(name: str) -> str:
+    """Equal for names that one person may write for the same class."""
+    if len(name) == 1:  # letters may be the classes, in both cases
+        return name
+    text = fold(_INVISIBLE.sub("", name))
+    text = text.rstrip(".,;:!?").strip("'\"") or text
+    text = re.sub(r"(?<=[^\W\d])[-_ ](?=[^\W\d])", "", text)
+    text = re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
+    return _SAME_ANSWER.get(text, text)
+
+
+def note_unseen_classes(
+    pool: Sequence[Label], test: Sequence[Label], kind: type[Task], notes: list[str]
+) -> None:
+    """Say if much of the test set is of classes that the pool lacks, as when they are numbered otherwise."""
+    if Trait.ONE_CLASS not in kind.traits or min(len(pool), len(test)) < _LEAST_COMPARED:
+        return
+    seen = set(pool)
+    unseen = Counter(label for label in test if label not in seen)
+    if unseen.total() > _UNSEEN_SHARE * len(test):
+        notes.append(
+            f"{unseen.total():,} of the {len(test):,} test labels are of classes that the pool lacks, so no "
+            f"model can learn them: {listing(unseen, 5)}. Check that both name their classes alike."
+        )
 
 
 def _note_sentinel(labels: Sequence[Label], where: str, notes: list[str]) -> None:

@@ -1,10 +1,16 @@
-"""Columns of a DataFrame that would give the answer away."""
+"""Columns that would give the answer away."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pandas as pd
 
+from alloop.errors import listing
+
 _RESULTS = ("alloop_label", "alloop_source", "alloop_confidence")
+_LEAST_ROWS = 20  # with a label, before a match is no chance
+_LEAST_ROWS_A_LABEL = 4
+_MOST_ROWS = 500
 
 
 def without_results(X: Any, y: Any, notes: list[str]) -> Any:
@@ -30,11 +36,42 @@ def _are_answers(X: Any) -> bool:
     return "alloop_source" in getattr(X, "columns", ()) and bool((X["alloop_source"] == "label").all())
 
 
-def note_label_among_inputs(X: Any, y: Any, notes: list[str]) -> None:
-    if not isinstance(X, pd.DataFrame) or not isinstance(y, pd.Series):
+def note_label_among_inputs(X: Any, labels: Sequence[Any], notes: list[str]) -> None:
+    """Name the columns of a DataFrame that hold the labels, under these names or others."""
+    if not isinstance(X, pd.DataFrame):
         return
-    if y.name in X.columns and y.equals(X[y.name]):
+    sample = telling_labels(labels)
+    names = [
+        name for name, column in X.items() if _are_equal(column, labels) or recodes(column.array, sample)
+    ]
+    if names:
         notes.append(
-            f"The labels are also the input column {y.name!r}, so a model can read them off. "
-            f"Pass X.drop(columns={y.name!r})."
+            f"The labels are also the input column {listing(names, 5)}, so a model can read them off. "
+            f"Pass X.drop(columns={names!r:.200})."
         )
+
+
+def _are_equal(values: Iterable[Any], labels: Sequence[Any]) -> bool:
+    pairs = zip(values, labels, strict=True)
+    return all(isinstance(value, int | float | str) and value == label for value, label in pairs)
+
+
+def telling_labels(labels: Sequence[Any]) -> dict[int, Any]:
+    """Some single labels by row. There are none where a column could match them by chance."""
+    rows = range(0, len(labels), max(1, len(labels) // _MOST_ROWS))
+    sample = {row: labels[row] for row in rows if isinstance(labels[row], int | float | str)}
+    distinct = len(set(sample.values()))
+    if distinct < 2 or len(sample) < max(_LEAST_ROWS, _LEAST_ROWS_A_LABEL * distinct):
+        return {}
+    return sample
+
+
+def recodes(values: Any, sample: dict[int, Any]) -> bool:
+    """Whether a column has one value for each label of the sample, and another for every other."""
+    value_of: dict[Any, str] = {}
+    label_of: dict[str, Any] = {}
+    for row, label in sample.items():
+        value = str(values[row])
+        if value_of.setdefault(label, value) != value or label_of.setdefault(value, label) != label:
+            return False
+    return bool(sample)

@@ -19,6 +19,9 @@ def from_sequence(values: Any, what: str) -> Inputs:
     """One input for each of the values, of which there is at least one."""
     if isinstance(values[0], Image.Image | os.PathLike):
         return ImageInputs(values)
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        row = np.argwhere(np.ma.getmaskarray(values))[0, 0]
+        raise DataError(f"Row {row} of {what} has masked values. Fill them in, as with .filled().")
     if is_sparse(values[0]):
         raise DataError(f"The rows of {what} are sparse. Stack them into one sparse matrix.")
     if str(getattr(values, "dtype", "object")) == "object" or isinstance(values[0], str):

@@ -95,19 +95,21 @@ def read_numpy(path: Path) -> dict[str, np.ndarray]:
         raise DataError(f"Cannot read {path} as NumPy arrays without pickles ({cause(error)}).") from error
 
 
-def read_numpy_splits(path: Path) -> tuple[Split, Split | None]:
-    """The pool and the test set, found by the names of the arrays."""
+def read_numpy_splits(path: Path, notes: list[str]) -> tuple[Split, Split | None]:
+    """The pool and the test set, found by the names of the arrays. Any others are noted."""
     arrays = {name.lower(): array for name, array in read_numpy(path).items()}
 
     def find_split(names: dict[str, str]) -> Split | None:
         for inputs_name, labels_name in names.items():
             if inputs_name in arrays:
-                return _stored_inputs(arrays[inputs_name], path), arrays.get(labels_name)
+                return _stored_inputs(arrays.pop(inputs_name), path), arrays.pop(labels_name, None)
         return None
 
     pool = find_split(_POOL_ARRAYS)
+    remedy = "Name the arrays x and y, or x_train, y_train, x_test and y_test."
     if pool is None:
-        raise DataError(
-            f"{path} holds {listing(arrays)}. Name the arrays x and y, or x_train, y_train, x_test and y_test."
-        )
-    return pool, find_split(_TEST_ARRAYS)
+        raise DataError(f"{path} holds {listing(arrays)}. {remedy}")
+    test = find_split(_TEST_ARRAYS)
+    if arrays:
+        notes.append(f"Left out {listing(arrays, 10)} of {path.name}. {remedy}")
+    return pool, test

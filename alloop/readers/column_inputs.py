@@ -14,6 +14,7 @@ from alloop.data.images import ImageInputs
 from alloop.data.inputs import Inputs, TextInputs
 from alloop.errors import DataError, listing
 from alloop.readers.cells import Table
+from alloop.readers.column_doubts import note_fasttext_labels, note_sentinels, note_units
 from alloop.readers.folders import readable
 from alloop.readers.numbers import is_error_cell, read_numbers
 
@@ -24,6 +25,13 @@ def read_inputs(table: Table, kinds: dict[str, str], mark: str) -> tuple[Inputs,
     """The inputs, and the rows that have one. `mark` is the file's decimal mark."""
     every_row = range(len(table))
     names = list(kinds)
+    for name, kind in kinds.items():
+        if kind == "number":
+            note_units(table, name)
+        if kind == "text":
+            note_fasttext_labels(table, name)
+        if kind in ("text", "category"):
+            _note_errors(table, name)
     if all(kinds[name] == table.stored_kind(name) == "number" for name in names):
         numbers = NumberTable(table.matrix(names), names)
         _note_missing(table, zip(names, numbers.missing, strict=True))
@@ -31,13 +39,11 @@ def read_inputs(table: Table, kinds: dict[str, str], mark: str) -> tuple[Inputs,
     if all(kind == "number" for kind in kinds.values()):
         matrix = np.array([read_numbers(table, name, mark) for name in names]).T
         numbers = NumberTable(matrix, names, pd.DataFrame(matrix, columns=names, copy=False))
+        note_sentinels(table, zip(names, matrix.T, strict=True))
         if len(names) > 1 and numbers.missing.all():
             _note_blank(table, "any input", np.flatnonzero(np.isnan(matrix).all(1)))
         _note_missing(table, zip(names, numbers.missing, strict=True))
         return numbers, every_row
-    for name in names:
-        if kinds[name] in ("text", "category"):
-            _note_errors(table, name)
     name = names[0]
     kind = kinds[name]
     if len(names) > 1 or kind == "category":
@@ -66,6 +72,7 @@ def _read_frame(table: Table, kinds: dict[str, str], mark: str) -> Inputs:
             columns[name] = table.cells(name)
         if kind == "text":
             _note_blank(table, repr(name), [row for row, cell in enumerate(columns[name]) if not cell])
+    note_sentinels(table, ((name, columns[name]) for name, kind in kinds.items() if kind == "number"))
     frame = pd.DataFrame(columns)
     _note_missing(table, frame.isna().sum().items())
     return from_frame(frame, prose=[name for name, kind in kinds.items() if kind == "text"])

@@ -16,14 +16,25 @@ _OPENPYXL = (".xlsx", ".xlsm")  # it knows a cell's format, so that 007 keeps it
 SUFFIXES = (*_OPENPYXL, ".xls", ".xlsb", ".ods")
 _MAX_UNPACKED_BYTES = 2 * MAX_BYTES
 _HEADER_WITHIN = 10  # filled rows
+_MERGED = re.compile(rb'<mergeCell ref="[A-Z]+(\d+):[A-Z]+(\d+)"')
+# A formula whose result is an empty text has the type "str".
+_UNCOMPUTED = re.compile(
+    rb'<c r="([A-Z]+\d+)"(?: s="\d+")?(?: t="n")?><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
+)
 
 
 class Sheet(NamedTuple):
-    """Its rows are those that have anything in them, all equally long."""
+    """Its rows are those that have anything in them, all equally long.
+
+    `merged` holds the first and last row of each cell that spans rows, and `uncomputed` the addresses of
+    formulas whose result the file lacks.
+    """
 
     title: str
     visible: bool
     rows: list[Row]
+    merged: list[tuple[int, int]]
+    uncomputed: list[str]
 
 
 def read_sheet(path: Path, layout: Layout, notes: list[str]) -> Sheet:
@@ -45,6 +56,22 @@ def read_sheet(path: Path, layout: Layout, notes: list[str]) -> Sheet:
             "Name the sheet (--sheet) to confirm or change that."
         )
     return chosen
+
+
+def note_blank_cells(sheet: Sheet, first_row: int, notes: list[str]) -> None:
+    """Name the cells that a spreadsheet shows filled, though the file holds nothing for them."""
+    spans = sorted({(first, last) for first, last in sheet.merged if first_row <= first < last})
+    if spans:
+        rows = ", ".join(f"{first} to {last}" for first, last in spans[:5])
+        notes.append(
+            f"{sheet.title!r} has merged cells, as in rows {rows}. Only the first row of each has the value, and "
+            "the others count as blank. Unmerge them, and fill every row."
+        )
+    if sheet.uncomputed:
+        notes.append(
+            f"{len(sheet.uncomputed):,} formulas in {sheet.title!r} have no saved result, and count as blank: "
+            f"{listing(sheet.uncomputed, 5)}. Open the workbook in a spreadsheet program, and save it."
+        )
 
 
 def titles(path: Path) -> list[str]:
@@ -99,14 +126,24 @@ def _check_size(path: Path) -> None:
 
 
 def _with_openpyxl(path: Path) -> list[Sheet]:
-    import openpyxl
+    from openpyxl.reader.excel import ExcelReader
 
     sheets = []
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-        for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+        reader = ExcelReader(file, read_only=True, data_only=True)
+        reader.read()
+        parts = {sheet.name: relation.target for sheet, relation in reader.parser.find_sheets()}
+        for sheet in reader.wb.worksheets:
+            # Where it reads row by row, openpyxl tells of neither.
+            xml = reader.archive.read(parts[sheet.title])
+            merged = [(int(first), int(last)) for first, last in _MERGED.findall(xml)]
+            uncomputed = [address.decode() for address in _UNCOMPUTED.findall(xml)]
+            del xml
             sheet.reset_dimensions()  # some programs state them wrongly
             rows = [[_as_shown(cell) for cell in row] for row in sheet.iter_rows()]
-            sheets.append(Sheet(sheet.title, sheet.sheet_state == "visible", _filled(rows)))
+            sheets.append(
+                Sheet(sheet.title, sheet.sheet_state == "visible", _filled(rows), merged, uncomputed)
+            )
     return sheets
 
 
@@ -125,9 +162,10 @@ def _with_calamine(path: Path) -> list[Sheet]:
     for about in book.sheets_metadata:
         if about.typ != SheetTypeEnum.WorkSheet:
             continue
-        values = book.get_sheet_by_name(about.name).to_python(skip_empty_area=False)
-        rows = [[as_cell(value) for value in row] for row in values]
-        sheets.append(Sheet(about.name, about.visible == SheetVisibleEnum.Visible, _filled(rows)))
+        sheet = book.get_sheet_by_name(about.name)
+        rows = [[as_cell(value) for value in row] for row in sheet.to_python(skip_empty_area=False)]
+        merged = [(start[0] + 1, end[0] + 1) for start, end in sheet.merged_cell_ranges or ()]
+        sheets.append(Sheet(about.name, about.visible == SheetVisibleEnum.Visible, _filled(rows), merged, []))
     return sheets
 
 

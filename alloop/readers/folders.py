@@ -9,8 +9,9 @@ from alloop.data.images import ImageInputs, check_image
 from alloop.data.inputs import Inputs, TextInputs
 from alloop.errors import DataError, listing, unknown
 from alloop.progress import progress
+from alloop.readers.column_doubts import is_split_name
 from alloop.readers.documents import is_document, note_left_out, read_documents
-from alloop.readers.reading import Reading
+from alloop.readers.reading import Aside, Reading
 from alloop.tasks.base import Label, Trait
 from alloop.tasks.classes import ClassName
 from alloop.tasks.registry import DEFAULT_TASK, task_kind
@@ -103,6 +104,8 @@ def _read_files(
 
     subfolders = [_subfolder(path) for path in paths]
     labels = _subfolder_labels(subfolders, classes, task, notes)
+    if labels and classes is None:
+        _note_subfolders(paths, notes)
     return Reading(
         inputs,
         [labels.get(name) for name in subfolders],
@@ -110,6 +113,25 @@ def _read_files(
         options={"task": task, "encoding": encoding},
         notes=notes,
     )
+
+
+def _note_subfolders(paths: list[Path], notes: list[str]) -> None:
+    """Say that the top subfolders are the classes: as a warning if they may be splits or batches."""
+    names = sorted({_subfolder(path) for path in paths} - {""})
+    places = {path.parts[:2] for path in paths if len(path.parts) > 2}
+    recurring = [name for name, count in Counter(inner for _, inner in places).items() if count > 1]
+    note = f"Took the subfolders {listing(names, 5)} for the labels."
+    remedy = "List the classes (--classes) to confirm or change that."
+    if any(map(is_split_name, names)) and (recurring or all(map(is_split_name, names))):
+        notes.append(
+            f"{note} If they are splits, name one as the source and another as test, or call them train and test."
+        )
+    elif len(recurring) > 1:
+        notes.append(
+            f"{note} The classes may be those within them, {listing(sorted(recurring), 5)}. {remedy}"
+        )
+    else:
+        notes.append(Aside(f"{note} {remedy}"))
 
 
 def _note_others(found: list[Path], used: list[Path], what: str, notes: list[str]) -> None:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from alloop.data.labels import Classes, note_placeholders, note_task, task_aside, without_placeholders
+from alloop.data.labels import Classes, note_doubtful_labels, note_task, task_aside, without_placeholders
 from alloop.files import PathLike
 from alloop.readers import own_results, sources
 from alloop.readers.reading import Aside, Reading
@@ -21,7 +21,7 @@ def read(source: PathLike, copy: PathLike | None = None, classes: Classes = None
     where = Path(source).name
     if reading.labels is not None and not reading.table:  # a table's placeholders went with its cells
         reading.labels = without_placeholders(reading.labels, kind, classes, where, notes)
-    note_placeholders(reading.known_labels(), kind, classes, where, notes)
+    note_doubtful_labels(reading.known_labels(), kind, classes, where, notes)
     notes += reading.inputs.notes
     if reading.table:
         _note_columns(reading, options)

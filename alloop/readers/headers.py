@@ -15,6 +15,7 @@ from alloop.readers.layout import Layout
 from alloop.text import clean, fold
 
 _TOTALS = ("total", "totals", "grand total", "sum")
+_SUMMARIES = ("average", "avg", "mean", "median", "count", "subtotal", "summe", "gesamt")
 _HEADER_WITHIN = 10  # rows
 _SAMPLE_CELLS = 20_000
 _IF_DATA = "If it is, pass header=False (--header 0)"
@@ -200,6 +201,10 @@ def _without_footer(body: list[Row], notes: list[str]) -> list[Row]:
     else:
         is_footer = first == "```"
     if not is_footer:
+        if rest and first.rstrip(":") in _SUMMARIES and NUMBER.fullmatch(rest[0]):
+            notes.append(
+                f"Kept the last row, {number}, which starts with {first!r}. If it is no data, delete it."
+            )
         return body
     notes.append(f"Left out the last row, {number}, which starts with {first!r} and is no data.")
     return body[:-1]

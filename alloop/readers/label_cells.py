@@ -1,17 +1,23 @@
 """Reads a table's column of labels. What a cell means is for the task to say."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
 from alloop.data.labels import without_placeholders
 from alloop.errors import DataError
 from alloop.readers.cells import Table
+from alloop.readers.column_doubts import note_units
 from alloop.readers.reading import Aside
 from alloop.tasks.base import Label, Task, Trait
 from alloop.tasks.classes import ClassName
 from alloop.tasks.placeholders import is_word_placeholder
 from alloop.tasks.registry import DEFAULT_TASK, advice_on_task, guess_from_cells
 from alloop.text import fold
+
+_RECORD = re.compile(r"""\{["'].*:|\[[\[{]""")
+_MOST_STRAYS = 3
+_LEAST_USUAL = 8  # rows of every other class
 
 
 def guess_task(table: Table, name: str, classes: Sequence[ClassName] | None) -> type[Task]:
@@ -69,14 +75,40 @@ def parse_labels(
     if respelt:
         count = sum(tally[cell] for cell in respelt)
         table.notes.append(f"Respelt {count:,} labels, such as {respelt[0]!r} as {labels[respelt[0]]!r}.")
-    if classes is None:
-        _note_lookalikes(table, task)
-    return [labels.get(cell) for cell in cells]
+    parsed = [labels.get(cell) for cell in cells]
+    if classes is None and Trait.ONE_CLASS in kind.traits:
+        _note_records(table, name, list(tally))
+        _note_strays(table, parsed)
+    return parsed
+
+
+def _note_records(table: Table, name: str, cells: list[str]) -> None:
+    record = next(filter(_RECORD.match, cells), None)
+    if record:
+        table.notes.append(
+            f"{name!r} holds records or nested lists, such as {record!r:.80}, and each was taken whole for a class. "
+            f"Name a field with label= (--label), as in '{name}.name', or list the classes (--classes)."
+        )
+
+
+def _note_strays(table: Table, labels: list[Label | None]) -> None:
+    """A class of one row beside common ones may be a slip, a second header, or a summary below the table."""
+    tally = Counter(label for label in labels if label is not None and not is_word_placeholder(label))
+    strays = [label for label, count in tally.items() if count == 1]
+    usual = [count for count in tally.values() if count > 1]
+    if not 0 < len(strays) <= _MOST_STRAYS or len(usual) < 2 or min(usual) < _LEAST_USUAL:
+        return
+    places = ", ".join(f"{label!r:.40} (row {table.numbers[labels.index(label)]})" for label in strays)
+    table.notes.append(
+        f"Took for a class what only one row has: {places}. If that is a slip or no data, correct the row; "
+        "otherwise list the classes (--classes)."
+    )
 
 
 def _parse_numbers(table: Table, name: str, cells: list[str], task: Task, mark: str) -> list[Label | None]:
     labels: list[Label | None] = [None] * len(table)
     marks = table.decimal_marks(name, mark)
+    note_units(table, name)
     for row, cell in enumerate(cells):
         if not cell:
             continue
@@ -85,18 +117,6 @@ def _parse_numbers(table: Table, name: str, cells: list[str], task: Task, mark: 
         except DataError as error:
             raise DataError(f"{table.where(row)}: {error} The decimal mark here is {mark!r}.") from None
     return labels
-
-
-def _note_lookalikes(table: Table, task: Task) -> None:
-    """Such as "card." beside "card". They are not merged, since "what?" may differ from "what"."""
-    by_stem: dict[str, ClassName] = {}
-    for name in task.classes:
-        first = by_stem.setdefault(fold(str(name)).rstrip(".,;:!?"), name)
-        if first != name:
-            table.notes.append(
-                f"{first!r} and {name!r} count as two classes. Correct one, or list both in classes (--classes)."
-            )
-            return
 
 
 def _is_respelt(task: Task, cell: str, label: Label) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from alloop.data.convert import LABEL_NAMES
+from alloop.data.notes import tell
 from alloop.errors import DataError, listing
 from alloop.readers import numbers
 from alloop.readers.arrays import NUMPY_SUFFIXES, read_numpy
@@ -27,13 +28,19 @@ class Matrix:
 def read_matrix(path: Path, decimal: str | None = None) -> Matrix:
     """A NumPy file, or a table of numbers with an optional id column."""
     if path.suffix.lower() not in NUMPY_SUFFIXES:
-        return _matrix_in_table(read_table(path, headerless=True), decimal)
+        return _matrix_in_table(_table(path), decimal)
     array = _single_array(path)
     if array.dtype.kind not in "biuf":
         raise DataError(f"{path} must hold numbers, not {array.dtype}.")
     values = array.reshape(len(array), -1)
     _check_finite(values, lambda row: f"Row {row} of {path}")
     return Matrix(values)
+
+
+def _table(path: Path) -> Table:
+    table = read_table(path, headerless=True)
+    tell(f"{path.name}: {note}" for note in table.notes)
+    return table
 
 
 def _matrix_in_table(table: Table, decimal: str | None) -> Matrix:
@@ -70,7 +77,7 @@ def read_labels(path: Path, ids: list[str]) -> list[str]:
             raise DataError(f"{path} must hold one label a row, not shape {array.shape} (one-hot?).")
         labels = [as_text(value) for value in array.reshape(-1).tolist()]
     else:
-        labels = _labels_in_table(read_table(path, headerless=True), ids)
+        labels = _labels_in_table(_table(path), ids)
     if len(labels) != len(ids):
         raise DataError(f"{path} has {len(labels):,} labels for {len(ids):,} inputs.")
     return labels
@@ -86,7 +93,10 @@ def _labels_in_table(table: Table, ids: list[str]) -> list[str]:
     labels = table.cells(candidates[0])
     if not table.find("id"):
         return labels
-    by_id = dict(zip(table.cells("id"), labels, strict=True))
+    by_id: dict[str, str] = {}
+    for row, id in enumerate(table.cells("id")):
+        if by_id.setdefault(id, labels[row]) != labels[row]:
+            raise DataError(f"{table.where(row)} gives the id {id!r} a second label. Keep one.")
     strangers = sorted(by_id.keys() - set(ids))
     if strangers:
         raise DataError(f"{table.path} has ids that the inputs lack: {listing(strangers, 5)}.")

@@ -76,11 +76,22 @@ def _records(content: Any, path: Path) -> list[Any]:
     if isinstance(content, list):
         return [{"text": item} if isinstance(item, str) else item for item in content]
     if isinstance(content, dict):
-        for layout in (_wrapped, _keyed_by_id, _in_columns):
+        for layout in (_split_by_pandas, _wrapped, _keyed_by_id, _in_columns):
             records = layout(content)
             if records is not None:
                 return records
     raise DataError(f'{path} must hold a list of records, such as [{{"text": "..."}}].')
+
+
+def _split_by_pandas(content: dict[str, Any]) -> list[Any] | None:
+    """{"columns": [name, ...], "data": [[value, ...], ...]}"""
+    names = content.get("columns")
+    rows = content.get("data")
+    if not isinstance(names, list) or not isinstance(rows, list) or len(set(map(str, names))) < len(names):
+        return None
+    if not all(isinstance(row, list) and len(row) == len(names) for row in rows):
+        return None
+    return [dict(zip(map(str, names), row, strict=True)) for row in rows]
 
 
 def _wrapped(content: dict[str, Any]) -> list[Any] | None:

@@ -45,7 +45,9 @@ def read(source: PathLike, copy: PathLike | None = None, classes: Classes = None
     elif is_table(path):
         reading = _read_table(path, classes, options)
     else:
-        reading = _from_splits(_read_arrays(path), classes, options)
+        notes: list[str] = []
+        reading = _from_splits(_read_arrays(path, notes), classes, options)
+        reading.notes += notes
     if reading.table is None:
         _refuse_table_options(source, options, reading)
         reading.options["label"] = options.get("label")
@@ -108,9 +110,9 @@ def _read_folder(folder: Path, classes: Classes, options: dict[str, Any]) -> Rea
     return from_folder(folder, classes, options.get("task"), options.get("encoding"))
 
 
-def _read_arrays(path: Path) -> tuple[Split, Split | None]:
+def _read_arrays(path: Path, notes: list[str]) -> tuple[Split, Split | None]:
     if path.suffix.lower() in arrays.NUMPY_SUFFIXES:
-        return arrays.read_numpy_splits(path)
+        return arrays.read_numpy_splits(path, notes)
     if "idx" in path.name or "ubyte" in path.name:
         return arrays.read_idx_split(path), None
     if path.suffix.lower() in _ARCHIVES:

@@ -77,6 +77,7 @@ def _read(path: Path, layout: Layout, headerless: bool) -> Table:
         notes: list[str] = []
         sheet = excel.read_sheet(path, layout, notes)
         table = from_rows(path, sheet.rows, "", notes, layout, headerless)
+        excel.note_blank_cells(sheet, table.numbers[0], notes)
         table.layout = {"sheet": f"the sheet {sheet.title!r}", **table.layout}
         return _noting_unused(table, layout, ("sheet", "header"))
     return _noting_unused(_read_lines(path, layout, headerless), layout, ("encoding", "header", "separator"))

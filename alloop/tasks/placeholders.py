@@ -10,7 +10,7 @@ from alloop.text import as_text, fold
 
 _WORDS = re.compile(
     r"tb[acd]|to.?do|n[./]?a\.?|nan|null|none|unlabell?ed|no.label|not.labell?ed|unknown|missing|pending"
-    r"|skip(ped)?"
+    r"|skip(ped)?|unsup|unsorted|unassigned|unclassified|uncategori[sz]ed|undefined"
 )
 _SYMBOLS = re.compile(r"[?]*|[-–—_]+|\.+")  # the empty text too
 _SPREADSHEET_ERROR = re.compile(r"#(n/a|[a-z/0]+[!?])|err:\d+")

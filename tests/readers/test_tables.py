@@ -105,7 +105,7 @@ def test_labels_in_another_case_are_one_class_and_that_is_said(tmp_path):
 def test_classes_that_differ_only_in_a_full_stop_are_pointed_out(tmp_path):
     source = read(tmp_path, "text,label\na,spam\nb,Spam.\nc,ham\n")
     assert source.labels == ["spam", "Spam.", "ham"]
-    assert "'Spam.' and 'spam' count as two classes" in source.notes[0]
+    assert "'Spam.' and 'spam' count as two classes" in " ".join(source.notes)
     assert not any("two classes" in note for note in read(tmp_path, "text,label\na,C\nb,C++\nc,C#\n").notes)
 
 
