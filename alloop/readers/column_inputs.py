@@ -16,7 +16,8 @@ from alloop.errors import DataError, listing
 from alloop.readers.cells import Table
 from alloop.readers.column_doubts import note_fasttext_labels, note_sentinels, note_units
 from alloop.readers.folders import readable
-from alloop.readers.numbers import is_error_cell, read_numbers
+from alloop.readers.numbers import read_numbers
+from alloop.tasks.placeholders import is_error_cell
 
 _MOST_NOTES = 5  # on columns that lack numbers
 

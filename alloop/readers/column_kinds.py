@@ -10,7 +10,7 @@ from alloop.readers.cells import RESULT_COLUMNS, TEXT_NAMES, Table
 from alloop.readers.dates import are_dates
 from alloop.readers.folders import IMAGE_SUFFIXES
 from alloop.readers.id_column import is_id_name
-from alloop.readers.numbers import is_error_cell
+from alloop.tasks.placeholders import is_error_cell
 from alloop.text import MISSING, fold, looks_numeric
 
 KINDS = ("text", "number", "category", "image", "vector")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from alloop.errors import unknown
 from alloop.readers import numbers, own_results
-from alloop.readers.cells import RESULT_COLUMNS, Table
+from alloop.readers.cells import Table
 from alloop.readers.column_doubts import note_guessed_inputs
 from alloop.readers.column_inputs import read_inputs
 from alloop.readers.column_kinds import Columns, guess_inputs, named_inputs
@@ -16,7 +16,7 @@ from alloop.tasks.base import Trait
 from alloop.tasks.classes import ClassName
 from alloop.tasks.registry import DEFAULT_TASK, task_kind
 
-__all__ = ["RESULT_COLUMNS", "Columns", "from_table"]
+__all__ = ["Columns", "from_table"]
 
 
 def from_table(

@@ -1,22 +1,14 @@
 """Numbers in cells, with a decimal point or a decimal comma."""
 
 import math
-import re
 from collections.abc import Iterable
 
 import numpy as np
 
 from alloop.errors import DataError
 from alloop.readers.cells import Table
+from alloop.tasks.placeholders import is_error_cell
 from alloop.text import parse_number
-
-# What a formula that fails shows, in any language: #DIV/0!, #NAME?, #¡VALOR!, #NV, Err:502. A narrow column shows ####.
-_ERROR = re.compile(r"#[¡¿]?[^\W\d_a-z]{3,12}(/0)?[!?]|#N/?[ABDV]|#Н/Д|Err:\d{3}|#{3,}")
-
-
-def is_error_cell(cell: str) -> bool:
-    """Whether a spreadsheet wrote this in place of a value."""
-    return bool(_ERROR.fullmatch(cell))
 
 
 def decimal_mark(table: Table, names: Iterable[str], fallback: str | None = None) -> str:

@@ -1,11 +1,12 @@
 """Picks the reader for a name, a file or a folder."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from alloop.data.core import split_labels
+from alloop.data.labels import Classes
 from alloop.errors import DataError, SettingsError, listing, unknown
 from alloop.files import PathLike
 from alloop.readers import arrays, named, tables
@@ -15,12 +16,10 @@ from alloop.readers.folders import from_folder
 from alloop.readers.layout import OPTIONS
 from alloop.readers.reading import Aside, Reading, task_option
 from alloop.tasks.base import Task
-from alloop.tasks.classes import ClassName
 from alloop.tasks.registry import guess_from_labels, task_kind
 
 NAMES = (*named.BUNDLED, *named.ON_HUB, named.ROTATED)
 _ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst")
-Classes = Sequence[ClassName] | None
 
 
 def read(source: PathLike, copy: PathLike | None = None, classes: Classes = None, **options: Any) -> Reading:

@@ -13,10 +13,8 @@ from alloop.readers.delimited import split_rows
 from alloop.readers.headers import from_rows
 from alloop.readers.layout import OPTIONS, Layout
 from alloop.readers.parquet import ParquetTable
-from alloop.readers.records import read_json, read_records
+from alloop.readers.records import read_records
 from alloop.readers.stray_quotes import note_swallowed
-
-__all__ = ["MAX_BYTES", "SUFFIXES", "is_table", "read_json", "read_table", "sheet_names"]
 
 _LINES = (".txt", ".train", ".valid", ".test")
 _JSON = (".json", ".jsonl", ".ndjson")

@@ -1,9 +1,7 @@
 """Any number of classes for each input, or none."""
 
-import ast
 import json
 import math
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -18,17 +16,21 @@ from torch.nn import functional as F
 from alloop.errors import DataError
 from alloop.numerics import precise, safe_log, to_numpy
 from alloop.tasks.base import ClassTask, Label, Trait, check_width
-from alloop.tasks.classes import ClassName, LabelsWithClasses, most_common_spellings, sorted_classes
+from alloop.tasks.classes import ClassName, most_common_spellings, sorted_classes
 from alloop.tasks.intervals import wilson
-from alloop.text import as_text, clean, fold
+from alloop.tasks.label_matrices import COLLECTIONS, all_binary, from_matrix, is_matrix, unwrapped
+from alloop.tasks.list_cells import (
+    NO_CLASS,
+    indicator_width,
+    lists_names,
+    parse_flags,
+    parse_list,
+    separator_in,
+    split_cell,
+)
+from alloop.text import fold
 from alloop.validation import is_indexable, plain
 
-NO_CLASS = "(none)"  # a cell for the empty set, since a blank one is unanswered
-_SEPARATORS = ("|", ";", "\n", ",")  # the first that a cell holds is its separator
-_LIST_START = re.compile(r"""\[|[({]['"]""")  # a tuple or a set must hold names, since (1, 2) may be one
-_UNQUOTED_LIST = re.compile(r"""\[([^\[\]'"]*)\]""")  # [card, fee]
-_FLAGS = {"0": 0, "1": 1, "false": 0, "true": 1}
-_COLLECTIONS = list | tuple | set | frozenset
 _DOUBTFUL_CHOICES = 3  # of an input's classes, the most doubtful few make its score
 
 
@@ -48,7 +50,7 @@ class MultiLabel(ClassTask):
         """Lists of names. Rows of equally many numbers could be one-hot, so those need the task named."""
         if getattr(values, "ndim", 1) != 1 or not is_indexable(values) or not len(values):
             return False
-        if not all(isinstance(_unwrapped(row), _COLLECTIONS) for row in values):
+        if not all(isinstance(unwrapped(row), COLLECTIONS) for row in values):
             return False
         has_names = any(isinstance(name, str) for row in values for name in row)
         return has_names or len({len(row) for row in values}) > 1
@@ -56,16 +58,16 @@ class MultiLabel(ClassTask):
     @classmethod
     def split_labels(cls, values: Any, what: str, classes: Sequence[ClassName] | None) -> list[Label]:
         if getattr(values, "ndim", 1) == 2:
-            return _from_matrix(values, what, classes)
-        rows = [_unwrapped(row) for row in super().split_labels(values, what, classes)]
+            return from_matrix(values, what, classes)
+        rows = [unwrapped(row) for row in super().split_labels(values, what, classes)]
         for number, row in enumerate(rows):
-            if not isinstance(row, _COLLECTIONS):
+            if not isinstance(row, COLLECTIONS):
                 raise DataError(
                     f"Row {number} of {what} is {row!r:.80}. Each row needs a list of classes, which may be "
                     "empty; give a partial labelling as known={id: [...]}."
                 )
-        if _is_matrix(rows, classes):
-            return _from_matrix(np.array(rows), what, classes)
+        if is_matrix(rows, classes):
+            return from_matrix(np.array(rows), what, classes)
         return [[plain(name) for name in row] for row in rows]
 
     @classmethod
@@ -79,8 +81,8 @@ class MultiLabel(ClassTask):
     def check(self, label: Any) -> Label:
         """Takes a collection of classes, a single class, or a row of 0 and 1 with an entry for each class."""
         is_array = getattr(label, "ndim", 0) > 0
-        names = _unwrapped(plain(label))
-        if not isinstance(names, _COLLECTIONS):
+        names = unwrapped(plain(label))
+        if not isinstance(names, COLLECTIONS):
             names = [names]
         if self._is_indicator_row(names, is_array):
             return [name for name, present in zip(self.classes, names, strict=True) if present]
@@ -88,7 +90,7 @@ class MultiLabel(ClassTask):
         return [self.classes[position] for position in sorted(positions)]
 
     def _is_indicator_row(self, values: Any, is_array: bool) -> bool:
-        if len(values) != self.width or isinstance(values, set | frozenset) or not _all_binary(values):
+        if len(values) != self.width or isinstance(values, set | frozenset) or not all_binary(values):
             return False
         # Only for the two classes 0 and 1 can a list be read both ways. It then names classes.
         return is_array or set(values) != set(self.classes)
@@ -113,8 +115,8 @@ class MultiLabel(ClassTask):
         filled = set(cells) - {""}
         if filled <= set(classes or ()):
             return False
-        lists = {cell for cell in filled if _parse_list(cell) is not None}
-        if any(_lists_names(cell, filled) for cell in lists):  # a single class may stand without brackets
+        lists = {cell for cell in filled if parse_list(cell) is not None}
+        if any(lists_names(cell, filled) for cell in lists):  # a single class may stand without brackets
             return True
         return bool(lists) and all(fold(cell) == NO_CLASS for cell in filled - lists)
 
@@ -122,18 +124,18 @@ class MultiLabel(ClassTask):
     def hint_in_cells(cls, cells: Sequence[str], classes: Sequence[ClassName] | None) -> str | None:
         given = list(map(str, classes or ()))
         distinct = dict.fromkeys([*given, *cells])
-        parts = {cell: _split_cell(cell, _separator(cell)) for cell in distinct}
+        parts = {cell: split_cell(cell, separator_in(cell)) for cell in distinct}
         mentions = Counter(name for names in parts.values() for name in set(names))
         for cell in list(distinct)[len(given) :]:
             # A class may well have a comma in its name, so there the parts must also occur elsewhere.
             parts_recur = len(parts[cell]) > 1 and all(mentions[name] > 1 for name in parts[cell])
-            if parts_recur or "|" in cell or _parse_list(cell) is not None:
+            if parts_recur or "|" in cell or parse_list(cell) is not None:
                 return f"{cell!r:.80} may be a list of several classes."
         return None
 
     @classmethod
     def from_cells(cls, cells: Sequence[str], classes: Sequence[ClassName] | None) -> Self:
-        width = _indicator_width(cells)
+        width = indicator_width(cells)
         if width == 2 and (classes is None or set(map(str, classes)) == {"0", "1"}):
             raise DataError(
                 "A label such as [0, 1] could mark one of two classes, or list the classes 0 and 1. "
@@ -145,8 +147,8 @@ class MultiLabel(ClassTask):
             return cls(tuple(map(str, range(width))))
         # One separator for the whole column, so that a name may hold a comma where bars are used.
         distinct = set(cells)
-        separator = _separator("".join(cell for cell in distinct if _parse_list(cell) is None))
-        parts = {cell: _split_cell(cell, separator) for cell in distinct}
+        separator = separator_in("".join(cell for cell in distinct if parse_list(cell) is None))
+        parts = {cell: split_cell(cell, separator) for cell in distinct}
         found = most_common_spellings(name for cell in cells for name in parts[cell])
         if len(found) < 2:
             return cls(tuple(found))
@@ -156,10 +158,10 @@ class MultiLabel(ClassTask):
         whole = self._spelling(cell)
         if whole is not None:
             return [whole]
-        flags = _parse_flags(cell)
+        flags = parse_flags(cell)
         if flags is not None and len(flags) == self.width and set(map(str, self.classes)) != {"0", "1"}:
             return self.check(np.array(flags))
-        names = _split_cell(cell, _separator(cell))
+        names = split_cell(cell, separator_in(cell))
         return self.check({self.parse_class(name) for name in names})
 
     def format_cell(self, label: Label) -> str:
@@ -246,115 +248,3 @@ def _mean_f1(hits: Tensor, mentions: Tensor) -> float:
     if not used.any():
         return 1.0
     return float((2 * hits[used].double() / mentions[used]).mean())
-
-
-def _unwrapped(row: Any) -> Any:
-    if getattr(row, "ndim", 0) > 0 and hasattr(row, "tolist"):
-        return row.tolist()
-    return row
-
-
-def _all_binary(values: Iterable[Any]) -> bool:
-    return all(isinstance(plain(value), int | float) and value in (0, 1) for value in values)
-
-
-def _is_matrix(rows: list[Any], classes: Sequence[ClassName] | None) -> bool:
-    """Whether plain lists are the rows of a 0/1 matrix, rather than lists of the classes 0 and 1."""
-    widths = {len(row) for row in rows}
-    if len(widths) != 1 or min(widths) < 2 or (classes is not None and widths != {len(classes)}):
-        return False
-    return all(isinstance(row, list | tuple) and _all_binary(row) for row in rows)
-
-
-def _from_matrix(matrix: Any, what: str, classes: Sequence[ClassName] | None) -> list[Label]:
-    """Labels from an array, a sparse matrix or a DataFrame with a column of 0 and 1 for each class."""
-    from scipy import sparse
-
-    width = matrix.shape[1]
-    names = list(getattr(matrix, "columns", range(width)))
-    if classes is not None and (names == list(range(width)) or not set(names) <= set(classes)):
-        if len(classes) != width:
-            raise DataError(f"There are {len(classes)} classes, but {width} columns in {what}.")
-        names = list(classes)
-    if not sparse.issparse(matrix):
-        array = to_numpy(matrix)
-        if not ((array == 0) | (array == 1)).all():
-            raise DataError(f"A matrix for {what} must hold only 0 and 1. Or pass lists of classes.")
-        matrix = array.astype(bool)
-    present = sparse.lil_array(matrix)
-    if any(value not in (0, 1) for row in present.data for value in row):
-        raise DataError(f"A matrix for {what} must hold only 0 and 1. Or pass lists of classes.")
-    rows = zip(present.rows, present.data, strict=True)
-    labels = [[names[column] for column, value in zip(*row, strict=True) if value] for row in rows]
-    return LabelsWithClasses(labels, names)
-
-
-def _separator(text: str) -> str:
-    return next((separator for separator in _SEPARATORS if separator in text), _SEPARATORS[0])
-
-
-def _parse_list(cell: str) -> list[str] | None:
-    """The names in a list as JSON, Python or NumPy writes it; None for any other cell."""
-    if not _LIST_START.match(cell):
-        return None
-    try:
-        values = json.loads(cell)
-    except (ValueError, RecursionError):
-        values = _python_literal(cell)
-    if not isinstance(values, _COLLECTIONS) or not all(map(_may_name_a_class, values)):
-        return None
-    return [clean(as_text(value)) for value in values]
-
-
-def _lists_names(cell: str, others: set[str]) -> bool:
-    """Whether a list holds words, or what other cells hold alone. [0, 10] may be the name of a range."""
-    return any(name in others or name[:1].isalpha() for name in _parse_list(cell) or ())
-
-
-def _python_literal(cell: str) -> Any:
-    # NumPy writes no commas, and Python would join the names.
-    if re.fullmatch(r"\[[\d.\s]+\]", cell):
-        cell = "[" + ", ".join(cell[1:-1].split()) + "]"
-    try:
-        return ast.literal_eval(re.sub(r"""(['"])\s+(['"])""", r"\1, \2", cell))
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return None
-
-
-def _may_name_a_class(value: Any) -> bool:
-    if isinstance(value, float):
-        return value.is_integer()
-    return isinstance(value, ClassName)
-
-
-def _parse_flags(cell: str) -> list[int] | None:
-    """A list of nothing but 0 and 1."""
-    names = _parse_list(cell)
-    if not names or not all(name in _FLAGS for name in names):
-        return None
-    return [_FLAGS[name] for name in names]
-
-
-def _indicator_width(cells: Sequence[str]) -> int | None:
-    """The number of classes, if the cells are the rows of a 0/1 matrix."""
-    widths = set()
-    for cell in set(cells) - {""}:
-        flags = _parse_flags(cell)
-        if flags is None or len(flags) < 2:
-            return None
-        widths.add(len(flags))
-    if len(widths) != 1:
-        return None
-    return widths.pop()
-
-
-def _split_cell(cell: str, separator: str) -> list[str]:
-    if fold(cell) == NO_CLASS:
-        return []
-    names = _parse_list(cell)
-    if names is None:
-        unquoted_list = _UNQUOTED_LIST.fullmatch(cell)
-        if unquoted_list:
-            cell = unquoted_list[1]
-        names = [clean(name) for name in cell.split(separator)]
-    return [name for name in names if name]

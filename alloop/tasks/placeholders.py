@@ -5,17 +5,23 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from alloop.tasks.classes import ClassName, Spelling
-from alloop.tasks.multilabel import NO_CLASS
+from alloop.tasks.list_cells import NO_CLASS
 from alloop.text import as_text, fold
 
 _WORDS = re.compile(
-    r"tb[acd]|to.?do|n[./]?a\.?|nan|null|none|unlabell?ed|no.label|not.labell?ed|unknown|missing|pending"
+    r"tb[acd]|to.?do|#?n[./]?a\.?|nan|null|none|unlabell?ed|no.label|not.labell?ed|unknown|missing|pending"
     r"|skip(ped)?|unsup|unsorted|unassigned|unclassified|uncategori[sz]ed|undefined"
 )
 _SYMBOLS = re.compile(r"[?]*|[-–—_]+|\.+")  # the empty text too
-_SPREADSHEET_ERROR = re.compile(r"#(n/a|[a-z/0]+[!?])|err:\d+")
+# What a formula that fails shows, in any language: #DIV/0!, #NAME?, #¡VALOR!, #NV, Err:502. A narrow column shows ####.
+_ERROR = re.compile(r"#[¡¿]?[^\W\d_a-z]{3,12}(/0)?[!?]|#N/?[ABDV]|#Н/Д|Err:\d{3}|#{3,}")
 _NUMBERS = re.compile(r"-(1|100|9+)(\.0+)?")
 _NEGATIVE = re.compile(r"-\.?\d")
+
+
+def is_error_cell(cell: str) -> bool:
+    """Whether a spreadsheet wrote this in place of a value."""
+    return bool(_ERROR.fullmatch(cell))
 
 
 def is_word_placeholder(value: Any) -> bool:
@@ -23,7 +29,7 @@ def is_word_placeholder(value: Any) -> bool:
     if not isinstance(value, str) or value[:1].isdigit() or fold(value) == NO_CLASS:
         return False
     text = fold(value).strip("<>()") or fold(value)
-    return any(pattern.fullmatch(text) for pattern in (_WORDS, _SYMBOLS, _SPREADSHEET_ERROR))
+    return bool(_WORDS.fullmatch(text) or _SYMBOLS.fullmatch(text)) or is_error_cell(value.strip())
 
 
 def find_placeholders(values: Collection[Any], classes: Sequence[ClassName] | None = None) -> list[Any]:
