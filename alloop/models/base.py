@@ -21,6 +21,7 @@ from alloop.errors import SettingsError
 from alloop.models import embedding
 from alloop.references import describe
 from alloop.signals.batch import Needs, Signal, Signals
+from alloop.signals.calling import OutputKey
 from alloop.signals.scorer import SignalSource, collect_outputs
 from alloop.tasks.base import Label, Task
 from alloop.tasks.classes import ClassName
@@ -173,22 +174,15 @@ class Learner(ABC):
 
     @classmethod
     def wrap(
-        cls, trained: Any, inputs: Inputs, task: str | None, classes: Sequence[ClassName] | None, outputs: str
-    ) -> Model | None:
-        """A model that the user trained, for `prioritize`; None if it is not of this kind."""
-        return None
-
-    @classmethod
-    def wrap_one_output(
         cls,
         trained: Any,
         inputs: Inputs,
         task: str | None,
         classes: Sequence[ClassName] | None,
         outputs: str,
-        which_output: int | str,
+        which_output: OutputKey | None = None,
     ) -> Model | None:
-        """The same for a model that returns several values, if this kind can."""
+        """A model that the user trained, for `prioritize`; None if it is not of this kind."""
         return None
 
     @classmethod

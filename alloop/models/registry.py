@@ -120,21 +120,17 @@ def wrap_trained(
     """
     from alloop.models.saved import SavedModel, model_of  # which itself finds learners here
 
-    if which_output is not None:
-        for kind in LEARNERS.values():
-            model = kind.wrap_one_output(trained, inputs, task_name, classes, outputs, which_output)
-            if model is not None:
-                return model
-        raise SettingsError(f"which_output has no effect on a {type(trained).__name__}. Leave it out.")
     if isinstance(trained, SavedModel):
         trained = model_of(trained)
     if isinstance(trained, Model):
+        if which_output is not None:
+            raise SettingsError("which_output has no effect on a saved model. Leave it out.")
         _check_agrees(trained.task, task_name, classes)
         if outputs != "logits" and not trained.task.probabilities:
             warn(f"outputs={outputs!r} has no effect: a saved model knows what it returns.")
         return trained
     for kind in LEARNERS.values():
-        model = kind.wrap(trained, inputs, task_name, classes, outputs)
+        model = kind.wrap(trained, inputs, task_name, classes, outputs, which_output)
         if model is not None:
             return model
     raise SettingsError(

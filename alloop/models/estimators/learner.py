@@ -10,13 +10,16 @@ from alloop.data.inputs import Inputs
 from alloop.errors import ModelError, SettingsError, cause
 from alloop.models.base import Learner, LearnerSettings, Model, SavedState, Seed, TrainingSet
 from alloop.models.estimators import pipelines, readouts, storage
+from alloop.models.estimators.adapting import adapted
 from alloop.models.estimators.columns import column_forms
 from alloop.models.estimators.description import describe_estimator
+from alloop.models.estimators.fitted import readout_of_fitted
 from alloop.models.estimators.model import EstimatorModel, LoadedEstimatorModel, lacking
 from alloop.models.estimators.term_counts import TermCounts
 from alloop.references import imported
 from alloop.seeds import derive, seeded
 from alloop.signals.batch import Signal
+from alloop.signals.calling import OutputKey
 from alloop.signals.scorer import SignalSource
 from alloop.tasks.base import Task
 from alloop.tasks.classes import ClassName
@@ -36,7 +39,8 @@ class EstimatorLearner(Learner):
             self._given = clone(_as_estimator(settings.model))
         except (TypeError, RuntimeError) as error:
             raise ModelError(f"The estimator is cloned each round, which failed ({cause(error)}).") from error
-        self._estimator = readouts.readout_kind(task).adapt(self._given, task)
+        readouts.readout_kind(task)  # refuses a task that no estimator can learn
+        self._estimator = adapted(self._given, task)
         pipelines.check_takes(self._estimator, pool)
         self._column_forms = column_forms(pool)
         self._term_counts = TermCounts()
@@ -96,18 +100,19 @@ class EstimatorLearner(Learner):
 
     @classmethod
     def wrap(
-        cls, trained: Any, inputs: Inputs, task: str | None, classes: Sequence[ClassName] | None, outputs: str
+        cls,
+        trained: Any,
+        inputs: Inputs,
+        task: str | None,
+        classes: Sequence[ClassName] | None,
+        outputs: str,
+        which_output: OutputKey | None = None,
     ) -> Model | None:
         if inspect.isclass(trained) or not _is_estimator(trained):
             return None
-        from sklearn.exceptions import NotFittedError
-        from sklearn.utils.validation import check_is_fitted
-
-        try:
-            check_is_fitted(trained)
-        except NotFittedError:
-            raise SettingsError(f"This {type(trained).__name__} is not fitted. Call its fit first.") from None
-        readout = readouts.of_fitted(trained, inputs, task, classes)
+        if which_output is not None:
+            raise SettingsError(f"which_output has no effect on a {type(trained).__name__}. Leave it out.")
+        readout = readout_of_fitted(trained, inputs, task, classes)
         return EstimatorModel(readout.task, trained, readout, {})
 
 

@@ -10,15 +10,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from torch import Tensor
 
-from alloop.data.inputs import Inputs
-from alloop.errors import ModelError, SettingsError, listing
+from alloop.errors import ModelError, SettingsError
 from alloop.models.estimators import pipelines
 from alloop.tasks.base import Task, Trait
 from alloop.tasks.classes import ClassName
-from alloop.tasks.registry import TASKS, make_task
 
 _LEAST_PROBABILITY = float(np.finfo(float).eps)  # where scikit-learn's log loss clips
-_CERTAIN = -math.log(_LEAST_PROBABILITY)  # as a logit
+CERTAIN = -math.log(_LEAST_PROBABILITY)  # as a logit
 _NUDGE = 1e-9  # enough to settle a tie between logits
 
 
@@ -30,28 +28,6 @@ class Readout(ABC):
     columns: list[int]
 
     trait: ClassVar[Trait]
-
-    @classmethod
-    def adapt(cls, estimator: Any, task: Task) -> Any:
-        """The unfitted estimator in a form that can learn this task. Raises SettingsError."""
-        from sklearn.base import is_classifier, is_regressor
-
-        final = pipelines.final_step(estimator)
-        name = type(final).__name__
-        if not hasattr(type(final), "predict"):
-            raise SettingsError(
-                f"{name} has no predict method. End the Pipeline in a classifier or a regressor."
-            )
-        if not hasattr(final, "__sklearn_tags__"):
-            return estimator
-        if Trait.CLASSES in task.traits and is_regressor(final):
-            raise SettingsError(
-                f"{name} is a regressor, but the labels were read as {task.name}. For numbers, give the data "
-                "task='regression'."
-            )
-        if Trait.CLASSES not in task.traits and is_classifier(final):
-            raise SettingsError(f"{name} is a classifier, but the task is {task.name}.")
-        return estimator
 
     @classmethod
     @abstractmethod
@@ -76,17 +52,6 @@ class Readout(ABC):
 
 class Numbers(Readout):
     trait = Trait.NUMBERS
-
-    @classmethod
-    def adapt(cls, estimator: Any, task: Task) -> Any:
-        """One copy for each output, unless it learns several by itself."""
-        from sklearn.multioutput import MultiOutputRegressor
-        from sklearn.utils import get_tags
-
-        super().adapt(estimator, task)
-        if task.width == 1 or get_tags(estimator).target_tags.multi_output:
-            return estimator
-        return MultiOutputRegressor(estimator)
 
     @classmethod
     def fit(cls, estimator: Any, task: Task, inputs: Any, targets: Tensor) -> tuple[Any, Self]:
@@ -121,14 +86,14 @@ class OneClass(Readout):
 
     def outputs(self, final: Any, values: Any) -> np.ndarray:
         if hasattr(final, "predict_proba"):
-            return self._spread(_log(final.predict_proba(values)), self.columns, -_CERTAIN)
+            return self._spread(_log(final.predict_proba(values)), self.columns, -CERTAIN)
         if hasattr(final, "decision_function"):
             scores = np.asarray(final.decision_function(values), float)
             if scores.ndim == 1:
                 scores = np.stack([np.zeros_like(scores), scores], 1)
-            return self._spread(scores, self.columns, scores.min(1, keepdims=True) - _CERTAIN)
+            return self._spread(scores, self.columns, scores.min(1, keepdims=True) - CERTAIN)
         predicted = self._predicted_columns(final, values)
-        return np.where(predicted[:, None] == np.arange(self.task.width), 0.0, -_CERTAIN)
+        return np.where(predicted[:, None] == np.arange(self.task.width), 0.0, -CERTAIN)
 
     def member_outputs(self, member: Any, values: Any) -> np.ndarray:
         # A member knows the committee's classes by number, and may have seen only some of them.
@@ -177,23 +142,6 @@ class ClassSet(Readout):
     trait = Trait.CLASS_SET
 
     @classmethod
-    def adapt(cls, estimator: Any, task: Task) -> Any:
-        """One copy for each class, unless it learns several classes a row by itself."""
-        from sklearn.multiclass import OneVsRestClassifier
-        from sklearn.multioutput import MultiOutputClassifier
-        from sklearn.pipeline import Pipeline
-
-        super().adapt(estimator, task)
-        if isinstance(estimator, Pipeline):
-            *earlier, (name, last) = estimator.steps
-            return type(estimator)([*earlier, (name, cls.adapt(last, task))], memory=estimator.memory)
-        if _learns_class_sets(estimator):
-            return estimator
-        if hasattr(estimator, "predict") and not is_graded(estimator):
-            return MultiOutputClassifier(estimator)
-        return OneVsRestClassifier(estimator)
-
-    @classmethod
     def fit(cls, estimator: Any, task: Task, inputs: Any, targets: Tensor) -> tuple[Any, Self]:
         from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
 
@@ -232,7 +180,7 @@ class ClassSet(Readout):
             return _log(probabilities) - _log(1 - probabilities)
         if hasattr(final, "decision_function"):
             return np.asarray(final.decision_function(values), float)
-        return np.where(self._predicted(final, values), _CERTAIN, -_CERTAIN)
+        return np.where(self._predicted(final, values), CERTAIN, -CERTAIN)
 
     def agree(self, outputs: np.ndarray, final: Any, values: Any) -> None:
         if not self.columns or _predicts_its_likeliest(final):
@@ -254,45 +202,6 @@ def readout_kind(task: Task) -> type[Readout]:
         if kind.trait in task.traits:
             return kind
     raise SettingsError(f"A scikit-learn estimator cannot learn the task {task.name}.")
-
-
-def of_fitted(
-    estimator: Any, inputs: Inputs, task_name: str | None, classes: Sequence[ClassName] | None
-) -> Readout:
-    """The readout of an estimator that the user fitted. It shows by itself what it predicts."""
-    sample = np.asarray(estimator.predict(pipelines.estimator_inputs(estimator, inputs, inputs.rows[:2])))
-    own_classes = getattr(estimator, "classes_", None)
-    kind: type[Readout]
-    if own_classes is None:
-        kind = Numbers
-        names = list(range(sample[0].size))
-    elif sample.ndim == 1:
-        kind = OneClass
-        names = np.asarray(own_classes).tolist()
-    else:
-        kind = ClassSet
-        names = list(range(sample.shape[1]))
-    fitting = [name for name, task in TASKS.items() if kind.trait in task.traits]
-    if task_name not in (None, *fitting):
-        raise SettingsError(f"This estimator is fitted for {listing(fitting)}, not {task_name!r}.")
-
-    columns = list(range(len(names)))
-    if classes is not None and set(names) <= set(classes):
-        columns = [list(classes).index(name) for name in names]
-    elif classes is not None and len(classes) != len(names):
-        raise SettingsError(f"The estimator has {len(names)} classes, but {len(classes)} are named.")
-    task = make_task(task_name or fitting[0], classes or names)
-    if kind is ClassSet:
-        return ClassSet(task, columns, _constant_columns(own_classes))
-    return kind(task, columns)
-
-
-def _constant_columns(own_classes: Any) -> list[tuple[int, float]]:
-    """A forest lists the values that it saw in each column, and gives a lone one a probability of 1."""
-    if not isinstance(own_classes, list):
-        return []
-    lone = {column: seen[0] for column, seen in enumerate(own_classes) if len(seen) == 1}
-    return [(column, _CERTAIN if value else -_CERTAIN) for column, value in lone.items()]
 
 
 def is_graded(final: Any) -> bool:
@@ -321,18 +230,6 @@ def _constant_class_set(inputs: Any, y: np.ndarray) -> Any:
     from sklearn.dummy import DummyClassifier
 
     return DummyClassifier().fit(inputs, y)
-
-
-def _learns_class_sets(estimator: Any) -> bool:
-    from sklearn.multiclass import OneVsRestClassifier
-    from sklearn.utils import get_tags
-
-    if isinstance(estimator, OneVsRestClassifier) or not hasattr(estimator, "__sklearn_tags__"):
-        return True
-    if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):  # a search over parameters
-        return _learns_class_sets(pipelines.final_step(estimator.estimator))
-    tags = get_tags(estimator)
-    return tags.target_tags.multi_output or bool(tags.classifier_tags and tags.classifier_tags.multi_label)
 
 
 def _predicts_its_likeliest(final: Any) -> bool:

@@ -1,7 +1,6 @@
 """The learner for built-in networks and for users' own torch modules."""
 
 import copy
-import logging
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -17,27 +16,25 @@ from alloop.models import embedding, preprocess
 from alloop.models.base import Embed, Learner, LearnerSettings, Model, SavedState, Seed, TrainingSet
 from alloop.models.catalog import MODELS, default_model
 from alloop.models.networks import Network
-from alloop.models.neural import fingerprint, idle, trials
+from alloop.models.neural import fingerprint, trials
 from alloop.models.neural.builders import (
     Builder,
     Copies,
     FunctionBuilder,
     NetworkBuilder,
     member_seeds,
-    rebuild,
 )
 from alloop.models.neural.fitting import Fitting, check_finite
 from alloop.models.neural.model import (
     NeuralModel,
-    joined,
     learns_features,
     members_of,
-    wrap_modules,
 )
 from alloop.models.neural.pretrained import FINE_TUNING_RATE
 from alloop.models.neural.rehearsal import Rehearsal, has_distinct_labels, weights_checksum
+from alloop.models.neural.review import Review
+from alloop.models.neural.trained import load_modules, wrap_modules
 from alloop.models.neural.training import Training
-from alloop.models.preprocess.preprocessor import Preprocessor
 from alloop.models.propagation import Graph
 from alloop.models.weights import load_weights, restore_weights
 from alloop.references import describe
@@ -48,10 +45,6 @@ from alloop.signals.preparing import BatchForm
 from alloop.signals.scorer import SignalSource
 from alloop.tasks.base import Task, Trait
 from alloop.tasks.classes import ClassName
-
-_BEYOND_TRAINING = {"logger", "accelerator", "devices", "precision"}  # Trainer options that any model heeds
-
-_logger = logging.getLogger(__name__)
 
 
 class LightningLearner(Learner):
@@ -78,14 +71,6 @@ class LightningLearner(Learner):
         self._form: BatchForm | None = None  # of a LightningModule's batches
         self._has_learnt = False  # whether a fit has been seen to work
         self._check_settings(task)
-        self._say_idle_settings(settings.training or {})
-        self._say_rate()
-        if self._builder.profile.in_evaluation is not None:
-            _logger.info(
-                "The model's part %r is in evaluation mode, and trains so: without dropout. "
-                "Call .train() on it in the model function to change that.",
-                self._builder.profile.in_evaluation,
-            )
 
     @classmethod
     def accepts(cls, model: Any) -> bool:
@@ -105,57 +90,21 @@ class LightningLearner(Learner):
     def _trains_on_pictures(self) -> bool:
         return self.pool.kind == "image" or self._builder.built_in == "cnn"
 
+    @property
+    def _review(self) -> Review:
+        return Review(self.settings, self._builder, self._trainer, self.training, self.training_defaults())
+
     def _check_settings(self, task: Task) -> None:
         if self.training.augment is True and not self._trains_on_pictures:
             raise SettingsError(
                 "augment=True moves pictures for a network that is trained on them. Pass a function instead."
             )
-        if self._built_in and not self._built_in.traits <= task.traits:
-            raise SettingsError(f"The built-in {self._builder.built_in!r} is not for {task}. Try 'linear'.")
-        if self._built_in and self.settings.which_output is not None:
-            raise SettingsError("which_output has no effect on a built-in model. Leave it out.")
-        self._refuse_if_solved("training", any((self.settings.training or {}).values()))
-        self._refuse_if_solved("trainer", not set(self.settings.trainer or {}) <= _BEYOND_TRAINING)
-        self._refuse_if_solved("warm_start", self.settings.warm_start)
-        self._refuse_if_solved("ensemble", self.settings.ensemble > 1)
-        if not self.settings.semi_supervised:
-            return
-        if Trait.ONE_CLASS not in task.traits:
-            raise SettingsError(f"semi_supervised spreads single classes, so it does not apply to {task}.")
-        if self.embedding is None:
+        self._review.check(task)
+        if self.settings.semi_supervised and self.embedding is None:
             raise SettingsError(
                 "semi_supervised finds neighbours among numbers, pictures, texts or tables, not these inputs."
             )
-
-    def _say_idle_settings(self, given: Mapping[str, Any]) -> None:
-        chosen = idle.chosen_settings(given, self.training_defaults())
-        profile = self._builder.profile
-        if profile.has_own_steps:
-            idle.warn_of_own_steps(chosen, self.training, profile.has_validation_step)
-        if self._trainer.sets_length:
-            idle.warn_of_trainer_length(chosen)
-        elif "epochs" in chosen and "min_steps" not in chosen:
-            _logger.info("A round takes at least min_steps=%d, whatever epochs is.", self.training.min_steps)
-
-    def _say_rate(self) -> None:
-        profile = self._builder.profile
-        is_chosen = "lr" in (self.settings.training or {})
-        if is_chosen or profile.has_own_steps or isinstance(self.settings.model, Copies):
-            return
-        if profile.pretrained.is_transformer:
-            _logger.info("The model is pretrained, so lr is %g. Set another in training.", self.training.lr)
-        elif profile.pretrained.is_likely:
-            warn(
-                f"The model starts from weights that it loads, and the default learning rate of "
-                f"{self.training.lr:g} can destroy pretrained ones. Set it, as in training={{'lr': 1e-4}}."
-            )
-
-    def _refuse_if_solved(self, setting: str, is_set: bool) -> None:
-        if is_set and self._built_in and self._built_in.solve:
-            raise SettingsError(
-                f"{setting} has no effect on the head {self._builder.built_in!r}, which is solved rather than "
-                "trained. Leave it out, or pass model='linear'."
-            )
+        self._review.say()
 
     def describe(self, task: Task) -> dict[str, Any]:
         training = dict(self.training)
@@ -186,11 +135,11 @@ class LightningLearner(Learner):
         return dict(Training.of({}))
 
     def with_training(self, changes: Mapping[str, Any]) -> Self:
-        self._refuse_if_solved("retraining", bool(changes))
+        self._review.refuse_if_solved("retraining", bool(changes))
         changed = copy.copy(self)
         changed.training = Training.of({**dict(self.training), **changes})
         if changes:
-            self._say_idle_settings(changes)
+            self._review.warn_of_idle(changes)
         return changed
 
     # The pool
@@ -295,39 +244,17 @@ class LightningLearner(Learner):
 
     @classmethod
     def load(cls, task: Task, state: SavedState, model: Any = None) -> Model:
-        about = state.about
-        built_in = about["model"]
-        if built_in is None and model is None:
-            raise SettingsError(
-                "This model was trained with a module of your own. Pass its function as model (--model)."
-            )
-        members: list[nn.Module] = []
-        with seeded("load"):
-            for _ in range(about["ensemble"]):
-                if built_in is None:
-                    members.append(rebuild(model, task, about))
-                else:
-                    members.append(MODELS[built_in].build(about["shape"], task.width).for_task(task))
-        module = restore_weights(joined(members, task), state.tensors).eval()
-        loaded = NeuralModel(task, module, Preprocessor(about["preprocessing"], about["shape"]), built_in)
-        loaded.note_on_module()
-        return loaded
+        return load_modules(task, state, model)
 
     @classmethod
     def wrap(
-        cls, trained: Any, inputs: Inputs, task: str | None, classes: Sequence[ClassName] | None, outputs: str
-    ) -> Model | None:
-        return cls.wrap_one_output(trained, inputs, task, classes, outputs, None)
-
-    @classmethod
-    def wrap_one_output(
         cls,
         trained: Any,
         inputs: Inputs,
         task: str | None,
         classes: Sequence[ClassName] | None,
         outputs: str,
-        which_output: OutputKey | None,
+        which_output: OutputKey | None = None,
     ) -> Model | None:
         modules = trained if isinstance(trained, list | tuple) else [trained]
         if not modules or not all(isinstance(module, nn.Module) for module in modules):

@@ -1,7 +1,6 @@
 """A trained torch module as a Model."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from alloop.data.inputs import Inputs
-from alloop.errors import SettingsError
 from alloop.models.base import Embed, Model, SavedState
 from alloop.models.preprocess import RAW, State
-from alloop.models.preprocess.preprocessor import LenientPreprocessor, Preprocessor
+from alloop.models.preprocess.preprocessor import Preprocessor
 from alloop.models.weights import weights_of
 from alloop.signals.activations import SCRIPTED
 from alloop.signals.batch import Signal
@@ -20,9 +18,7 @@ from alloop.signals.calling import OutputKey
 from alloop.signals.ensemble import Ensemble
 from alloop.signals.outputs import warn_of_sigmoids
 from alloop.signals.scorer import Scorer
-from alloop.tasks.base import Task, Trait
-from alloop.tasks.classes import ClassName, checked_classes
-from alloop.tasks.registry import DEFAULT_TASK, make_task
+from alloop.tasks.base import Task
 
 _NO_FEATURES = "There are no features to read: the model runs no nn.Linear layer, so name a layer."
 _NOTE = "_alloop"  # the attribute in which a module notes its task and preprocessing
@@ -112,13 +108,14 @@ def why_featureless(module: nn.Module) -> str:
     return _NO_FEATURES
 
 
-def _note_of(module: nn.Module) -> dict[str, Any]:
+def note_of(module: nn.Module) -> dict[str, Any]:
+    """What `note_on_module` left; nothing for a module from elsewhere."""
     return vars(module).get(_NOTE, {})
 
 
 def noted_preprocessing(module: nn.Module) -> State:
     """What alloop trained this module behind; RAW for a module from elsewhere."""
-    return _note_of(module).get("preprocessing", RAW)
+    return note_of(module).get("preprocessing", RAW)
 
 
 def members_of(module: nn.Module) -> list[nn.Module]:
@@ -143,43 +140,3 @@ def learns_features(module: nn.Module) -> bool:
 
 def _has_linear_layer(module: nn.Module) -> bool:
     return any(isinstance(layer, nn.Linear) for layer in module.modules())
-
-
-def wrap_modules(
-    modules: Sequence[nn.Module],
-    inputs: Inputs,
-    task_name: str | None,
-    classes: Sequence[ClassName] | None,
-    outputs: str,
-    which_output: OutputKey | None = None,
-) -> NeuralModel:
-    """Trained modules as one Model. They are left as they were."""
-    states = [noted_preprocessing(module) for module in modules]
-    preprocessor = LenientPreprocessor(_common_preprocessing(states, inputs))
-    preprocessor.keep(inputs)
-    if task_name is None:
-        task_name = _note_of(modules[0]).get("task", DEFAULT_TASK.name)
-    if all(_note_of(module).get("probabilities") for module in modules):
-        outputs = "probabilities"
-    task = make_task(task_name, (), outputs)
-    module = joined(modules, task, which_output)
-    if len(modules) > 1:  # the ensemble reads its members' results
-        which_output = None
-    if classes is not None:
-        task = make_task(task_name, checked_classes(classes), outputs)
-    elif Trait.CLASSES in task.traits:
-        unnamed = NeuralModel(task, module, preprocessor, which_output=which_output)
-        width = unnamed.outputs(inputs, inputs.rows[:2]).shape[1]
-        task = replace(task, classes=tuple(range(width)))
-    return NeuralModel(task, module, preprocessor, which_output=which_output)
-
-
-def _common_preprocessing(states: list[State], inputs: Inputs) -> State:
-    if all(state == states[0] for state in states):
-        return states[0]
-    if inputs.kind in ("text", "table"):
-        raise SettingsError(
-            "These modules preprocess their inputs differently, so they cannot form a committee. "
-            "Train them on one pool, or pass ensemble= to the loop."
-        )
-    return RAW

@@ -1,0 +1,73 @@
+"""An unfitted estimator in a form that can learn a task."""
+
+from typing import Any
+
+from alloop.errors import SettingsError
+from alloop.models.estimators import pipelines
+from alloop.models.estimators.readouts import is_graded
+from alloop.tasks.base import Task, Trait
+
+
+def adapted(estimator: Any, task: Task) -> Any:
+    """The estimator, or a wrapper around it. Raises SettingsError if it cannot learn this task."""
+    _check_suits(pipelines.final_step(estimator), task)
+    if Trait.CLASS_SET in task.traits:
+        return _for_class_sets(estimator)
+    if Trait.NUMBERS in task.traits and task.width > 1:
+        return _for_several_numbers(estimator)
+    return estimator
+
+
+def _check_suits(final: Any, task: Task) -> None:
+    from sklearn.base import is_classifier, is_regressor
+
+    name = type(final).__name__
+    if not hasattr(type(final), "predict"):
+        raise SettingsError(f"{name} has no predict method. End the Pipeline in a classifier or a regressor.")
+    if not hasattr(final, "__sklearn_tags__"):
+        return
+    if Trait.CLASSES in task.traits and is_regressor(final):
+        raise SettingsError(
+            f"{name} is a regressor, but the labels were read as {task.name}. For numbers, give the data "
+            "task='regression'."
+        )
+    if Trait.CLASSES not in task.traits and is_classifier(final):
+        raise SettingsError(f"{name} is a classifier, but the task is {task.name}.")
+
+
+def _for_several_numbers(estimator: Any) -> Any:
+    """One copy for each output, unless it learns several by itself."""
+    from sklearn.multioutput import MultiOutputRegressor
+    from sklearn.utils import get_tags
+
+    if get_tags(estimator).target_tags.multi_output:
+        return estimator
+    return MultiOutputRegressor(estimator)
+
+
+def _for_class_sets(estimator: Any) -> Any:
+    """One copy for each class, unless it learns several classes a row by itself."""
+    from sklearn.multiclass import OneVsRestClassifier
+    from sklearn.multioutput import MultiOutputClassifier
+    from sklearn.pipeline import Pipeline
+
+    if isinstance(estimator, Pipeline):
+        *earlier, (name, last) = estimator.steps
+        return type(estimator)([*earlier, (name, _for_class_sets(last))], memory=estimator.memory)
+    if _learns_class_sets(estimator):
+        return estimator
+    if hasattr(estimator, "predict") and not is_graded(estimator):
+        return MultiOutputClassifier(estimator)
+    return OneVsRestClassifier(estimator)
+
+
+def _learns_class_sets(estimator: Any) -> bool:
+    from sklearn.multiclass import OneVsRestClassifier
+    from sklearn.utils import get_tags
+
+    if isinstance(estimator, OneVsRestClassifier) or not hasattr(estimator, "__sklearn_tags__"):
+        return True
+    if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):  # a search over parameters
+        return _learns_class_sets(pipelines.final_step(estimator.estimator))
+    tags = get_tags(estimator)
+    return tags.target_tags.multi_output or bool(tags.classifier_tags and tags.classifier_tags.multi_label)

@@ -1,0 +1,83 @@
+"""Modules that are trained already, as a Model: from a saved state, or from the user."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from torch import nn
+
+from alloop.data.inputs import Inputs
+from alloop.errors import SettingsError
+from alloop.models.base import SavedState
+from alloop.models.catalog import MODELS
+from alloop.models.neural.builders import rebuild
+from alloop.models.neural.model import NeuralModel, joined, note_of, noted_preprocessing
+from alloop.models.preprocess import RAW, State
+from alloop.models.preprocess.preprocessor import LenientPreprocessor, Preprocessor
+from alloop.models.weights import restore_weights
+from alloop.seeds import seeded
+from alloop.signals.calling import OutputKey
+from alloop.tasks.base import Task, Trait
+from alloop.tasks.classes import ClassName, checked_classes
+from alloop.tasks.registry import DEFAULT_TASK, make_task
+
+
+def load_modules(task: Task, state: SavedState, model: Any) -> NeuralModel:
+    """What `NeuralModel.save` gave. `model` is the user's function, which a built-in network does without."""
+    about = state.about
+    built_in = about["model"]
+    if built_in is None and model is None:
+        raise SettingsError(
+            "This model was trained with a module of your own. Pass its function as model (--model)."
+        )
+    members: list[nn.Module] = []
+    with seeded("load"):
+        for _ in range(about["ensemble"]):
+            if built_in is None:
+                members.append(rebuild(model, task, about))
+            else:
+                members.append(MODELS[built_in].build(about["shape"], task.width).for_task(task))
+    module = restore_weights(joined(members, task), state.tensors).eval()
+    loaded = NeuralModel(task, module, Preprocessor(about["preprocessing"], about["shape"]), built_in)
+    loaded.note_on_module()
+    return loaded
+
+
+def wrap_modules(
+    modules: Sequence[nn.Module],
+    inputs: Inputs,
+    task_name: str | None,
+    classes: Sequence[ClassName] | None,
+    outputs: str,
+    which_output: OutputKey | None = None,
+) -> NeuralModel:
+    """Trained modules as one Model. They are left as they were."""
+    states = [noted_preprocessing(module) for module in modules]
+    preprocessor = LenientPreprocessor(_common_preprocessing(states, inputs))
+    preprocessor.keep(inputs)
+    if task_name is None:
+        task_name = note_of(modules[0]).get("task", DEFAULT_TASK.name)
+    if all(note_of(module).get("probabilities") for module in modules):
+        outputs = "probabilities"
+    task = make_task(task_name, (), outputs)
+    module = joined(modules, task, which_output)
+    if len(modules) > 1:  # the ensemble reads its members' results
+        which_output = None
+    if classes is not None:
+        task = make_task(task_name, checked_classes(classes), outputs)
+    elif Trait.CLASSES in task.traits:
+        unnamed = NeuralModel(task, module, preprocessor, which_output=which_output)
+        width = unnamed.outputs(inputs, inputs.rows[:2]).shape[1]
+        task = replace(task, classes=tuple(range(width)))
+    return NeuralModel(task, module, preprocessor, which_output=which_output)
+
+
+def _common_preprocessing(states: list[State], inputs: Inputs) -> State:
+    if all(state == states[0] for state in states):
+        return states[0]
+    if inputs.kind in ("text", "table"):
+        raise SettingsError(
+            "These modules preprocess their inputs differently, so they cannot form a committee. "
+            "Train them on one pool, or pass ensemble= to the loop."
+        )
+    return RAW
