@@ -4,7 +4,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from alloop.cli.options import Classes, Decimal, Encoding, Header, Separator, Sheet, TaskName, names, say
 from alloop.errors import SettingsError, warn
@@ -14,6 +14,7 @@ _USUAL_OUT = Path("ranking.csv")
 
 
 def prioritize(
+    context: Context,
     inputs: Annotated[str | None, Argument(help="The inputs to rank: a file or a folder.")] = None,
     strategy: Annotated[str, Option(help='A name, "dsa(layer=fc1)" or module:name.')] = "deepgini",
     model: Annotated[
@@ -52,6 +53,7 @@ def prioritize(
     from alloop.readers.sheets import refuse_overwriting, write_table
     from alloop.reports.runs import as_column
     from alloop.store import ownership
+    from alloop.strategies.prioritize import usual_strategy
     from alloop.strategies.registry import check_fed, resolve
     from alloop.studies import model_files, saved_outputs, tester
     from alloop.tasks.registry import DEFAULT_TASK, make_task
@@ -61,6 +63,7 @@ def prioritize(
     )
     given_task = make_task(task or DEFAULT_TASK.name, names(classes) or (), outputs or "logits")
     chosen = resolve(strategy)
+    is_named = getattr(context.get_parameter_source("strategy"), "name", None) != "DEFAULT"
     if run and (weights or classes or outputs or task):
         raise SettingsError("A run knows its own --weights, --classes, --outputs and --task. Leave them out.")
     if saved and (inputs or model or weights or run):
@@ -86,6 +89,8 @@ def prioritize(
         files = [saved_outputs.SavedFiles(saved, activations)]
         if reference:
             files.append(saved_outputs.SavedFiles(Path(reference), reference_activations))
+        if not is_named and reference:
+            chosen = usual_strategy(given_task, has_reference=True)
         input_sets = saved_outputs.input_sets(files, given_task, outputs is not None, decimal)
     elif inputs and not (activations or reference_activations):
         sources = [source for source in (inputs, reference) if source]
@@ -96,6 +101,8 @@ def prioritize(
             trained, readings = model_files.from_code(
                 model, weights, given_task, sources, which_output=_output_key(which_output), **reading
             )
+        if not is_named:
+            chosen = usual_strategy(trained.task, len(readings) > 1)
         check_fed(chosen, trained.task, trained.lacks)
         input_sets = model_files.input_sets(trained, readings, precision)
     else:

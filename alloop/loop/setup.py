@@ -29,7 +29,8 @@ class Setup:
     """Making one raises whatever mistake can be found before a label is spent.
 
     `settings` come from `resolve_settings`. `classes` are those of a run that has begun, which
-    keep their places, and `stored` is its description.
+    keep their places, and `stored` is its description. It is None only for a new single run, whose
+    training is then rehearsed: a study spends no labels, and may train nothing.
     """
 
     def __init__(
@@ -52,6 +53,8 @@ class Setup:
         self.strategy_description = registry.recorded(settings.strategy)
         self._test_targets: dict[Task, Tensor] = {}
         self.check_strategies(settings.strategy)
+        if stored is None:
+            self.learner.rehearse(self.task, settings.initial, dataset.column_labels)
         self.test_fingerprint = None
         if dataset.test is not None:
             self.test_fingerprint = dataset.test.fingerprint()

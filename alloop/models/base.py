@@ -222,6 +222,9 @@ class Learner(ABC):
     def check(self, task: Task, needs: Needs) -> None:  # noqa: B027
         """Raise now whatever would go wrong in the first round's fit, or in a pass with these needs."""
 
+    def rehearse(self, task: Task, labels: int, column_labels: bool) -> None:  # noqa: B027
+        """Raise now if a fit to this many labels would learn nothing. Called before the first is asked for."""
+
     def prepare(self, inputs: Inputs) -> None:  # noqa: B027
         """These inputs will be read every round, perhaps on workers. Preprocess them now, once."""
 

@@ -16,6 +16,8 @@ from alloop.signals.batch import EMBEDDING, FEATURES, Needs, NoSamples, Signal, 
 from alloop.signals.scorer import Consumer, SignalSource
 from alloop.tasks.base import Task
 
+NO_FEATURES = "The model reads values that are not all numbers. Encode them in an earlier step of a Pipeline."
+
 
 class Batch(NamedTuple):
     """What a model gives for n inputs. Features and samples are needed only where `needs` asks."""
@@ -108,4 +110,6 @@ class _BatchSource:
                 layers[name] = self.embedding(rows)
             elif batch.features is not None:
                 layers[name] = batch.features
+            elif name == EMBEDDING:
+                raise SettingsError(f"This strategy compares inputs by their features. {NO_FEATURES}")
         return layers

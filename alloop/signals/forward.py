@@ -21,7 +21,7 @@ from alloop.signals.calling import (
 )
 from alloop.signals.ensemble import Ensemble
 from alloop.signals.outputs import check_choice, checked_outputs, warn_of_probabilities, warn_of_saturated
-from alloop.signals.preparing import BatchPreparer
+from alloop.signals.preparing import BatchPreparer, overrides
 from alloop.signals.sampler import Sample, Sampler
 from alloop.tasks.base import Task
 
@@ -116,7 +116,12 @@ class BatchForward:
             raise
         except Exception as error:
             form = _form(self._probe(3))
-            raise ModelError(f"The model failed on a batch of {form} ({cause(error)}).") from error
+            message = f"The model failed on a batch of {form} ({cause(error)})."
+            if overrides(self._module, "setup"):
+                message += (
+                    " Its setup does not run before scoring: build layers in __init__ or configure_model."
+                )
+            raise ModelError(message) from error
         checked_outputs(outputs, self._probe_rows(3), self._task)
         return outputs.shape[1]
 

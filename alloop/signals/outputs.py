@@ -20,7 +20,7 @@ def checked_outputs(outputs: Tensor, rows: np.ndarray, task: Task) -> Tensor:
         raise ModelError(f"The model gave {len(outputs)} rows of output for {len(rows)} inputs.")
     if not outputs.isfinite().all():
         outputs = _made_finite(outputs, rows)
-    if task.probabilities and not _within_unit(outputs):
+    if task.probabilities and not within_unit(outputs):
         raise ModelError("The outputs were declared probabilities, but some lie outside [0, 1].")
     return task.read(outputs)
 
@@ -35,13 +35,13 @@ def _made_finite(outputs: Tensor, rows: np.ndarray) -> Tensor:
     return torch.maximum(outputs, top[:, None] - 1e4)
 
 
-def _within_unit(outputs: Tensor) -> bool:
+def within_unit(outputs: Tensor) -> bool:
     return bool(outputs.min() >= 0 and outputs.max() <= 1 + 1e-4)
 
 
 def look_like_probabilities(outputs: Tensor) -> bool:
     """Whether each row is a distribution over two or more classes, but for rounding."""
-    if not _within_unit(outputs) or outputs.shape[1] < 2:
+    if not within_unit(outputs) or outputs.shape[1] < 2:
         return False
     tolerance = 1e-2 + outputs.shape[1] * _rounding_error(outputs)
     sums = outputs.sum(1)
@@ -88,26 +88,26 @@ def _could_be_outputs(part: Any, count: int, task: Task) -> bool:
 def warn_of_probabilities(outputs: Tensor, task: Task) -> None:
     """`outputs` are what a module returned for a few inputs."""
     if Trait.ONE_CLASS in task.traits and not task.probabilities and look_like_probabilities(outputs):
-        _warn_of_probabilities()
+        warn_of_unread_probabilities()
 
 
 def warn_of_sigmoids(outputs: Tensor, task: Task) -> None:
     """A few logits may lie in [0, 1] by chance, so this is for a trained model's outputs on many inputs."""
     if Trait.CLASS_SET not in task.traits or task.probabilities or len(outputs) < _MANY_INPUTS:
         return
-    if _within_unit(outputs) and outputs.any():
-        _warn_of_probabilities()
+    if within_unit(outputs) and outputs.any():
+        warn_of_unread_probabilities()
 
 
 def warn_of_saturated(outputs: Tensor, task: Task) -> None:
     """`outputs` are what a module returned for a batch. One that ends in a sigmoid fills [0, 1] and stays in it."""
     if Trait.CLASSES not in task.traits or task.probabilities or len(outputs) < _ENOUGH_TO_TELL:
         return
-    if _within_unit(outputs) and outputs.min() < 0.2 and outputs.max() > 0.8:
-        _warn_of_probabilities()
+    if within_unit(outputs) and outputs.min() < 0.2 and outputs.max() > 0.8:
+        warn_of_unread_probabilities()
 
 
-def _warn_of_probabilities() -> None:
+def warn_of_unread_probabilities() -> None:
     warn(
         "The model's outputs look like probabilities but are read as logits. "
         "Pass outputs='probabilities' if that is what they are."

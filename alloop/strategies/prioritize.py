@@ -1,5 +1,6 @@
 """Ranking inputs for a trained model."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +25,15 @@ from alloop.tasks.base import Label, Task
 from alloop.tasks.classes import ClassName, checked_classes
 from alloop.tasks.registry import DEFAULT_TASK
 
+_logger = logging.getLogger(__name__)
+
+
+class _Usual(str):
+    """A strategy's name as a default, which can be told from the same name as an argument."""
+
+
+_USUAL = _Usual("deepgini")
+
 
 @dataclass(frozen=True)
 class Ranking:
@@ -46,7 +56,7 @@ class Ranking:
 def prioritize(
     module: Any,
     inputs: Any,
-    strategy: StrategyLike = "deepgini",
+    strategy: StrategyLike = _USUAL,
     *,
     reference: Any = None,
     seed: int = 0,
@@ -63,7 +73,8 @@ def prioritize(
         module: A trained torch module, a list of them as a committee, a fitted scikit-learn estimator,
             or what `load_model` returned.
         inputs: Anything that `Data` takes as X, or a `Data`.
-        strategy: A name, a Strategy or a function of your own.
+        strategy: A name, a Strategy or a function of your own. For a task without classes the default is
+            "bayesian-head" if there is a reference, and otherwise "mc-variance".
         reference: The training inputs, or (inputs, labels), for strategies that compare with them.
         seed: Fixes ties and samples.
         task: What your module predicts. An estimator, or a model that alloop trained, knows its own.
@@ -90,6 +101,8 @@ def prioritize(
     if classes is not None:
         classes = checked_classes(classes)
     model = wrap_trained(module, pool, named_task, classes, outputs, which_output)
+    if strategy is _USUAL:
+        chosen = usual_strategy(model.task, reference is not None)
     check_fed(chosen, model.task, model.lacks)
 
     reference_set = None
@@ -100,6 +113,16 @@ def prioritize(
         reference_set = ReferenceSet(source, reference_inputs.rows, targets)
     source = model.signals(pool, batch_size=batch_size, precision=precision)
     return rank(chosen, source, len(pool), reference_set, seed)
+
+
+def usual_strategy(task: Task, has_reference: bool) -> Strategy:
+    """What ranks inputs where no strategy is named."""
+    usual = resolve(str(_USUAL))
+    if usual.applies_to(task):
+        return usual
+    name = "bayesian-head" if has_reference else "mc-variance"
+    _logger.info("Inputs are ranked by %r, as %r needs classes. Name another as strategy.", name, usual.label)
+    return resolve(name)
 
 
 def rank(

@@ -5,7 +5,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 import alloop
-from tests.support import points, small_loop, trained_net
+from tests.support import net, points, small_loop, trained_net
 
 INPUTS, TRUTH = points(40, seed=3)
 
@@ -184,3 +184,18 @@ def test_rounded_probabilities_are_ranked_as_they_are_and_a_users_ranking_is_kep
     scores = pd.read_csv("ranking.csv").sort_values("id").score
     assert scores.tolist() == pytest.approx(1 - probs.max(1) / probs.sum(1), abs=1e-4)
     assert "mine" in [path.read_text() for path in tmp_path.glob("ranking*.csv")]
+
+
+def test_regression_has_a_default_strategy_of_its_own(cli):
+    module = net(classes=1)
+    torch.save(module.state_dict(), "weights.pt")
+    np.save("inputs", INPUTS)
+    arguments = ["inputs.npy", "--model", f"{__name__}:regressor", "--weights", "weights.pt"]
+    assert cli("prioritize", *arguments, "--task", "regression")[0] == 0
+    expected = alloop.prioritize(module, INPUTS, "mc-variance", task="regression")
+    assert pd.read_csv("ranking.csv").id.tolist() == expected.order.tolist()
+    assert cli("prioritize", *arguments, "--task", "regression", "--strategy", "deepgini")[0] != 0
+
+
+def regressor():
+    return net(classes=1)

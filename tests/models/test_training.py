@@ -43,7 +43,7 @@ def lightning_module(package, steps):
 def test_a_lightning_module_trains_by_its_own_steps_in_every_round(package, data):
     steps = []
     history = small_loop(data, "bald", lightning_module(package, steps), trainer={"max_epochs": 20}).run()
-    rehearsed = 2 * 3  # on spare modules, before the first round
+    rehearsed = 2 * 3 + 1  # two rehearsals, and a look at what reaches the layers
     assert steps == [(True, torch.optim.SGD)] * (rehearsed + 60)
     assert history.accuracy.iloc[-1] > 0.6
 
@@ -226,7 +226,7 @@ def test_max_steps_holds_for_a_lightning_module(data):
     small_loop(
         data, model=lightning_module(pl, steps), budget=6, training={"max_steps": 2, "batch_size": 2}
     ).run()
-    assert len(steps) == 3 * 2  # two rehearsals, and the round
+    assert len(steps) == 3 * 2 + 1  # two rehearsals, the round, and a look at what reaches the layers
 
 
 def test_a_last_layer_that_starts_at_zero_does_not_hide_the_dropout(data):

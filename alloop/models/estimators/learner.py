@@ -14,7 +14,7 @@ from alloop.models.estimators.adapting import adapted
 from alloop.models.estimators.columns import column_forms
 from alloop.models.estimators.description import describe_estimator
 from alloop.models.estimators.fitted import readout_of_fitted
-from alloop.models.estimators.model import EstimatorModel, LoadedEstimatorModel, lacking
+from alloop.models.estimators.model import EstimatorModel, GivenEstimatorModel, LoadedEstimatorModel, lacking
 from alloop.models.estimators.term_counts import TermCounts
 from alloop.references import imported
 from alloop.seeds import derive, seeded
@@ -113,7 +113,7 @@ class EstimatorLearner(Learner):
         if which_output is not None:
             raise SettingsError(f"which_output has no effect on a {type(trained).__name__}. Leave it out.")
         readout = readout_of_fitted(trained, inputs, task, classes)
-        return EstimatorModel(readout.task, trained, readout, {})
+        return GivenEstimatorModel(trained, readout, inputs)
 
 
 def _opened(task: Task, state: SavedState, own: Any) -> tuple[Any, readouts.Readout]:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from alloop.data.inputs import Inputs
 from alloop.models.base import SavedState
-from alloop.models.batched import Batch, BatchModel
+from alloop.models.batched import NO_FEATURES, Batch, BatchModel
 from alloop.models.estimators import committees, pipelines, storage
 from alloop.models.estimators.columns import Forms, conformed
 from alloop.models.estimators.readouts import Readout, is_graded
@@ -164,6 +164,21 @@ class LoadedEstimatorModel(EstimatorModel):
         if self._column_forms and inputs.kind == "table":
             return conformed(values, self._column_forms)
         return values
+
+
+class GivenEstimatorModel(EstimatorModel):
+    """One that the user fitted. It has no pool, whose embedding would stand in for features."""
+
+    def __init__(self, estimator: Any, readout: Readout, inputs: Inputs) -> None:
+        super().__init__(readout.task, estimator, readout, {})
+        self._inputs = inputs
+
+    def lacks(self, signal: Signal) -> str | None:
+        if signal is not Signal.FEATURES:
+            return super().lacks(signal)
+        if pipelines.as_features(self._transformed(self._inputs, self._inputs.rows[:2])) is None:
+            return NO_FEATURES
+        return None
 
 
 def _predicts_on_one_core(final: Any) -> bool:

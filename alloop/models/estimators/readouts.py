@@ -1,5 +1,6 @@
 """Between an estimator and a task: the y to fit on, and the estimator's answers as the task's outputs."""
 
+import copy
 import math
 import warnings
 from abc import ABC, abstractmethod
@@ -88,7 +89,7 @@ class OneClass(Readout):
         if hasattr(final, "predict_proba"):
             return self._spread(_log(final.predict_proba(values)), self.columns, -CERTAIN)
         if hasattr(final, "decision_function"):
-            scores = np.asarray(final.decision_function(values), float)
+            scores = np.asarray(_scoring_each_class(final).decision_function(values), float)
             if scores.ndim == 1:
                 scores = np.stack([np.zeros_like(scores), scores], 1)
             return self._spread(scores, self.columns, scores.min(1, keepdims=True) - CERTAIN)
@@ -207,6 +208,16 @@ def readout_kind(task: Task) -> type[Readout]:
 def is_graded(final: Any) -> bool:
     """Whether it gives scores, and not only its predictions."""
     return hasattr(final, "predict_proba") or hasattr(final, "decision_function")
+
+
+def _scoring_each_class(final: Any) -> Any:
+    """An SVM may score pairs of classes instead, and three classes have three pairs."""
+    chosen = getattr(final, "best_estimator_", final)  # of a search over parameters
+    if getattr(chosen, "decision_function_shape", None) != "ovo":
+        return final
+    each_class = copy.copy(chosen)
+    each_class.decision_function_shape = "ovr"
+    return each_class
 
 
 def _class_array(classes: Sequence[ClassName]) -> np.ndarray:

@@ -48,6 +48,7 @@ class Profile(NamedTuple):
     takes_tokens: bool = False
     has_convolutions: bool = False
     in_evaluation: str | None = None  # a part that is trained in that mode
+    unregistered: str | None = None  # a list or dict of layers that torch does not know of
 
 
 class Builder(ABC):
@@ -236,6 +237,7 @@ class FunctionBuilder(Builder):
             takes_tokens=ModuleAdapter(module).takes_tokens,
             has_convolutions=has_convolutions(module),
             in_evaluation=unfrozen_in_evaluation(module),
+            unregistered=functions.unregistered_layers(module),
         )
 
     def _small_batch(self) -> Any:

@@ -10,6 +10,7 @@ from torch import nn
 from alloop.data.inputs import digest
 from alloop.errors import ModelError, SettingsError, cause
 from alloop.references import describe, imported
+from alloop.signals.preparing import overrides
 from alloop.tasks.base import Task
 
 _TOLD_NAMES = {"task", "outputs", "num_classes", "n_classes", "num_outputs", "n_outputs"}
@@ -48,7 +49,19 @@ def build(model: Any, task: Task) -> nn.Module:
         raise ModelError(f"The model function failed ({cause(error)}).") from error
     if not isinstance(module, nn.Module):
         raise ModelError(f"The model function returned a {type(module).__name__}, not an nn.Module.")
+    if overrides(module, "configure_model") and not list(module.parameters()):
+        _configure(module)
     return module
+
+
+def _configure(module: Any) -> None:
+    """Build the layers as the Trainer would. Lightning requires a second call of this hook to change nothing."""
+    try:
+        module.configure_model()
+    except Exception as error:
+        raise ModelError(
+            f"The module's configure_model failed without a Trainer ({cause(error)})."
+        ) from error
 
 
 def told_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -87,6 +100,29 @@ def check_fresh(one: nn.Module, other: nn.Module) -> None:
             "The model function returns the same weights each time, so one round would leak into the "
             "next. Build the module inside it, or use copy.deepcopy(module)."
         )
+
+
+def unregistered_layers(module: nn.Module) -> str | None:
+    """The name of a plain list or dict whose trainable layers are missing from `module.parameters()`."""
+    registered = {id(parameter) for parameter in module.parameters()}
+    for prefix, part in module.named_modules():
+        for name, value in vars(part).items():
+            weights = [] if name.startswith("_") else _weights_in(value)
+            if any(weight.requires_grad and id(weight) not in registered for weight in weights):
+                return f"{prefix}.{name}".removeprefix(".")
+    return None
+
+
+def _weights_in(container: Any) -> list[nn.Parameter]:
+    if isinstance(container, dict):
+        container = list(container.values())
+    if not isinstance(container, list | tuple):
+        return []
+    weights = [item for item in container if isinstance(item, nn.Parameter)]
+    for item in container:
+        if isinstance(item, nn.Module):
+            weights += item.parameters()
+    return weights
 
 
 def architecture(module: nn.Module) -> str:

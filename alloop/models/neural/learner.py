@@ -31,7 +31,7 @@ from alloop.models.neural.model import (
     members_of,
 )
 from alloop.models.neural.pretrained import FINE_TUNING_RATE
-from alloop.models.neural.rehearsal import Rehearsal, has_distinct_labels, weights_checksum
+from alloop.models.neural.rehearsal import Rehearsal, has_distinct_labels, made_up_labels, weights_checksum
 from alloop.models.neural.review import Review
 from alloop.models.neural.trained import load_modules, wrap_modules
 from alloop.models.neural.training import Training
@@ -41,6 +41,7 @@ from alloop.references import describe
 from alloop.seeds import seeded
 from alloop.signals.batch import EMBEDDING, Needs, Signal
 from alloop.signals.calling import OutputKey
+from alloop.signals.oddities import warn_of_odd_outputs
 from alloop.signals.preparing import BatchForm
 from alloop.signals.scorer import SignalSource
 from alloop.tasks.base import Task, Trait
@@ -69,6 +70,8 @@ class LightningLearner(Learner):
         self.training = Training.of({**self.training_defaults(), **(settings.training or {})})
         self._lacking: dict[Signal, str | None] = {}  # what `lacks` has found
         self._form: BatchForm | None = None  # of a LightningModule's batches
+        self._is_form_settled = False  # whether a rehearsal has nothing more to show
+        self._is_probed = False  # for odd outputs
         self._has_learnt = False  # whether a fit has been seen to work
         self._check_settings(task)
 
@@ -179,8 +182,8 @@ class LightningLearner(Learner):
             module.load_state_dict(start.native.state_dict())
             is_warm = True
         labelled = replace(training_set, inputs=self._builder.preprocessor(training_set.inputs))
-        if self._builder.profile.has_own_steps and not self._has_learnt:
-            self._form = Rehearsal(self._fitting(task), partial(self._spare, task), labelled).batch_form()
+        if self._builder.profile.has_own_steps and not self._is_form_settled:
+            self._rehearse_own_steps(task, labelled)
         is_watched = self._built_in is None and not self._has_learnt and has_distinct_labels(labelled)
         before = None
         if is_watched and not is_warm:
@@ -193,12 +196,10 @@ class LightningLearner(Learner):
         if before is not None and weights_checksum(module) == before:
             self._report_standstill()
         self._has_learnt |= is_watched
+        self._is_form_settled |= is_watched
         model = self._as_model(task, module)
         model.logged = logged
         return model
-
-    def _spare(self, task: Task) -> nn.Module:
-        return self._builder.build(task, ("rehearsal",))
 
     def _report_standstill(self) -> None:
         """Unless nothing else can be the cause, it may be what the user wants."""
@@ -270,6 +271,25 @@ class LightningLearner(Learner):
 
     # Trials before any label is spent
 
+    def rehearse(self, task: Task, labels: int, column_labels: bool) -> None:
+        if self._built_in is not None:
+            return
+        count = min(labels, 2 * self.training.batch_size)
+        made_up = made_up_labels(self._builder.preprocessor(self.pool), task, count, column_labels)
+        if self._builder.profile.has_own_steps:
+            self._rehearse_own_steps(task, made_up, is_made_up=True)
+        else:
+            self._rehearsal(task, made_up, is_made_up=True).check_plain_module()
+
+    def _rehearse_own_steps(self, task: Task, labelled: TrainingSet, is_made_up: bool = False) -> None:
+        verdict = self._rehearsal(task, labelled, is_made_up).of_own_steps()
+        self._form = verdict.form
+        self._is_form_settled = verdict.is_settled
+
+    def _rehearsal(self, task: Task, labelled: TrainingSet, is_made_up: bool) -> Rehearsal:
+        build = partial(self._builder.build, task, ("rehearsal",))
+        return Rehearsal(self._fitting(task), build, labelled, is_made_up)
+
     def lacks(self, task: Task, signal: Signal) -> str | None:
         probes = {Signal.FEATURES: trials.why_no_features, Signal.SAMPLES: trials.why_no_samples}
         if signal in probes and signal not in self._lacking:
@@ -287,6 +307,9 @@ class LightningLearner(Learner):
             passes = 0  # they have been tried
         prepared = self._builder.preprocessor(self.pool)
         trials.check_pass(model, self.pool, prepared, Needs(passes=passes, layers=layers))
+        if self._built_in is None and not self._is_probed:
+            self._is_probed = True
+            warn_of_odd_outputs(members_of(model.native)[0], prepared, task)
 
     def _untrained(self, task: Task) -> NeuralModel:
         model = self._as_model(task, self._build(task, ("check",)))

@@ -1,8 +1,9 @@
-"""Whether a LightningModule's own steps learn from the labels, tried on spare modules before the first fit."""
+"""Whether a user's module learns from labels, tried on spare modules before the first fit."""
 
 import logging
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import NamedTuple
@@ -11,15 +12,20 @@ import numpy as np
 import torch
 from torch import nn
 
+from alloop.data.inputs import Inputs
 from alloop.errors import AlloopError, ModelError, warn
 from alloop.models.base import TrainingSet
 from alloop.models.neural.batches import trial_outputs
 from alloop.models.neural.fitting import Fitting, usual_forms
+from alloop.models.neural.modes import start_training
+from alloop.models.neural.step_inputs import warn_of_step_preprocessing
 from alloop.seeds import seeded
-from alloop.signals.calling import evaluating
+from alloop.signals.calling import ModuleAdapter, copied, device_of, evaluating
 from alloop.signals.preparing import BatchForm, overrides
+from alloop.tasks.base import Task, Trait
 
 _FEW_BATCHES = 3  # a warm-up may begin at a rate of zero
+_FEWEST_ROWS = 4  # so that made-up labels differ, even beside a validation set
 _STATISTICS = ("running_mean", "running_var", "num_batches_tracked")  # these move without any loss
 
 _logger = logging.getLogger(__name__)
@@ -36,6 +42,25 @@ class _Trained(NamedTuple):
     has_moved: bool
     weights: int  # their checksum
     outputs: bytes  # a module may keep what it learns outside its weights
+
+
+class Verdict(NamedTuple):
+    """The form of batch for a LightningModule, and whether other labels would show nothing new."""
+
+    form: BatchForm
+    is_settled: bool
+
+
+def made_up_labels(inputs: Inputs, task: Task, count: int, column_labels: bool) -> TrainingSet:
+    """Rows from all over the pool, with the labels that arbitrary outputs stand for."""
+    count = min(len(inputs), max(count, _FEWEST_ROWS))
+    rows = np.linspace(0, len(inputs) - 1, count).astype(int)
+    is_named = torch.arange(count)[:, None] % max(2, task.width) == torch.arange(task.width)
+    if Trait.NUMBERS in task.traits:
+        outputs = torch.where(is_named, 0.75, 0.25)  # within the range of nearly any loss
+    else:
+        outputs = torch.where(is_named, 1.0, -1.0)
+    return TrainingSet(inputs, rows, task.predict(outputs), column_labels)
 
 
 def weights_checksum(module: nn.Module) -> int:
@@ -63,25 +88,102 @@ class Rehearsal:
     fitting: Fitting
     build: Callable[[], nn.Module]
     labelled: TrainingSet
+    is_made_up: bool = False  # the labels are, since none has been asked for
 
-    def batch_form(self) -> BatchForm:
-        """The form of batch from which the module learns. Raises ModelError if it surely learns from none."""
+    def check_plain_module(self) -> None:
+        """Raise ModelError if a module without steps of its own surely cannot be trained."""
+        if not has_distinct_labels(self.labelled) or self._has_gradient():
+            return
+        try:
+            self._check_whole_round()
+        except ModelError as error:
+            if not self.fitting.trainer.may_decide_training and not self.fitting.training.augment:
+                raise
+            warn(f"{error} This was tried without callbacks or augmentation.")
+
+    def _check_whole_round(self) -> None:
+        spare = self.build()
+        if not any(parameter.requires_grad for parameter in spare.parameters()):
+            raise ModelError(
+                "The model has no weight to train. Leave a layer unfrozen, and keep layers in attributes "
+                "or an nn.ModuleList."
+            )
+        before = weights_checksum(spare)
+        form = usual_forms(self.labelled)[0]
+        self.fitting.for_rehearsal(form, None).train(spare, self.labelled, ("rehearsal",))
+        if weights_checksum(spare) == before:
+            raise ModelError(
+                "A trial round changed no weight of the model, so labels would have no effect. "
+                "Its outputs must have a gradient."
+            )
+
+    def _has_gradient(self) -> bool:
+        """One batch, without a Trainer. Whatever goes wrong here, a whole round explains."""
+        task = self.fitting.task
+        size = max(2, self.fitting.training.batch_size)
+        with suppress(Exception), seeded("rehearsal"), torch.inference_mode(False), torch.enable_grad():
+            spare = self.build().to(self.fitting.trainer.device)
+            start_training(spare)
+            adapter = ModuleAdapter(spare)
+            batch = adapter.fit(self.labelled.inputs.take(self.labelled.rows[:size]), device_of(spare))
+            outputs = task.read(adapter(copied(batch)))
+            task.losses(outputs, self.labelled.targets[:size].to(outputs.device)).mean().backward()
+            gradients = (parameter.grad for parameter in spare.parameters() if parameter.grad is not None)
+            return any(gradient.abs().sum() > 0 for gradient in gradients)
+        return False
+
+    @property
+    def _is_faithful(self) -> bool:
+        """Whether a rehearsal lacks nothing that a round has."""
+        trainer = self.fitting.trainer
+        return not (trainer.may_decide_training or trainer.loggers or self.fitting.training.augment)
+
+    def of_own_steps(self) -> Verdict:
+        """Find the form of batch from which a LightningModule learns. Raises ModelError if surely from none."""
         own, *others = usual_forms(self.labelled)
+        can_tell = has_distinct_labels(self.labelled)
         for batches in (_FEW_BATCHES, None):
             outcome = self._outcome(own, batches)
             if outcome is _Outcome.LEARNS:
-                return own
+                return self._accept(own, can_tell)
             for form in others:
                 # A list cures only an exception, such as that of a hook which assigns to batch[0].
                 may_help = form.pair is tuple or outcome is _Outcome.FAILS
                 if may_help and self._outcome(form, batches) is _Outcome.LEARNS:
                     if form.label_key != own.label_key:
                         _logger.info("The module gets the column %r as %r.", own.label_key, form.label_key)
-                    return form
-            if outcome is _Outcome.FAILS or not has_distinct_labels(self.labelled):
-                return own  # the fit itself will tell
+                    return self._accept(form, can_tell)
+            if outcome is _Outcome.FAILS and self.is_made_up:
+                self._report_failure(own)
+            if outcome is _Outcome.FAILS or not can_tell:
+                return Verdict(own, is_settled=False)  # the fit itself will tell
+        if self.is_made_up and not self._has_likely_labels:
+            warn("With made-up labels, the module's training_step learnt nothing. Real ones may do better.")
+            return Verdict(own, is_settled=False)
         self._refuse(outcome, own)
-        return own
+        return Verdict(own, is_settled=True)
+
+    @property
+    def _has_likely_labels(self) -> bool:
+        """Any class may turn up, but made-up numbers may lie outside what a loss is written for."""
+        return Trait.CLASSES in self.fitting.task.traits
+
+    def _accept(self, form: BatchForm, is_settled: bool) -> Verdict:
+        if is_settled:
+            warn_of_step_preprocessing(self.fitting, form, self.build, self.labelled)
+        return Verdict(form, is_settled)
+
+    def _report_failure(self, form: BatchForm) -> None:
+        """Unless it may come of what a rehearsal lacks."""
+        if not self._is_faithful or overrides(self.build(), "configure_callbacks"):
+            return
+        try:
+            self._train(self.labelled, form, _FEW_BATCHES)
+        except ModelError as error:
+            if self._has_likely_labels:
+                error.add_note("This was a trial with made-up labels, before any is asked for.")
+                raise
+            warn(f"The module failed a trial with made-up labels, and may fail with real ones. {error}")
 
     def _outcome(self, form: BatchForm, batches: int | None) -> _Outcome:
         labelled = self.labelled

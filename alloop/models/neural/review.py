@@ -66,6 +66,11 @@ class Review:
         self.warn_of_idle(self.settings.training or {})
         self._say_rate()
         profile = self.builder.profile
+        if profile.unregistered is not None:
+            warn(
+                f"The layers in the model's {profile.unregistered!r} are not among its parameters(), so they "
+                "are neither trained nor saved. Hold them in an nn.ModuleList or nn.ModuleDict, or freeze them."
+            )
         if profile.in_evaluation is not None:
             _logger.info(
                 "The model's part %r is in evaluation mode, and trains so: without dropout. "

@@ -17,6 +17,7 @@ from alloop.models.preprocess.preprocessor import LenientPreprocessor, Preproces
 from alloop.models.weights import restore_weights
 from alloop.seeds import seeded
 from alloop.signals.calling import OutputKey
+from alloop.signals.oddities import warn_of_odd_outputs
 from alloop.tasks.base import Task, Trait
 from alloop.tasks.classes import ClassName, checked_classes
 from alloop.tasks.registry import DEFAULT_TASK, make_task
@@ -61,6 +62,7 @@ def wrap_modules(
         outputs = "probabilities"
     task = make_task(task_name, (), outputs)
     module = joined(modules, task, which_output)
+    members_output = which_output
     if len(modules) > 1:  # the ensemble reads its members' results
         which_output = None
     if classes is not None:
@@ -69,6 +71,8 @@ def wrap_modules(
         unnamed = NeuralModel(task, module, preprocessor, which_output=which_output)
         width = unnamed.outputs(inputs, inputs.rows[:2]).shape[1]
         task = replace(task, classes=tuple(range(width)))
+    for member in modules:
+        warn_of_odd_outputs(member, preprocessor(inputs), task, members_output)
     return NeuralModel(task, module, preprocessor, which_output=which_output)
 
 
