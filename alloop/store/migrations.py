@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from alloop.store import checksums
 from alloop.store.database import Database
 from alloop.store.schema import RUN_TABLES, signed
 
@@ -42,8 +43,9 @@ def run_from_format_1(database: Database) -> None:
         database.execute("INSERT INTO asked VALUES (?, ?, ?, ?, ?, ?, ?)", *asked)
     latest: dict[str, int] = {}
     for seq, number, id, label, source, time in old["answers"]:
-        annotation = (seq, number, items[id], with_class_id(label), source, time, latest.get(id))
-        database.execute("INSERT INTO annotations VALUES (?, ?, ?, NULL, ?, ?, ?, ?)", *annotation)
+        columns = (number, items[id], None, with_class_id(label), source, time, latest.get(id))
+        annotation = (seq, *columns, checksums.of(columns))
+        database.execute("INSERT INTO annotations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *annotation)
         latest[id] = seq
     database.execute("DELETE FROM meta WHERE key IN ('classes', 'added_classes', 'stopping')")
 
@@ -62,7 +64,8 @@ def _move_classes(database: Database) -> dict[Any, int]:
     class_ids = {name: number for number, name in enumerate(database.get("classes"), 1)}
     for name, number in class_ids.items():
         source = "person" if name in added else "data"
-        database.execute("INSERT INTO classes VALUES (?, ?, ?)", number, json.dumps(name), source)
+        row = (number, json.dumps(name), source, checksums.of([json.dumps(name)]))
+        database.execute("INSERT INTO classes VALUES (?, ?, ?, ?)", *row)
     return class_ids
 
 
@@ -74,7 +77,8 @@ def _make_items(database: Database, used_ids: list[str]) -> dict[str, int]:
     items = {id: item for item, id in enumerate(dict.fromkeys(used_ids), 1)}
     for id, item in items.items():
         content = int(digests[rows[json.loads(id)]])
-        database.execute("INSERT INTO items VALUES (?, ?, ?, NULL)", item, signed(content), id)
+        columns = (signed(content), id)
+        database.execute("INSERT INTO items VALUES (?, ?, ?, NULL, ?)", item, *columns, checksums.of(columns))
     return items
 
 

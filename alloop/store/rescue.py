@@ -1,7 +1,7 @@
 """Every label that can still be read from a damaged run."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from alloop.errors import AlloopError, StoreError, listing
-from alloop.store import pages
+from alloop.store import checksums, pages
 from alloop.store.database import UNREADABLE, DamagedStore, rolled_back_copy
 from alloop.store.run import RUN_FILE, Store
 from alloop.tasks.base import Task
@@ -35,7 +35,8 @@ class Rescued:
 class _Answer(NamedTuple):
     round: Any
     item: Any  # its key; in format 1, its id as JSON
-    value: Any
+    value: Any  # None if it is damaged
+    supersedes: Any = None
 
 
 def rescue(directory: Path) -> Rescued:
@@ -73,6 +74,15 @@ def _parsed(stored: Any) -> Any:
     return json.loads(stored)
 
 
+def _if_sound(value: Any, columns: Sequence[Any], checksum: Any) -> Any:
+    """The value; None if its row does not match its checksum."""
+    try:
+        checksums.verify(columns, checksum)
+    except UNREADABLE:
+        return None
+    return value
+
+
 def _name(stored: Any) -> int | str | None:
     """An id or a class; None if it is damaged."""
     with suppress(*UNREADABLE):
@@ -95,15 +105,15 @@ class _Remains:
 
     def _take(self, key: int, values: tuple[Any, ...]) -> None:
         match values:
-            case (None, number, item, _, value, _, _, _):
-                self._log[key] = _Answer(number, item, value)
+            case (None, number, item, _, value, _, _, supersedes, checksum):
+                self._log[key] = _Answer(number, item, _if_sound(value, values[1:-1], checksum), supersedes)
             case (None, number, str(id), value, _, _):  # format 1
                 self._log[key] = _Answer(number, id, value)
                 self._ids[id] = id
-            case (None, _, str(id), _):
-                self._ids[key] = id
-            case (None, name, _):
-                self._classes[key] = _name(name)
+            case (None, content, str(id), _, checksum):
+                self._ids[key] = _if_sound(id, [content, id], checksum)
+            case (None, name, str(), checksum):
+                self._classes[key] = _name(_if_sound(name, [name], checksum))
             case ("classes", names):  # format 1
                 with suppress(*UNREADABLE):
                     self._classes |= {name: name for name in _parsed(names)}
@@ -125,12 +135,10 @@ class _Remains:
             task = make_task(task_name, list(dict.fromkeys(classes.values())))
         except AlloopError:
             task = make_task(task_name)
-        # A later answer supersedes an earlier one even when it cannot be read.
-        standing = {answer.item: answer for _, answer in sorted(self._log.items())}
         rows = []
         unreadable = []
         without_id = 0
-        for item, answer in standing.items():
+        for item, answer in self._standing().items():
             id = _name(self._ids.get(item))
             if id is None:
                 without_id += 1
@@ -148,6 +156,16 @@ class _Remains:
         if without_id:
             damage.append(f"Left out, since their ids are damaged: {without_id:,} answers.")
         return Rescued(pd.DataFrame(rows, columns=["id", "label", "round"]), task, damage)
+
+    def _standing(self) -> dict[Any, _Answer]:
+        """A later answer supersedes an earlier one even when it cannot be read, or names a wrong item."""
+        superseded = {answer.supersedes for answer in self._log.values()}
+        standing = {}
+        for seq, answer in sorted(self._log.items()):
+            standing[answer.item] = answer
+            if seq in superseded:
+                standing[answer.item] = answer._replace(value=None)
+        return standing
 
     def _class_names(self, task_name: str) -> dict[Any, ClassName]:
         """A class whose name is lost is called by its place in the class list."""

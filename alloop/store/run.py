@@ -7,6 +7,7 @@ import itertools
 import json
 import math
 import time
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,15 +15,15 @@ from typing import Any, Self
 
 from alloop.data.dataset import Id
 from alloop.errors import StoreError
-from alloop.store import traces
-from alloop.store.database import UNREADABLE, Database, Schema, refuse_if_deleted
+from alloop.store import checksums, traces
+from alloop.store.database import Database, Schema, refuse_if_deleted
+from alloop.store.log import GENERATION, Log
 from alloop.store.migrations import run_from_format_1
 from alloop.store.records import Annotation, Asked, Query, Round, Source, StoredItem
-from alloop.store.schema import RUN_TABLES, signed, unsigned
+from alloop.store.schema import RUN_TABLES, signed
 from alloop.store.state import RunState
-from alloop.tasks.base import Label, Task, Trait
+from alloop.tasks.base import Label, Task
 from alloop.tasks.classes import ClassName
-from alloop.tasks.registry import make_task
 
 RUN_FILE = "run.sqlite"
 _SCHEMA = Schema(
@@ -38,7 +39,8 @@ class Store(Database):
 
     def __init__(self, directory: Path | None, read_only: bool = False) -> None:
         self.directory = directory
-        self._rolled_back()
+        self._log = Log(weakref.proxy(self))  # a cycle would keep the file open until it is collected
+        self._changes_seen: tuple[int, int] | None = None
         super().__init__(directory and directory / RUN_FILE, _SCHEMA, read_only)
 
     @classmethod
@@ -64,10 +66,8 @@ class Store(Database):
     # The state, which follows the log
 
     def _rolled_back(self) -> None:
-        self._state = RunState()
-        self._task: Task | None = None
-        self._generation = 0
-        self._changes_seen: tuple[int, int] | None = None
+        self._log.forget()
+        self._changes_seen = None
 
     @contextmanager
     def _current(self) -> Iterator[RunState]:
@@ -76,9 +76,9 @@ class Store(Database):
             changes = (self.value("PRAGMA data_version"), self._connection.total_changes)
             if changes != self._changes_seen:
                 with self._reading(), self.decoding("a class, an item or a query"):
-                    self._catch_up()
+                    self._log.catch_up()
                 self._changes_seen = changes
-            yield self._state
+            yield self._log.state
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -90,98 +90,32 @@ class Store(Database):
             if self._connection.in_transaction:  # some errors roll it back
                 self.execute("RELEASE reading")
 
-    def _catch_up(self) -> None:
-        generation = self.generation()
-        if generation != self._generation:
-            self._rolled_back()
-            self._generation = generation
-        state = self._state
-        last_class = next(reversed(state.class_names), 0)
-        for number, name in self.execute("SELECT class, name FROM classes WHERE class > ?", last_class):
-            state.add_class(number, json.loads(name))
-            self._task = None
-        last_item = next(reversed(state.item_ids), 0)
-        for key, content, id in self.execute("SELECT item, content, id FROM items WHERE item > ?", last_item):
-            state.add_item(StoredItem(key, unsigned(content), json.loads(id)))
-        for seq, asked in self._read_asked(state.last_asked):
-            state.add_asked(seq, asked)
-        for annotation in self._read_annotations("seq > ?", state.last_annotation):
-            state.add_annotation(annotation, self._cached_task())
-
     def generation(self) -> int:
         """It rises whenever ids or rounds are changed rather than added."""
-        return self.get("generation", 0)
+        return self.get(GENERATION, 0)
 
     def _start_generation(self) -> None:
-        self.put("generation", self.generation() + 1)
-
-    def _cached_task(self) -> Task:
-        if self._task is None:
-            with self.decoding("its task"):
-                self._task = make_task(self.get("settings")["task"], list(self._state.class_names.values()))
-        return self._task
-
-    def _parse_label(self, stored: str) -> Label | None:
-        value = json.loads(stored)
-        if value is None:
-            return None
-        return self._cached_task().map_classes(value, self._state.class_names.__getitem__)
-
-    def _parse_answer(self, stored: str) -> Label | None:
-        label = self._parse_label(stored)
-        task = self._cached_task()
-        if label is not None and Trait.CLASSES not in task.traits:  # else finding its classes was the check
-            task.check(label)
-        return label
-
-    def _format_label(self, label: Label | None) -> str:
-        if label is None:
-            return "null"
-        return json.dumps(self._cached_task().map_classes(label, self._state.class_ids.__getitem__))
-
-    def _read_asked(self, after: int) -> list[tuple[int, Asked]]:
-        found = []
-        for seq, number, key, score, prediction, confidence, holdout in self.execute(
-            "SELECT * FROM asked WHERE seq > ? ORDER BY seq", after
-        ):
-            id = self._state.item_ids[key]
-            found.append(
-                (seq, Asked(id, number, score, self._parse_label(prediction), confidence, bool(holdout)))
-            )
-        return found
-
-    def _read_annotations(self, condition: str, *values: Any) -> list[Annotation]:
-        found = []
-        for seq, number, key, annotator, value, source, moment, supersedes in self.execute(
-            f"SELECT * FROM annotations WHERE {condition} ORDER BY seq", *values
-        ):
-            try:
-                id = self._state.item_ids[key]
-                label = self._parse_answer(value)
-            except UNREADABLE as error:
-                named = self._state.item_ids.get(key, "unknown")
-                raise self.damaged(f"an answer for id {named!r} cannot be read") from error
-            found.append(Annotation(seq, id, label, annotator, source, moment, number, supersedes))
-        return found
+        self.put(GENERATION, self.generation() + 1)
 
     # Classes
 
     def task(self) -> Task:
         """The run's task, with every class so far."""
         with self._current():
-            return self._cached_task()
+            return self._log.task()
 
     def classes(self, source: str | None = None) -> list[ClassName]:
         """In the order of the model's outputs: all, or those that came from "data" or from a "person"."""
-        rows = self.execute("SELECT name, source FROM classes ORDER BY class")
-        with self.decoding("a class"):
-            return [json.loads(name) for name, its_source in rows if source in (None, its_source)]
+        with self._current() as state:
+            sources = dict(self.execute("SELECT class, source FROM classes"))
+            return [name for number, name in state.class_names.items() if source in (None, sources[number])]
 
     def add_classes(self, names: Iterable[ClassName], source: str) -> None:
         """Append those that are new."""
         with self.transaction(), self._current() as state:
-            new = [(json.dumps(name), source) for name in names if name not in state.class_ids]
-            self.execute_many("INSERT INTO classes VALUES (NULL, ?, ?)", new)
+            new = [json.dumps(name) for name in names if name not in state.class_ids]
+            rows = [(name, source, checksums.of([name])) for name in new]
+            self.execute_many("INSERT INTO classes VALUES (NULL, ?, ?, ?)", rows)
 
     def class_counts(self) -> dict[ClassName, int]:
         with self._current() as state:
@@ -200,8 +134,9 @@ class Store(Database):
             for id, content in contents.items():
                 if id not in state.items:
                     view = json.dumps(views[id]) if views else None
-                    rows.append((signed(content), json.dumps(id), view))
-            self.execute_many("INSERT INTO items VALUES (NULL, ?, ?, ?)", rows)
+                    columns = (signed(content), json.dumps(id))
+                    rows.append((*columns, view, checksums.of(columns)))
+            self.execute_many("INSERT INTO items VALUES (NULL, ?, ?, ?, ?)", rows)
 
     def view(self, id: Id) -> Any:
         """How an item looked when it was asked, if that was stored; see alloop.data.views."""
@@ -211,9 +146,13 @@ class Store(Database):
 
     def move_items(self, new_ids: Mapping[int, Id]) -> None:
         """Give items, by key, the ids that their content has now."""
-        with self.transaction():
-            rows = [(json.dumps(id), key) for key, id in new_ids.items()]
-            self.execute_many("UPDATE items SET id = ? WHERE item = ?", rows)
+        with self.transaction(), self._current() as state:
+            rows = []
+            for key, id in new_ids.items():
+                content = signed(state.items[state.item_ids[key]].content)
+                stored_id = json.dumps(id)
+                rows.append((stored_id, checksums.of([content, stored_id]), key))
+            self.execute_many("UPDATE items SET id = ?, checksum = ? WHERE item = ?", rows)
             self._start_generation()
 
     # Annotations
@@ -228,26 +167,27 @@ class Store(Database):
             for id, label in labels.items():
                 earlier = state.asked.get(id) or state.answers.get(id)
                 number = earlier.round if earlier else open_round
-                value = self._format_label(label)
+                value = self._log.format_label(label)
                 key = state.items[id].key
-                rows.append((number, key, annotator, value, source.value, time.time(), state.latest.get(id)))
-            self.execute_many("INSERT INTO annotations VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", rows)
+                columns = (number, key, annotator, value, source.value, time.time(), state.latest.get(id))
+                rows.append((*columns, checksums.of(columns)))
+            self.execute_many("INSERT INTO annotations VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def annotations(self, after: int = 0, until: int | None = None) -> list[Annotation]:
         """The log, or the part of it between two sequence numbers."""
         with self._current() as state:
             if until is None:
                 until = state.last_annotation
-            return self._read_annotations("seq > ? AND seq <= ?", after, until)
+            return self._log.annotations("seq > ? AND seq <= ?", after, until)
 
     def annotations_of(self, id: Id) -> list[Annotation]:
         with self._current() as state:
-            return self._read_annotations("item = ? AND seq <= ?", state.items[id].key, state.last_annotation)
+            return self._log.annotations("item = ? AND seq <= ?", state.items[id].key, state.last_annotation)
 
     def last_labels_from(self, source: Source) -> dict[Id, Label | None]:
         """What one source last said of each item, whether or not that still stands."""
         with self._current() as state:
-            given = self._read_annotations("source = ? AND seq <= ?", source.value, state.last_annotation)
+            given = self._log.annotations("source = ? AND seq <= ?", source.value, state.last_annotation)
         return {annotation.id: annotation.label for annotation in given}
 
     def sources(self) -> set[str]:
@@ -292,7 +232,7 @@ class Store(Database):
             rows = []
             for item in items:
                 key = state.items[item.id].key
-                prediction = self._format_label(item.prediction)
+                prediction = self._log.format_label(item.prediction)
                 rows.append((query.number, key, item.score, prediction, item.confidence, item.holdout))
             self.execute_many("INSERT INTO asked VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
             self.put("stopped", None)

@@ -4,8 +4,17 @@ Names, ids and labels are JSON, so that 7 and "7" stay apart. Within a label, a 
 """
 
 RUN_TABLES = (
-    "CREATE TABLE classes (class INTEGER PRIMARY KEY, name TEXT NOT NULL, source TEXT NOT NULL)",
-    "CREATE TABLE items (item INTEGER PRIMARY KEY, content INTEGER NOT NULL, id TEXT NOT NULL, view TEXT)",
+    """CREATE TABLE classes (
+        class INTEGER PRIMARY KEY,
+        name TEXT NOT NULL,
+        source TEXT NOT NULL,
+        checksum INTEGER NOT NULL)""",
+    """CREATE TABLE items (
+        item INTEGER PRIMARY KEY,
+        content INTEGER NOT NULL,
+        id TEXT NOT NULL,
+        view TEXT,
+        checksum INTEGER NOT NULL)""",
     "CREATE TABLE settings (settings INTEGER PRIMARY KEY, description TEXT NOT NULL UNIQUE)",
     """CREATE TABLE queries (
         round INTEGER PRIMARY KEY,
@@ -28,7 +37,8 @@ RUN_TABLES = (
         value TEXT NOT NULL,
         source TEXT NOT NULL,
         time REAL NOT NULL,
-        supersedes INTEGER REFERENCES annotations)""",
+        supersedes INTEGER REFERENCES annotations,
+        checksum INTEGER NOT NULL)""",
     """CREATE TABLE rounds (
         seq INTEGER PRIMARY KEY,
         round INTEGER NOT NULL,

@@ -62,7 +62,7 @@ def test_the_store_syncs_as_a_power_cut_requires(run):
     assert pragmas == ["delete", 3, 1]
 
 
-@pytest.mark.parametrize("value", ["'{'", "'99'", "'[1]'", "CAST(x'ff' AS TEXT)"])
+@pytest.mark.parametrize("value", ["'3'", "'null'", "'{'", "'99'", "'[1]'", "CAST(x'ff' AS TEXT)"])
 def test_one_damaged_answer_is_named_and_the_others_are_rescued(value, run):
     execute(run, f"UPDATE annotations SET value = {value} WHERE seq = 8")
     with pytest.raises(DamagedStore, match=r"is damaged.*alloop export"):
@@ -71,6 +71,41 @@ def test_one_damaged_answer_is_named_and_the_others_are_rescued(value, run):
     assert rescued_labels(run) == {id: label for id, label in LABELS.items() if id != "row 7"}
     assert "'row 7'" in rescue(run).damage[0]
     assert (run / "run.sqlite").read_bytes() == before
+
+
+def test_a_flipped_bit_never_gives_another_label(tmp_path):
+    make(tmp_path, {10: "ham", 12: "spam", 14: "eggs"})
+    Store(tmp_path).add_annotations({10: "eggs"}, Source.PERSON)
+    labels = read(tmp_path)
+    whole = (tmp_path / "run.sqlite").read_bytes()
+    pages = execute(tmp_path, "SELECT rootpage FROM sqlite_master WHERE name IN ('annotations', 'items')")
+    noticed = 0
+    for (page,) in pages:
+        start = (page - 1) * PAGE
+        first_row = start + int.from_bytes(whole[start + 5 : start + 7])
+        for at in range(first_row, start + PAGE):
+            (tmp_path / "run.sqlite").write_bytes(whole[:at] + bytes([whole[at] ^ 2]) + whole[at + 1 :])
+            try:
+                assert read(tmp_path) == labels
+            except DamagedStore:
+                noticed += 1
+                rescued = rescue(tmp_path)
+                wrong = rescued_labels(tmp_path).items() - labels.items()
+                assert not wrong or (wrong == {(10, "ham")} and "from before it" in rescued.damage[-1])
+    assert noticed > 100
+
+
+def test_a_damaged_class_name_is_not_taken_for_the_class(run):
+    execute(run, """UPDATE classes SET name = '"jam"' WHERE class = 1""")
+    with pytest.raises(DamagedStore, match="checksum"):
+        read(run)
+    assert set(rescued_labels(run).values()) == {"class 1", "spam", "eggs"}
+
+
+def test_a_time_that_is_a_whole_number_is_no_damage(tmp_path, monkeypatch):
+    monkeypatch.setattr("time.time", lambda: 1700000000.0)
+    make(tmp_path, {"a": "ham"})
+    assert read(tmp_path) == rescued_labels(tmp_path) == {"a": "ham"}
 
 
 def test_corrections_and_skips_count_and_a_damaged_correction_revives_nothing(tmp_path):
@@ -190,7 +225,8 @@ def test_a_store_that_is_lost_before_any_checkpoint_is_refused_too(run):
 
 def test_a_directory_that_its_user_has_cleared_starts_again(run):
     (run / "run.sqlite").unlink()  # as `rm run/*` does, which leaves hidden files
-    Store(run).close()
+    with pytest.warns(alloop.AlloopWarning, match="begins again from nothing"):
+        Store(run).close()
     assert Store.started(run) is None
 
 

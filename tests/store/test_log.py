@@ -10,6 +10,7 @@ import alloop
 from alloop import Data
 from alloop.errors import AlloopWarning, MismatchError
 from alloop.loop import answers
+from alloop.store import checksums
 from alloop.store.run import Store
 from tests.support import points, small_loop
 
@@ -51,7 +52,10 @@ def test_labels_name_their_classes_by_id(tmp_path):
     data = Data(X, classes=CLASSES, known={0: ["c", "a"], 1: []})
     small_loop(data, directory=tmp_path)
     with closing(sqlite3.connect(tmp_path / "run.sqlite")) as file, file:
-        file.execute("""UPDATE classes SET name = '"renamed"' WHERE class = 3""")
+        name = '"renamed"'
+        file.execute(
+            "UPDATE classes SET name = ?, checksum = ? WHERE class = 3", (name, checksums.of([name]))
+        )
     assert Store.existing(tmp_path).labels() == {0: ["a", "renamed"], 1: []}
 
 
