@@ -26,6 +26,12 @@ def find_layers(module: nn.Module, names: Layers) -> dict[str, nn.Module]:
     return {name: submodules[name] for name in names if name != FEATURES}
 
 
+def _affects(layer: nn.Module, forward: Callable[[], Tensor], outputs: Tensor) -> bool:
+    """Whether the outputs change when the layer's result does."""
+    with layer.register_forward_hook(lambda module, args, result: 7 - 3 * result):
+        return not torch.equal(forward(), outputs)
+
+
 class ActivationHooks:
     """Call `find_batch_axes` once. Then, for each batch, run the module while `listening`, and `collect`."""
 
@@ -63,6 +69,16 @@ class ActivationHooks:
         """Each linear layer overwrites the one before, so the last to run remains."""
         self._captured[FEATURES] = list(args[:1])
         self._last_linear = module
+
+    def ignore_other_heads(self, forward: Callable[[], Tensor]) -> None:
+        """The features are those that the outputs come from, though a second head may run later."""
+        outputs = forward()
+        for _ in range(len(self._linears) - 1):
+            with self.listening():
+                forward()
+            if FEATURES not in self._captured or _affects(self._last_linear, forward, outputs):
+                return
+            self._linears.remove(self._last_linear)
 
     def find_batch_axes(self, forward: Callable[[int], Any]) -> None:
         """A layer's batch axis need not be its first. `forward` runs the module on a batch of a given size."""

@@ -172,17 +172,30 @@ def evaluating(module: nn.Module) -> Iterator[None]:
         for part in module.modules()
         for name, buffer in part.named_buffers(recurse=False)
     ]
+    switched = [part for part, mode in modes if mode and _has_own_switch(part)]
     try:
+        for part in switched:
+            part.train(False)
         for part, _ in modes:
             part.training = False
         # Not inference mode: a tensor that the module caches must stay usable for training.
         with torch.no_grad():
             yield
     finally:
+        for part in switched:
+            part.train(True)
         for part, mode in modes:
             part.training = mode
         for saved in buffers:
             _restore_buffer(*saved)
+
+
+def _has_own_switch(module: nn.Module) -> bool:
+    """Whether `train` does more than set flags. One without a mode is a training loop of the user's."""
+    switch = getattr(type(module), "train", None)
+    if not inspect.isfunction(switch) or switch.__module__.startswith("torch."):
+        return False
+    return list(inspect.signature(switch).parameters)[1:] == ["mode"]
 
 
 def _restore_buffer(owner: nn.Module, name: str, buffer: Tensor, value: Tensor) -> None:

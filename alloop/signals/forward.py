@@ -9,7 +9,7 @@ from alloop.data.inputs import Inputs
 from alloop.errors import AlloopError, ModelError, cause
 from alloop.seeds import derive
 from alloop.signals.activations import ActivationHooks
-from alloop.signals.batch import Needs, Signals
+from alloop.signals.batch import FEATURES, Needs, Signals
 from alloop.signals.calling import (
     ModuleAdapter,
     OutputKey,
@@ -17,6 +17,7 @@ from alloop.signals.calling import (
     copied,
     device_of,
     has_convolutions,
+    named_parts,
     takes_channels_last,
 )
 from alloop.signals.ensemble import Ensemble
@@ -58,8 +59,11 @@ class BatchForward:
         self._device = device_of(module)
         self._hooks = ActivationHooks(module, needs.layers)
         self._channels_last = False
+        self._has_several_results = False
         width = self._try_module()
         self._channels_last = takes_channels_last(self._adapter, self._probe(3))
+        if FEATURES in needs.layers and self._has_several_results:
+            self._hooks.ignore_other_heads(lambda: self._adapter(self._probe(3)))
         if needs.layers:
             self._hooks.find_batch_axes(lambda size: self._adapter(self._probe(size)))
         self._sample = self._sampling(needs.passes, seed)
@@ -132,6 +136,7 @@ class BatchForward:
             adapter = self._module.adapters[0]
             batch = self._module.batch_for(0, batch)
         result = adapter.run(batch)
+        self._has_several_results = len(named_parts(result)) > 1
         if adapter.which_output is None:
             check_choice(result, 3, self._task)
         outputs = adapter.read(result)

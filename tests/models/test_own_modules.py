@@ -5,6 +5,7 @@ import json
 import os
 import warnings
 from collections import namedtuple
+from contextlib import nullcontext
 from functools import partial
 from types import SimpleNamespace
 
@@ -266,7 +267,9 @@ def test_the_check_passes_sound_modules_and_leaves_no_trace(model, count):
     made = learner(model)
     labelled = TrainingSet(made.pool, np.arange(count), torch.tensor(Y[:count]))
     state = torch.get_rng_state()
-    checked, again = (made.fit(TASK, labelled, (0,)).outputs(made.pool) for _ in range(2))
+    loses_prior = model is Counting and count > 1
+    with pytest.warns(AlloopWarning, match="state_dict") if loses_prior else nullcontext():
+        checked, again = (made.fit(TASK, labelled, (0,)).outputs(made.pool) for _ in range(2))
     assert torch.equal(checked, again)
     assert torch.equal(state, torch.get_rng_state())
 

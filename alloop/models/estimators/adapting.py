@@ -26,10 +26,7 @@ def _check_suits(final: Any, task: Task) -> None:
         raise SettingsError(f"{name} has no predict method. End the Pipeline in a classifier or a regressor.")
     if not hasattr(final, "__sklearn_tags__"):
         return
-    if _ignores_labels(final):
-        raise SettingsError(
-            f"{name} is unsupervised, so labels would have no effect. Use a classifier or a regressor."
-        )
+    check_supervised(final)
     if Trait.CLASSES in task.traits and is_regressor(final):
         raise SettingsError(
             f"{name} is a regressor, but the labels were read as {task.name}. For numbers, give the data "
@@ -39,13 +36,16 @@ def _check_suits(final: Any, task: Task) -> None:
         raise SettingsError(f"{name} is a classifier, but the task is {task.name}.")
 
 
-def _ignores_labels(final: Any) -> bool:
+def check_supervised(final: Any) -> None:
     """Users' own estimators may learn from labels whatever they derive from."""
     from sklearn.utils import get_tags
 
     if not pipelines.is_from_scikit_learn(final):
-        return False
-    return get_tags(final).estimator_type in ("clusterer", "density_estimator", "outlier_detector")
+        return
+    if get_tags(final).estimator_type in ("clusterer", "density_estimator", "outlier_detector"):
+        raise SettingsError(
+            f"{type(final).__name__} is unsupervised, so it knows no labels. Use a classifier or a regressor."
+        )
 
 
 def _for_several_numbers(estimator: Any) -> Any:

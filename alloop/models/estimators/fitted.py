@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from alloop.data.inputs import Inputs
-from alloop.errors import SettingsError, listing
+from alloop.errors import ModelError, SettingsError, cause, listing
 from alloop.models.estimators import pipelines
-from alloop.models.estimators.readouts import CERTAIN, ClassSet, Numbers, OneClass, Readout
+from alloop.models.estimators.adapting import check_supervised
+from alloop.models.estimators.readouts import CERTAIN, ClassSet, Numbers, OneClass, Readout, is_graded
 from alloop.tasks.classes import ClassName
 from alloop.tasks.registry import TASKS, make_task
 
@@ -17,17 +18,20 @@ def readout_of_fitted(
     estimator: Any, inputs: Inputs, task_name: str | None, classes: Sequence[ClassName] | None
 ) -> Readout:
     """Raises SettingsError if the estimator is not fitted, or not for this task or these classes."""
+    check_supervised(pipelines.final_step(estimator))
     _check_fitted(estimator)
-    sample = np.asarray(estimator.predict(pipelines.estimator_inputs(estimator, inputs, inputs.rows[:2])))
+    sample = _first_predictions(estimator, inputs)
     own_classes = getattr(estimator, "classes_", None)
     kind: type[Readout]
     if own_classes is None:
+        _check_is_regressor(estimator, task_name)
         kind = Numbers
         names = list(range(sample[0].size))
     elif sample.ndim == 1:
         kind = OneClass
         names = np.asarray(own_classes).tolist()
     else:
+        _check_yes_or_no(estimator, own_classes)
         kind = ClassSet
         names = list(range(sample.shape[1]))
     fitting = [name for name, task in TASKS.items() if kind.trait in task.traits]
@@ -43,6 +47,41 @@ def readout_of_fitted(
     if kind is ClassSet:
         return ClassSet(task, columns, _constant_columns(own_classes))
     return kind(task, columns)
+
+
+def _first_predictions(estimator: Any, inputs: Inputs) -> np.ndarray:
+    values = pipelines.estimator_inputs(estimator, inputs, inputs.rows[:2])
+    try:
+        return np.asarray(estimator.predict(values))
+    except Exception as error:
+        raise ModelError(
+            f"The estimator failed on these inputs ({cause(error)}). Pass them in the form that it was fitted on."
+        ) from error
+
+
+def _check_is_regressor(estimator: Any, task_name: str | None) -> None:
+    """A classifier's class numbers would pass for a regressor's predictions."""
+    from sklearn.base import ClassifierMixin
+
+    final = pipelines.final_step(estimator)
+    if task_name is None and (isinstance(final, ClassifierMixin) or is_graded(final)):
+        raise SettingsError(
+            f"{type(final).__name__} has no classes_, so its scores cannot be read. Have its fit set "
+            "classes_, in the order of its scores. If it predicts numbers, pass task='regression'."
+        )
+
+
+def _check_yes_or_no(estimator: Any, own_classes: Any) -> None:
+    """Of an estimator with several outputs. A list has the values that it saw in each."""
+    if not isinstance(own_classes, list):
+        return
+    for column, seen in enumerate(own_classes):
+        values = np.ravel(seen).tolist()
+        if np.ndim(seen) and not set(values) <= {0, 1}:
+            raise SettingsError(
+                f"{type(estimator).__name__} predicts several outputs, and output {column} has the classes "
+                f"{listing(values, 10)}. Several outputs must each be 0 or 1: fit one estimator for each otherwise."
+            )
 
 
 def _constant_columns(own_classes: Any) -> list[tuple[int, float]]:

@@ -44,6 +44,8 @@ def transform(transformer: Any, values: Any) -> Any:
 def estimator_inputs(estimator: Any, inputs: Inputs, rows: np.ndarray) -> Any:
     """The rows as the user gave them. Arrays become (n, values) for scikit-learn's own steps."""
     values = inputs.native(rows)
+    if isinstance(values, pd.DataFrame):
+        values = values.copy()  # it may be a view of the user's own, and a step may work in place
     if isinstance(values, np.ndarray) and values.ndim != 2 and _needs_a_matrix(estimator):
         return values.reshape(len(values), -1)
     return values

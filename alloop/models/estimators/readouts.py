@@ -212,10 +212,16 @@ def is_graded(final: Any) -> bool:
 
 def _scoring_each_class(final: Any) -> Any:
     """An SVM may score pairs of classes instead, and three classes have three pairs."""
+    from sklearn.pipeline import Pipeline
+
     chosen = getattr(final, "best_estimator_", final)  # of a search over parameters
-    if getattr(chosen, "decision_function_shape", None) != "ovo":
+    if getattr(pipelines.final_step(chosen), "decision_function_shape", None) != "ovo":
         return final
     each_class = copy.copy(chosen)
+    if isinstance(chosen, Pipeline):
+        *earlier, (name, last) = chosen.steps
+        each_class.steps = [*earlier, (name, _scoring_each_class(last))]
+        return each_class
     each_class.decision_function_shape = "ovr"
     return each_class
 

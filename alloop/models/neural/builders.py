@@ -17,10 +17,11 @@ from alloop.models.base import Seed
 from alloop.models.catalog import MODELS
 from alloop.models.neural import fingerprint, functions, widening
 from alloop.models.neural.batches import trial_outputs
+from alloop.models.neural.class_order import check_class_order
 from alloop.models.neural.model import joined, members_of, noted_preprocessing
 from alloop.models.neural.modes import modes_kept, unfrozen_in_evaluation
 from alloop.models.neural.pretrained import Pretrained
-from alloop.models.preprocess import RAW, State
+from alloop.models.preprocess import State, raw
 from alloop.models.preprocess.preprocessor import LenientPreprocessor, Preprocessor
 from alloop.models.scaling import scaling_sample
 from alloop.seeds import seeded
@@ -153,8 +154,9 @@ class FunctionBuilder(Builder):
     def __init__(
         self, function: Callable[..., nn.Module], pool: Inputs, task: Task, which_output: OutputKey | None
     ) -> None:
-        preprocessor = Preprocessor(RAW)
+        preprocessor = Preprocessor(raw.fit(pool))
         if isinstance(function, Copies):
+            check_class_order(function.original, task.classes)
             preprocessor = LenientPreprocessor(noted_preprocessing(function.original))
         super().__init__(pool, preprocessor)
         self._function = function

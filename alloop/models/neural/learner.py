@@ -30,6 +30,7 @@ from alloop.models.neural.model import (
     learns_features,
     members_of,
 )
+from alloop.models.neural.predict_step import warn_of_predict_step
 from alloop.models.neural.pretrained import FINE_TUNING_RATE
 from alloop.models.neural.rehearsal import Rehearsal, has_distinct_labels, made_up_labels, weights_checksum
 from alloop.models.neural.review import Review
@@ -195,6 +196,9 @@ class LightningLearner(Learner):
             logged = self._fit_member(member, task, labelled, own_seed)
         if before is not None and weights_checksum(module) == before:
             self._report_standstill()
+        if is_watched:
+            spare = self._builder.build(task, ("rehearsal",))
+            trials.warn_of_unsaved_state(members[0], spare, labelled.inputs, task)
         self._has_learnt |= is_watched
         self._is_form_settled |= is_watched
         model = self._as_model(task, module)
@@ -309,7 +313,9 @@ class LightningLearner(Learner):
         trials.check_pass(model, self.pool, prepared, Needs(passes=passes, layers=layers))
         if self._built_in is None and not self._is_probed:
             self._is_probed = True
-            warn_of_odd_outputs(members_of(model.native)[0], prepared, task)
+            spare = members_of(model.native)[0]
+            warn_of_odd_outputs(spare, prepared, task)
+            warn_of_predict_step(spare, prepared, task)
 
     def _untrained(self, task: Task) -> NeuralModel:
         model = self._as_model(task, self._build(task, ("check",)))

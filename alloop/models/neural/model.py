@@ -21,7 +21,7 @@ from alloop.signals.scorer import Scorer
 from alloop.tasks.base import Task
 
 _NO_FEATURES = "There are no features to read: the model runs no nn.Linear layer, so name a layer."
-_NOTE = "_alloop"  # the attribute in which a module notes its task and preprocessing
+_NOTE = "_alloop"  # the attribute in which a module notes its task, classes and preprocessing
 
 
 class NeuralModel(Model):
@@ -95,6 +95,7 @@ class NeuralModel(Model):
         """Users are handed the bare module, and may hand it back. Plain data, so that copies keep it."""
         note = {
             "task": self.task.name,
+            "classes": list(self.task.classes),
             "probabilities": self.task.probabilities,
             "preprocessing": self.preprocessor.state,
         }

@@ -20,7 +20,7 @@ from alloop.models.neural.fitting import Fitting, usual_forms
 from alloop.models.neural.modes import start_training
 from alloop.models.neural.step_inputs import warn_of_step_preprocessing
 from alloop.seeds import seeded
-from alloop.signals.calling import ModuleAdapter, copied, device_of, evaluating
+from alloop.signals.calling import ModuleAdapter, channels_last, copied, device_of, evaluating
 from alloop.signals.preparing import BatchForm, overrides
 from alloop.tasks.base import Task, Trait
 
@@ -126,6 +126,8 @@ class Rehearsal:
             start_training(spare)
             adapter = ModuleAdapter(spare)
             batch = adapter.fit(self.labelled.inputs.take(self.labelled.rows[:size]), device_of(spare))
+            if self.fitting.channels_last:
+                batch = channels_last(batch)
             outputs = task.read(adapter(copied(batch)))
             task.losses(outputs, self.labelled.targets[:size].to(outputs.device)).mean().backward()
             gradients = (parameter.grad for parameter in spare.parameters() if parameter.grad is not None)

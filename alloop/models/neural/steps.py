@@ -11,7 +11,9 @@ from torch import Tensor, nn
 from alloop.models.neural.batches import Batches
 from alloop.models.neural.training import Training
 from alloop.signals.calling import ModuleAdapter, map_tensors
+from alloop.signals.outputs import within_unit
 from alloop.tasks.base import Task
+from alloop.tasks.registry import make_task
 
 _BURST = 50  # optimizer steps
 
@@ -25,9 +27,16 @@ class Steps(LightningModule):
         self._adapter = ModuleAdapter(module)
         self._task = task
         self._settings = settings
+        self._training_task = task
 
     def forward(self, inputs: Any) -> Tensor:
-        return self._task.read(self._adapter(inputs))
+        outputs = self._adapter(inputs)
+        if not self.training:
+            return self._task.read(outputs)
+        # Some modules give probabilities in evaluation mode only, and logits for the loss.
+        if self._training_task.probabilities and not within_unit(outputs):
+            self._training_task = make_task(self._task.name, self._task.classes, "logits")
+        return self._training_task.read(outputs)
 
     def _loss(self, inputs: Any, targets: Tensor) -> Tensor:
         return self._task.losses(self(inputs), targets).mean()

@@ -11,6 +11,7 @@ from alloop.errors import SettingsError
 from alloop.models.base import SavedState
 from alloop.models.catalog import MODELS
 from alloop.models.neural.builders import rebuild
+from alloop.models.neural.class_order import check_class_order, check_committee
 from alloop.models.neural.model import NeuralModel, joined, note_of, noted_preprocessing
 from alloop.models.preprocess import RAW, State
 from alloop.models.preprocess.preprocessor import LenientPreprocessor, Preprocessor
@@ -53,6 +54,7 @@ def wrap_modules(
     which_output: OutputKey | None = None,
 ) -> NeuralModel:
     """Trained modules as one Model. They are left as they were."""
+    check_committee(modules)
     states = [noted_preprocessing(module) for module in modules]
     preprocessor = LenientPreprocessor(_common_preprocessing(states, inputs))
     preprocessor.keep(inputs)
@@ -72,6 +74,7 @@ def wrap_modules(
         width = unnamed.outputs(inputs, inputs.rows[:2]).shape[1]
         task = replace(task, classes=tuple(range(width)))
     for member in modules:
+        check_class_order(member, task.classes)
         warn_of_odd_outputs(member, preprocessor(inputs), task, members_output)
     return NeuralModel(task, module, preprocessor, which_output=which_output)
 
@@ -79,9 +82,23 @@ def wrap_modules(
 def _common_preprocessing(states: list[State], inputs: Inputs) -> State:
     if all(state == states[0] for state in states):
         return states[0]
+    if all(state["kind"] == RAW["kind"] for state in states):
+        return _common_columns(states)
     if inputs.kind in ("text", "table"):
         raise SettingsError(
             "These modules preprocess their inputs differently, so they cannot form a committee. "
             "Train them on one pool, or pass ensemble= to the loop."
         )
     return RAW
+
+
+def _common_columns(states: list[State]) -> State:
+    """For modules that take their inputs as they are. One from elsewhere has no say."""
+    first, *others = (state for state in states if "names" in state)
+    for state in others:
+        if state != first and set(state["names"]) == set(first["names"]):
+            raise SettingsError(
+                "These modules read their columns in different orders, so they cannot form a committee. "
+                "Train them on one pool, or pass ensemble= to the loop."
+            )
+    return first

@@ -1,16 +1,21 @@
-"""Passes of an untrained model over a few rows, so that a mismatch shows before any label is spent."""
+"""Passes of a model over a few rows, so that a mismatch shows before many labels are spent."""
+
+from contextlib import suppress
 
 import numpy as np
 import torch
 from torch import nn
 
 from alloop.data.inputs import Inputs
-from alloop.errors import ModelError
+from alloop.errors import ModelError, warn
 from alloop.models.base import Model
+from alloop.models.neural.batches import trial_outputs
 from alloop.models.neural.model import why_featureless
+from alloop.models.weights import restore_weights, weights_of
 from alloop.seeds import seeded
 from alloop.signals.batch import FEATURES, Needs, NoSamples, Signals
-from alloop.signals.calling import copied, same_tensors
+from alloop.signals.calling import agree, copied, device_of, evaluating, same_tensors
+from alloop.tasks.base import Task
 
 _ROWS = 3
 
@@ -38,6 +43,25 @@ def check_pass(model: Model, pool: Inputs, prepared: Inputs, needs: Needs) -> No
         raise ModelError(
             "Running the model changed the data's own inputs, so each pass would see others. "
             "Have it compute x = x - mean, for example, rather than change the data in place."
+        )
+
+
+def warn_of_unsaved_state(trained: nn.Module, spare: nn.Module, prepared: Inputs, task: Task) -> None:
+    """A fresh module with the tensors that are saved must give the outputs of the trained one."""
+
+    def outputs_of(module: nn.Module) -> torch.Tensor:
+        with seeded("check"), evaluating(module):
+            return trial_outputs(module, task, prepared).nan_to_num(neginf=0)
+
+    is_restored = False
+    with suppress(Exception):  # as it would when the model is opened
+        restore_weights(spare, weights_of(trained)).to(device_of(trained))
+        is_restored = agree(outputs_of(spare), outputs_of(trained))
+    if not is_restored:
+        warn(
+            "The model's outputs depend on more than the tensors in its state_dict, which are all that is "
+            "saved. So load_model and a resumed run may predict otherwise. Keep whatever is drawn at random "
+            "or set in training in a parameter, or in a buffer of fixed shape."
         )
 
 

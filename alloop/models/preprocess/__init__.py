@@ -12,7 +12,7 @@ from alloop.data.frames import unsampled
 from alloop.data.images import ImageInputs
 from alloop.data.inputs import ArrayInputs, Inputs
 from alloop.errors import DataError, SettingsError
-from alloop.models.preprocess import encoded, ngrams, tables, tokens
+from alloop.models.preprocess import encoded, ngrams, raw, tables, tokens
 from alloop.models.preprocess.beside import Beside
 
 State = dict[str, Any]
@@ -62,7 +62,7 @@ def apply(state: State, inputs: Inputs) -> Inputs:
     """The inputs as a network takes them."""
     kind = state["kind"]
     if kind == "raw":
-        return inputs
+        return raw.apply(state, inputs)
     if "reads" in state:
         return encoded.apply(state, inputs)
     if kind != inputs.kind and {kind, inputs.kind} & {"text", "table"}:

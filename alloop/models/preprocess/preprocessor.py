@@ -63,7 +63,7 @@ class LenientPreprocessor(Preprocessor):
     def _apply(self, inputs: Inputs) -> Inputs:
         takes = self.state.get("reads", self.state["kind"])
         are_numbers = inputs.kind not in ("text", "table") or isinstance(unsampled(inputs)[0], NumberTable)
-        if inputs.kind == takes or not are_numbers:
+        if takes in ("raw", inputs.kind) or not are_numbers:
             return super()._apply(inputs)
         if takes == "table":
             warn(
