@@ -115,7 +115,7 @@ def test_a_lightning_module_gets_sets_of_classes_as_floats():
             return torch.optim.SGD(self.parameters(), 0.1)
 
     small_loop(SAMPLES["multilabel"].data(), "random", Own, budget=6).run()
-    assert seen == {(torch.float32, (6, 3))}
+    assert seen == {(torch.float32, (6, 3)), (torch.float32, (3, 3))}  # a rehearsal has three rows
 
 
 @pytest.mark.parametrize("task", ["multilabel", "regression"])
