@@ -19,6 +19,7 @@ from alloop.models.scaling import standardising
 from alloop.tasks.base import Task, Trait
 
 _MANY_COLUMNS = 4096  # as n-grams have, of which a batch uses few
+_MANY_OUTPUTS = 256  # beyond which copies of the used weights, each of another size, fragment the heap
 
 
 class Scale(nn.Module):
@@ -112,6 +113,8 @@ class Linear(Network):
         x = self.arrange(x)
         used = x.abs().amax(0).nonzero()[:, 0]
         features = self.dropout(x.index_select(1, used))
+        if self.head.out_features > _MANY_OUTPUTS:
+            return self.head(torch.zeros_like(x).index_copy_(1, used, features))
         return F.linear(features, self.head.weight.index_select(1, used), self.head.bias)
 
 

@@ -15,7 +15,7 @@ import alloop
 from alloop.data.convert import as_inputs
 from alloop.data.inputs import ArrayInputs
 from alloop.data.sparse import SparseInputs
-from alloop.models import preprocess, propagation
+from alloop.models import networks, preprocess, propagation
 from alloop.models.base import TrainingSet
 from alloop.models.embedding import Embedding
 from alloop.models.neural.batches import Batches
@@ -100,6 +100,20 @@ def test_wide_sparse_rows_are_made_dense_a_batch_at_a_time(is_computed, most_hel
     for batch, targets in Batches(labelled, 4, convert, np.random.default_rng(0)):
         assert np.array_equal(batch, matrix.toarray()[targets])
     assert sizes == [4, 4]
+
+
+def test_a_head_of_many_outputs_gets_the_gradient_that_a_small_one_would(monkeypatch):
+    batch = torch.from_numpy(sparse.random(8, 4096, 0.01, dtype=np.float32, random_state=0).toarray())
+
+    def gradient():
+        torch.manual_seed(0)
+        network = networks.Linear([4096], 8)
+        torch.nn.functional.cross_entropy(network(batch), torch.arange(8)).backward()
+        return network.head.weight.grad
+
+    expected = gradient()
+    monkeypatch.setattr(networks, "_MANY_OUTPUTS", 7)
+    assert expected.any() and torch.allclose(gradient(), expected, atol=1e-7)
 
 
 def test_a_finished_trainer_holds_no_optimizer_state():

@@ -12,7 +12,7 @@ from scipy import sparse
 from alloop.data.inputs import Inputs, Subset, chunks
 from alloop.data.sparse import SparseInputs
 
-_MOST_HELD = 2**23  # values that are not zero, of eight bytes each
+_MOST_HELD = 2**22  # values that are not zero, of eight bytes each
 _BLOCK_ROWS = 256
 
 
