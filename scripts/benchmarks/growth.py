@@ -40,6 +40,15 @@ def write_texts(path: Path, rows: int, classes: int) -> None:
     pd.DataFrame({"text": texts, "label": [f"class {label}" for label in labels]}).to_csv(path, index=False)
 
 
+def write_text_columns(path: Path, rows: int, columns: int) -> None:
+    """The first column tells the class. The others hold the same texts in other orders."""
+    write_texts(path, rows, 20)
+    frame = pd.read_csv(path)
+    for column in range(1, columns):
+        frame[f"text {column}"] = np.roll(frame["text"].to_numpy(), column)
+    frame.to_csv(path, index=False)
+
+
 def write_numbers(path: Path, rows: int, columns: int, classes: int) -> None:
     rng = np.random.default_rng(0)
     labels = rng.permutation(rows) % classes
@@ -52,6 +61,7 @@ def write_numbers(path: Path, rows: int, columns: int, classes: int) -> None:
 CASES: dict[str, tuple[str, int, Callable[[Path, int], None]]] = {
     "texts": ("texts in 20 classes", 20_000, lambda path, size: write_texts(path, size, 20)),
     "columns": ("columns of 2,000 rows", 200, lambda path, size: write_numbers(path, 2000, size, 10)),
+    "text-columns": ("columns of 2,000 texts", 2, lambda path, size: write_text_columns(path, 2000, size)),
     "text-classes": ("classes of 20,000 texts", 500, lambda path, size: write_texts(path, 20_000, size)),
     "classes": (
         "classes of 50,000 x 32 numbers",
