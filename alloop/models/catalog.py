@@ -40,6 +40,7 @@ MODELS = {
         "One hidden layer on standardised columns; the default for vectors and tables.",
         networks.MLP,
         {"batch_size": 64, "lr": 1e-2, "min_steps": 100, "epochs": 20},
+        preprocessing=preprocess.fit_whole_vectors,
     ),
     "cnn": BuiltIn(
         "Two convolutions; the default for pictures.",

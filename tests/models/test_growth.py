@@ -39,6 +39,7 @@ def plain_counts(buckets):
     return words.transform(TEXTS), characters.transform(TEXTS)
 
 
+@pytest.mark.filterwarnings("ignore:With so many classes")
 @pytest.mark.parametrize("is_held", [True, False])
 @pytest.mark.parametrize(("outputs", "buckets"), [(640, 8192), (5000, 1024)])
 def test_ngram_vectors_are_scikit_learns(outputs, buckets, is_held, monkeypatch):
@@ -74,11 +75,21 @@ def test_a_run_hashes_each_text_once(labels, is_table, monkeypatch):
 def test_many_classes_get_a_head_of_bounded_size_that_is_saved_whole(labels, monkeypatch, tmp_path):
     monkeypatch.setattr(ngrams, "_MOST_WEIGHTS", 2 * 1024)
     texts = [f"{animal} number {row}" for row in range(15) for animal in ("cat", "dog")]
-    alloop.Loop(alloop.Data(texts, labels * 15), initial=20, budget=20, directory=tmp_path).run()
+    with pytest.warns(alloop.AlloopWarning, match="1,024 buckets in place of 16,384"):
+        alloop.Loop(alloop.Data(texts, labels * 15), initial=20, budget=20, directory=tmp_path).run()
     monkeypatch.undo()
     saved = alloop.load_model(tmp_path)
     assert saved.module.head.weight.shape == (2, 1024)
     assert saved.predict(["my cat", "my dog"]).prediction.tolist() == labels
+
+
+@pytest.mark.filterwarnings("error:With so many classes")
+def test_mlp_keeps_every_bucket_however_many_the_classes(monkeypatch):
+    monkeypatch.setattr(ngrams, "_MOST_WEIGHTS", ngrams.WIDTH)
+    data = alloop.Data(["a cat", "a dog"], ["cat", "dog"])
+    loop = alloop.Loop(data, model="mlp", initial=2, budget=2, training={"min_steps": 1, "epochs": 1})
+    loop.run()
+    assert loop.model.features[0].in_features == 16_384
 
 
 @pytest.mark.parametrize("most_held", [0, 10**6])

@@ -158,7 +158,7 @@ class LightningLearner(Learner):
             if self._builder.takes_tokens:
                 return None
             return embedding.of_pool(self._builder.preprocessor(self.pool))
-        if self._built_in and self._built_in.preprocessing is preprocess.fit_vectors:
+        if self._built_in and self._built_in.preprocessing in preprocess.VECTOR_FITS:
             # The network reads the very vectors that the embedding would make again.
             return embedding.of_vectors(self.pool, self._builder.preprocessor)
         return embedding.of_pool(self.pool)

@@ -34,6 +34,14 @@ def fit_vectors(pool: Inputs, outputs: int = 1) -> State:
     return {"kind": "tensor"}
 
 
+def fit_whole_vectors(pool: Inputs, outputs: int = 1) -> State:
+    """The same for a hidden layer, whose size does not depend on the outputs."""
+    return fit_vectors(pool)
+
+
+VECTOR_FITS = (fit_vectors, fit_whole_vectors)
+
+
 def fit_tokens(pool: Inputs, outputs: int = 1) -> State:
     """Texts become rows of word numbers."""
     if pool.kind != "text":

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from alloop.data.inputs import Inputs
+from alloop.errors import warn
 from alloop.models.preprocess.computed import ComputedInputs
 
 _BUCKETS = 2**13  # for words, and as many again for characters
@@ -93,6 +94,11 @@ def width_for(outputs: int) -> int:
     width = WIDTH
     while width * outputs > _MOST_WEIGHTS and width > 2**8:
         width //= 2
+    if width < WIDTH:
+        warn(
+            f"With so many classes or columns of text, n-grams get {width:,} buckets in place of {WIDTH:,}, to "
+            "bound the model's size. That can cost much accuracy. model='mlp' (--model) keeps them all."
+        )
     return width
 
 
