@@ -71,6 +71,7 @@ def test_a_run_hashes_each_text_once(labels, is_table, monkeypatch):
     assert hashed.count(texts[7]) == 1 and hashed.count("number") == 1
 
 
+@pytest.mark.filterwarnings("ignore:With so many classes")  # the embedding's, under so low a bound
 @pytest.mark.parametrize("labels", [["cat", "dog"], [["cat"], ["dog"]]])
 def test_many_classes_get_a_head_of_bounded_size_that_is_saved_whole(labels, monkeypatch, tmp_path):
     monkeypatch.setattr(ngrams, "_MOST_WEIGHTS", 2 * 1024)
