@@ -18,7 +18,7 @@ def checked_outputs(outputs: Tensor, rows: np.ndarray, task: Task) -> Tensor:
     """What a model returned for these rows, as the task's outputs (n, width). Raises ModelError."""
     if len(outputs) != len(rows):
         raise ModelError(f"The model gave {len(outputs)} rows of output for {len(rows)} inputs.")
-    if not outputs.isfinite().all():
+    if not outputs.sum().isfinite() and not outputs.isfinite().all():  # the sum is much the faster
         outputs = _made_finite(outputs, rows)
     if task.probabilities and not within_unit(outputs):
         raise ModelError("The outputs were declared probabilities, but some lie outside [0, 1].")

@@ -9,7 +9,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from alloop.numerics import log_softmax
+from alloop.numerics import log_softmax, safe_log
 from alloop.signals.batch import Needs, Signals, class_task
 from alloop.strategies import batches
 from alloop.strategies.base import MOST_CANDIDATES, Context, Reduce, Selection, Strategy, by_score
@@ -25,7 +25,10 @@ def mean_entropy(log_probs: Tensor) -> Tensor:
 
 def mutual_information(log_probs: Tensor) -> Tensor:
     """The entropy of the mean prediction, less the mean entropy."""
-    return (mean_entropy(log_probs) - entropy(log_probs).mean(1)).clamp_min(0)
+    probs = log_probs.exp()  # once for both terms, since it takes most of the time
+    of_mean = entropy(log_softmax(safe_log(probs.sum(1))))
+    of_each = -(probs * log_probs).sum(-1)
+    return (of_mean - of_each.mean(1)).clamp_min(0)
 
 
 def variation_ratio(votes: Tensor) -> Tensor:
