@@ -38,7 +38,7 @@ class ActivationHooks:
     def __init__(self, module: nn.Module, names: Layers) -> None:
         self.wanted = bool(names)
         self._named = find_layers(module, names)
-        self._linears = []
+        self._linears: list[nn.Module] = []
         if FEATURES in names:
             self._linears = [part for part in module.modules() if isinstance(part, nn.Linear)]
         self._captured: dict[str, list[Tensor]] = {}  # a tensor for each time that the layer ran

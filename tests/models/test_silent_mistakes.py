@@ -135,6 +135,25 @@ def test_features_are_those_of_the_head_that_is_read():
     assert rank(TwoHeads(single), which_output=0).scores == pytest.approx(rank(single).scores)
 
 
+class Auxiliary(nn.Module):
+    def __init__(self, first):
+        super().__init__()
+        self.first = first
+        self.head = nn.Linear(6, 3)
+        self.other = nn.Linear(6, 3)
+
+    def forward(self, x):
+        if self.training:
+            return getattr(self, self.first)(x), self.other(x)
+        return self.head(x)
+
+
+def test_a_head_that_is_scored_but_never_trained_is_named(data):
+    with pytest.warns(AlloopWarning, match="'head.bias'.*never trained"):
+        small_loop(data, model=partial(Auxiliary, "other"))
+    small_loop(data, model=partial(Auxiliary, "head"))
+
+
 class Projected(nn.Linear):
     def __init__(self, is_buffer):
         super().__init__(6, 3)

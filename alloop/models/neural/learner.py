@@ -315,7 +315,10 @@ class LightningLearner(Learner):
             self._is_probed = True
             spare = members_of(model.native)[0]
             warn_of_odd_outputs(spare, prepared, task)
-            warn_of_predict_step(spare, prepared, task)
+            if self._builder.profile.has_own_steps:
+                warn_of_predict_step(spare, prepared, task)
+            else:
+                trials.warn_of_other_head(spare, prepared, task)
 
     def _untrained(self, task: Task) -> NeuralModel:
         model = self._as_model(task, self._build(task, ("check",)))

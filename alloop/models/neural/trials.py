@@ -65,6 +65,31 @@ def warn_of_unsaved_state(trained: nn.Module, spare: nn.Module, prepared: Inputs
         )
 
 
+def warn_of_other_head(spare: nn.Module, prepared: Inputs, task: Task) -> None:
+    """Of a plain module. Weights that training alone lacks may be layers that it drops at random."""
+    trained: set[str] = set()
+    scored: set[str] = set()
+    # Buffers and modes are put back, since frozen layers may be shared with every round's module.
+    with suppress(Exception), seeded("check"), evaluating(spare), torch.enable_grad():
+        scored = _weights_behind_outputs(spare, prepared, task)
+        for layer in spare.modules():
+            layer.training = True
+        trained = _weights_behind_outputs(spare, prepared, task)
+    if trained - scored and scored - trained:
+        warn(
+            f"In training mode the model's output comes from other layers ({min(trained - scored)!r}) than in "
+            f"evaluation mode ({min(scored - trained)!r}), which are never trained. Return the same first "
+            "value in both, or a dict with 'logits'."
+        )
+
+
+def _weights_behind_outputs(module: nn.Module, prepared: Inputs, task: Task) -> set[str]:
+    weights = {name: weight for name, weight in module.named_parameters() if weight.requires_grad}
+    total = trial_outputs(module, task, prepared).sum()
+    gradients = torch.autograd.grad(total, list(weights.values()), allow_unused=True)
+    return {name for name, gradient in zip(weights, gradients, strict=True) if gradient is not None}
+
+
 def why_no_features(model: Model, pool: Inputs) -> str | None:
     if FEATURES in trial_pass(model, pool, Needs(layers=(FEATURES,))).layers:
         return None
