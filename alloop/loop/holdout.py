@@ -157,7 +157,8 @@ def _figure(task: Task, metrics: Mapping[str, Any]) -> str:
         return f"{value:.3f} on the test set, at {metrics['labels']:,} labels"
     count = metrics["holdout_labels"]
     if count < FEWEST_LABELS:  # "100% on one label" would be quoted without its interval
-        return f"not known yet: that takes {FEWEST_LABELS} randomly chosen labels, and has {count}"
+        needed = f"that takes {FEWEST_LABELS} randomly chosen labels"
+        return f"not known yet: {needed}, and has {count} as of the last training"
     form = ".0%" if task.metric_is_share else ".3g"
     text = format(value, form)
     low, high = _interval_keys(task)
