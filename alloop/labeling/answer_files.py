@@ -1,9 +1,10 @@
 """Reads the answers in a filled-in spreadsheet or in an export from Label Studio. Needs no run."""
 
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from alloop.errors import DataError, SettingsError, cause, listing
@@ -16,6 +17,7 @@ from alloop.tasks.base import Label, Task, Trait
 from alloop.text import as_text, fold
 
 SKIP = "(skip)"
+SUGGESTION = "suggestion"
 _ANNOTATION_ID = "annotation_id"
 _CANCELLED = "was_cancelled"
 # These mean something in a file of answers, so an input's field must not be called so there.
@@ -31,6 +33,7 @@ class Entry(NamedTuple):
     id: str
     key: str
     answer: Answer
+    cells: Mapping[str, str] = MappingProxyType({})  # a spreadsheet's whole row
 
 
 @dataclass
@@ -153,8 +156,13 @@ def _row_entries(table: Table) -> list[Entry]:
         answers = _flat_answers(table)
     else:
         answers = table.cells("label")
-    rows = zip(table.numbers, ids, keys, answers, strict=True)
-    return [Entry(f"Row {number}", id, key, answer) for number, id, key, answer in rows]
+    rows = zip(table.numbers, ids, keys, answers, _rows(table), strict=True)
+    return [Entry(f"Row {number}", id, key, answer, cells) for number, id, key, answer, cells in rows]
+
+
+def _rows(table: Table) -> list[dict[str, str]]:
+    names = list(table.columns)
+    return [dict(zip(names, cells, strict=True)) for cells in zip(*table.columns.values(), strict=True)]
 
 
 def _flat_answers(table: Table) -> list[Answer]:
@@ -181,4 +189,4 @@ def _one_class_each(entry: Entry) -> list[Entry]:
     """Where a label is no set, ticking nothing leaves an item unanswered, and ticking two is a conflict."""
     if not isinstance(entry.answer, list):
         return [entry]
-    return [Entry(entry.where, entry.id, entry.key, cell) for cell in entry.answer or [""]]
+    return [entry._replace(answer=cell) for cell in entry.answer or [""]]

@@ -1,6 +1,7 @@
 """Writes a run's open query, for answers that take days, or all of its labels."""
 
 import base64
+import itertools
 import json
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -14,8 +15,15 @@ from alloop import files
 from alloop.data import views
 from alloop.data.dataset import Dataset, Id
 from alloop.errors import AlloopError, DataError, warn
-from alloop.labeling import label_studio
-from alloop.labeling.answer_files import RESERVED_COLUMNS, SKIP, AnswerFile, has_comments, read_answers
+from alloop.labeling import label_studio, shown
+from alloop.labeling.answer_files import (
+    RESERVED_COLUMNS,
+    SKIP,
+    SUGGESTION,
+    AnswerFile,
+    has_comments,
+    read_answers,
+)
 from alloop.labeling.importing import holds_nothing_new, sample_key
 from alloop.labeling.origin import MissingData, own_files
 from alloop.labeling.project import Project
@@ -31,7 +39,7 @@ from alloop.tasks.base import Trait
 from alloop.text import fold
 
 _QUERY_FILE = "query.csv"
-_QUERY_COLUMNS = (*RESERVED_COLUMNS, "suggestion")
+_QUERY_COLUMNS = (*RESERVED_COLUMNS, SUGGESTION)
 _LABEL_COLUMNS = (*RESERVED_COLUMNS, "id", "round")
 
 
@@ -153,7 +161,7 @@ class _Exporter:
         table["label"] = as_column(self.store.task(), table["label"].tolist(), path)
         table["sample_key"] = [self._key(id) for id in ids]
         inputs = pd.DataFrame([_apart_from(_LABEL_COLUMNS, self._fields(id)) for id in ids])
-        with self._replacing(path, inputs.columns):
+        with self._replacing(path, [*inputs.columns, *_LABEL_COLUMNS]):
             write_table(path, table.join(inputs))
         said = f"Wrote {len(table):,} labels to {path}."
         skipped = len(self.store.answers()) - len(table)
@@ -162,14 +170,14 @@ class _Exporter:
         return [said]
 
     def _replacing(self, path: Path, columns: Iterable[str] = ()) -> AbstractContextManager[None]:
-        """Refuses to lose answers. A file to which the user added anything else is kept as a copy."""
+        """Refuses to lose answers. A file that holds anything else, or all labels, is kept as a copy."""
         refuse_overwriting(path, *own_files(self.directory))
         if path == self.directory / LABELS_FILE:  # alloop's own, which `report` writes too
             return ownership.replacing(path)
         if self.overwrite or not path.exists():
             return nullcontext()
         found = self._imported(path)
-        usual = {*columns, *_QUERY_COLUMNS, *_LABEL_COLUMNS, "file"}
+        usual = {*columns, *_QUERY_COLUMNS, "file"}
         has_additions = found.has_other_sheets or has_comments(path) or not usual.issuperset(found.columns)
         return ownership.keeping(path, is_replaceable=not has_additions)
 
@@ -200,14 +208,16 @@ class _Exporter:
     def _write_spreadsheet(self, path: Path, suggest: bool) -> list[str]:
         task = self.store.task()
         rows = []
+        inputs = {}
         for item in self.store.waiting():
-            row = {"sample_id": str(item.id), "sample_key": self._key(item.id)}
+            key = self._key(item.id)
             view = self._view(item.id)
-            row |= _apart_from(_QUERY_COLUMNS, view["fields"])
+            inputs[key] = _apart_from(_QUERY_COLUMNS, view["fields"])
             if "picture" in view:
-                row["file"] = _write_picture(view["picture"], row["sample_key"], path)
+                inputs[key]["file"] = _write_picture(view["picture"], key, path)
+            row = {"sample_id": str(item.id), "sample_key": key, **inputs[key]}
             if suggest:
-                row["suggestion"] = "" if item.prediction is None else task.format_cell(item.prediction)
+                row[SUGGESTION] = "" if item.prediction is None else task.format_cell(item.prediction)
             row["label"] = ""
             rows.append(row)
         drop_down = []
@@ -216,6 +226,8 @@ class _Exporter:
         table = pd.DataFrame(rows)
         with self._replacing(path, table.columns):
             write_table(path, table, drop_down)
+        if is_writable(self.directory):
+            shown.record(self.directory, inputs)
         said = f"Wrote {len(rows)} items to {path}. Fill in the label column; {SKIP} leaves an item out."
         return [f"{said} {task.cell_help}".strip()]
 
@@ -267,8 +279,16 @@ def _write_picture(data_url: str, stem: str, beside: Path) -> str:
     """Returns the file's path from the spreadsheet's folder."""
     header, _, content = data_url.partition(",")
     suffix = "png" if "image/png" in header else "jpeg"
-    name = f"{beside.stem}-images/{stem}.{suffix}"
-    path = beside.parent / name
-    files.write(path, base64.b64decode(content))
-    path.with_name(OWN_MARK).touch()
-    return name
+    folder = _picture_folder(beside)
+    files.make_directory(folder)
+    (folder / OWN_MARK).touch()
+    files.write(folder / f"{stem}.{suffix}", base64.b64decode(content))
+    return f"{folder.name}/{stem}.{suffix}"
+
+
+def _picture_folder(beside: Path) -> Path:
+    """Never a folder of the user's, which may be the pool itself."""
+    first = f"{beside.stem}-images"
+    names = itertools.chain([first], (f"{first}-{number}" for number in itertools.count(2)))
+    folders = map(beside.with_name, names)
+    return next(folder for folder in folders if (folder / OWN_MARK).is_file() or not folder.exists())

@@ -9,12 +9,14 @@ import numpy as np
 
 from alloop.data.dataset import Id
 from alloop.errors import DataError, listing
-from alloop.labeling.answer_files import AnswerFile, Entry, label_of, read_answers
+from alloop.labeling.answer_files import SUGGESTION, AnswerFile, Entry, label_of, read_answers
+from alloop.labeling.shown import Shown
 from alloop.loop import answers
 from alloop.readers.sheets import unguarded
 from alloop.store.records import Source, StoredItem
 from alloop.store.run import Store
 from alloop.tasks.base import Label, Task, Trait
+from alloop.text import clean
 
 _SPREADSHEET_PRECISION = 1e-14  # it keeps 15 digits of a number
 
@@ -68,7 +70,13 @@ def _compare(store: Store, entries: list[Entry], overwrite: bool) -> Outcome:
     given: dict[Id, list[Label]] = {}  # the distinct labels for each item; none for a skip
     for entry in entries:
         if entry.answer == "":
-            outcome.blank += 1
+            if _has_edited_suggestion(store, finder, entry):
+                outcome.problems.append(
+                    f"{entry.where}: The suggestion was changed, but only the label column is read. "
+                    "Put the answer there."
+                )
+            else:
+                outcome.blank += 1
             continue
         try:
             id = finder.find(entry)
@@ -82,6 +90,28 @@ def _compare(store: Store, entries: list[Entry], overwrite: bool) -> Outcome:
     for id, labels in given.items():
         _judge(store, id, labels, overwrite, outcome)
     return outcome
+
+
+def _has_edited_suggestion(store: Store, finder: "_ItemFinder", entry: Entry) -> bool:
+    """Whether an unanswered item's cell holds anything but the model's prediction."""
+    task = store.task()
+    cell = clean(entry.cells.get(SUGGESTION, ""))
+    if not cell:
+        return False
+    try:
+        id = finder.find(entry)
+    except DataError:
+        return False
+    if id in store.answers() or id not in store.asked():
+        return False
+    prediction = store.asked()[id].prediction
+    if prediction is None:
+        return True
+    try:
+        typed = label_of(entry._replace(answer=cell), task)
+    except DataError:
+        return True
+    return not _is_same(task, typed, task.parse_cell(task.format_cell(prediction)))
 
 
 def _judge(store: Store, id: Id, labels: list[Label], overwrite: bool, outcome: Outcome) -> None:
@@ -121,8 +151,15 @@ class _ItemFinder:
         self._by_text = {str(id): id for id in self._items}
         self._rows_have_moved = store.generation() > 0
         self._by_key = self._match_by_key(entries)
+        self._shown = Shown(store)
 
     def find(self, entry: Entry) -> Id:
+        other_key = self._shown.other_key(entry.key.lower(), entry.cells)
+        if other_key is not None:
+            raise DataError(
+                "It shows another item than its sample_key stands for. Were only some columns sorted? "
+                f"If the label is for the item that is shown, make the sample_key {other_key}."
+            )
         id = self._named(entry)
         if id is None:
             id = self._by_key.get((entry.key.lower(), entry.id))

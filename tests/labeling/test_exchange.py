@@ -351,3 +351,58 @@ def test_header_and_separator_reach_every_command(tmp_path, cli):
 
     write("new.csv", table[:5])
     assert "Wrote 5 predictions" in cli("predict", "run", "new.csv", *layout)[1]
+
+
+@pytest.mark.parametrize("name", ["query.csv", "query.xlsx"])
+def test_columns_that_were_sorted_apart_store_no_wrong_label(run, cli, name):
+    cli("export", run, name)
+    query = frame(name) if name.endswith("csv") else pd.read_excel(name, dtype=str, engine="openpyxl")
+    keys = query.sample_key.tolist()
+    query["text"] = query.text.to_numpy()[[1, 0, 2, 3]]
+    query["label"] = query.text.map(truth)
+    query.loc[3, "text"] = "a mended typo"
+    query.to_csv("sorted.csv", index=False)
+    status, output = cli("import", run, "sorted.csv")
+    assert status == 1 and f"make the sample_key {keys[1]}" in " ".join(output.split())
+    assert set(stored(run)) == set(query.sample_id[2:])
+
+    query["sample_key"] = [keys[row] for row in (1, 0, 2, 3)]
+    query.to_csv("sorted.csv", index=False)
+    assert cli("import", run, "sorted.csv")[0] == 0
+    assert stored(run) == {id: truth(TEXTS[int(id)]) for id in query.sample_id}
+
+
+def test_answers_typed_over_the_suggestions_are_not_lost(run, cli):
+    answer_a_query(cli, run)
+    cli("export", run, "query.csv", "--suggest")
+    assert "4 blank" in " ".join(cli("import", run, "query.csv")[1].split())
+    query = frame("query.csv")
+    query.loc[0, "suggestion"] = CLASSES["money" not in query.suggestion[0]]
+    query.to_csv("query.csv", index=False)
+    status, output = cli("import", run, "query.csv")
+    assert status == 1 and "Row 2: The suggestion was changed" in output and "Row 3" not in output
+    assert "not imported" in cli("export", run, "query.csv")[1]
+    assert frame("query.csv").equals(query)
+
+
+def test_a_query_keeps_the_file_of_labels_that_it_replaces(run, cli):
+    answer_a_query(cli, run)
+    cli("export", run, "all.csv", "--labels")
+    cli("export", run, "all.csv", "--labels")
+    labels = Path("all.csv").read_bytes()
+    with pytest.warns(alloop.AlloopWarning, match="is kept as"):
+        cli("export", run, "all.csv")
+    assert [path.read_bytes() for path in Path().glob("all.kept-*")] == [labels]
+
+
+def test_exported_pictures_never_join_a_folder_of_the_user(cli):
+    pool = Path("cats-images")
+    pool.mkdir()
+    for number in range(8):
+        Image.new("RGB", (8, 8), (number, 0, 9)).save(pool / f"{number}.png")
+    before = set(pool.iterdir())
+    cli(*label_arguments(pool, "--files"))
+    for _ in range(2):
+        cli("export", "run", "cats.csv")
+        assert {Path(name).parent.name for name in frame("cats.csv").file} == {"cats-images-2"}
+    assert set(pool.iterdir()) == before
