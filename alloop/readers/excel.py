@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from alloop.errors import DataError, cause, listing, unknown
+from alloop.readers import opendocument
 from alloop.readers.cells import MAX_BYTES, as_cell
 from alloop.readers.delimited import Row
 from alloop.readers.layout import Layout
@@ -159,13 +160,16 @@ def _with_calamine(path: Path) -> list[Sheet]:
     sheets = []
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
+    blanks = opendocument.blank_cells(path)
     for about in book.sheets_metadata:
         if about.typ != SheetTypeEnum.WorkSheet:
             continue
         sheet = book.get_sheet_by_name(about.name)
         rows = [[as_cell(value) for value in row] for row in sheet.to_python(skip_empty_area=False)]
         merged = [(start[0] + 1, end[0] + 1) for start, end in sheet.merged_cell_ranges or ()]
-        sheets.append(Sheet(about.name, about.visible == SheetVisibleEnum.Visible, _filled(rows), merged, []))
+        merged, uncomputed = blanks.get(about.name, (merged, []))
+        visible = about.visible == SheetVisibleEnum.Visible
+        sheets.append(Sheet(about.name, visible, _filled(rows), merged, uncomputed))
     return sheets
 
 
