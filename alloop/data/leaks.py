@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from alloop.errors import listing
+from alloop.validation import plain
 
 _RESULTS = ("alloop_label", "alloop_source", "alloop_confidence")
 _LEAST_ROWS = 20  # with a label, before a match is no chance
@@ -37,7 +39,9 @@ def _are_answers(X: Any) -> bool:
 
 
 def note_label_among_inputs(X: Any, labels: Sequence[Any], notes: list[str]) -> None:
-    """Name the columns of a DataFrame that hold the labels, under these names or others."""
+    """Name the columns of a DataFrame or an array that hold the labels, under these names or others."""
+    if isinstance(X, np.ndarray):
+        note_label_in_array(X, labels, notes)
     if not isinstance(X, pd.DataFrame):
         return
     sample = telling_labels(labels)
@@ -49,6 +53,18 @@ def note_label_among_inputs(X: Any, labels: Sequence[Any], notes: list[str]) -> 
             f"The labels are also the input column {listing(names, 5)}, so a model can read them off. "
             f"Pass X.drop(columns={names!r:.200})."
         )
+
+
+def note_label_in_array(array: np.ndarray, labels: Sequence[Any], notes: list[str]) -> None:
+    """Say if the first or last column equals the labels, as when a loaded table was not cut."""
+    if array.ndim != 2 or not array.size or len(array) != len(labels) or len(array) < _LEAST_ROWS:
+        return
+    for column in (0, array.shape[1] - 1):
+        if _are_equal(map(plain, array[:, column]), labels) and len(set(labels)) > 1:
+            notes.append(
+                f"The labels are also column {column} of the inputs, so a model can read them off. Leave it out."
+            )
+            return
 
 
 def _are_equal(values: Iterable[Any], labels: Sequence[Any]) -> bool:

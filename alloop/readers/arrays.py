@@ -10,6 +10,8 @@ import numpy as np
 
 from alloop.data.convert import as_inputs
 from alloop.data.inputs import ArrayInputs, Inputs
+from alloop.data.leaks import note_label_in_array
+from alloop.data.notes import Aside
 from alloop.errors import DataError, cause, listing
 
 Split = tuple[Inputs, Any]  # inputs, and labels or None
@@ -72,9 +74,13 @@ def read_idx_split(images: Path) -> Split:
     return inputs, None
 
 
+def _are_pictures(array: np.ndarray) -> bool:
+    return array.dtype == np.uint8 and array.ndim in (3, 4) and array.size > 0
+
+
 def _stored_inputs(array: np.ndarray, path: Path) -> Inputs:
     """Bytes that form pictures become (n, channels, height, width) in [0, 1]; the rest stay as stored."""
-    if array.dtype != np.uint8 or array.ndim not in (3, 4) or not array.size:
+    if not _are_pictures(array):
         return as_inputs(array, str(path))
     if array.ndim == 3:
         array = array[:, None]
@@ -97,19 +103,37 @@ def read_numpy(path: Path) -> dict[str, np.ndarray]:
 
 def read_numpy_splits(path: Path, notes: list[str]) -> tuple[Split, Split | None]:
     """The pool and the test set, found by the names of the arrays. Any others are noted."""
-    arrays = {name.lower(): array for name, array in read_numpy(path).items()}
+    stored = read_numpy(path)
+    spellings = {name.lower(): name for name in stored}
 
     def find_split(names: dict[str, str]) -> Split | None:
         for inputs_name, labels_name in names.items():
-            if inputs_name in arrays:
-                return _stored_inputs(arrays.pop(inputs_name), path), arrays.pop(labels_name, None)
+            if inputs_name in spellings:
+                array = stored.pop(spellings[inputs_name])
+                labels = None
+                if labels_name in spellings:
+                    labels = stored.pop(spellings[labels_name])
+                if names is _POOL_ARRAYS:
+                    _note_pool(array, labels, path, notes)
+                return _stored_inputs(array, path), labels
         return None
 
     pool = find_split(_POOL_ARRAYS)
     remedy = "Name the arrays x and y, or x_train, y_train, x_test and y_test."
     if pool is None:
-        raise DataError(f"{path} holds {listing(arrays)}. {remedy}")
+        raise DataError(f"{path} holds {listing(stored)}. {remedy}")
     test = find_split(_TEST_ARRAYS)
-    if arrays:
-        notes.append(f"Left out {listing(arrays, 10)} of {path.name}. {remedy}")
+    if stored:
+        notes.append(f"Left out {listing(stored, 10)} of {path.name}. {remedy}")
     return pool, test
+
+
+def _note_pool(array: np.ndarray, labels: np.ndarray | None, path: Path, notes: list[str]) -> None:
+    if _are_pictures(array):
+        notes.append(
+            Aside(f"Took the bytes in {path.name} for pictures, scaled to [0, 1]. Floats stay as they are.")
+        )
+    if labels is None:
+        notes.append(Aside(f"Found no labels in {path.name}. Any go into an .npz file, as y beside x."))
+    elif labels.shape == array.shape[:1] and labels.ndim:
+        note_label_in_array(array, labels.tolist(), notes)

@@ -84,6 +84,7 @@ class Table:
         fields: For each field within a column of records, such as "message.text", that column and the keys
             that lead to it. Fields are found and read as columns are, but are not written back.
         bookkeeping: Columns that the program which wrote the file added for itself.
+        binary: Columns that hold bytes, alone or within records.
         layout: For each of encoding, sheet, separator and header that applies, how the file was read.
     """
 
@@ -104,6 +105,7 @@ class Table:
         self.plain: dict[str, PlainColumn] = {}
         self.fields: dict[str, tuple[str, Keys]] = {}
         self.bookkeeping: set[str] = set()
+        self.binary: set[str] = set()
         self.layout: dict[str, str] = {}
         self._by_folded_name = {fold(name): name for name in columns}
         self._cleaned: dict[str, list[str]] = {}

@@ -14,6 +14,7 @@ from alloop.errors import listing
 from alloop.readers.cells import HEAD, Table
 from alloop.text import fold
 
+RECORD = re.compile(r"""\{["'].*:|\[[\[{]""")  # the start of one, or of a nested list
 _COUNTER_NAME = re.compile(r"index|idx|level_\d|row[ _.]?(num(ber)?|no|nr)?|s[ .]*no\.?|no\.?|nr\.?|#")
 _SPLIT_NAME = re.compile(r"train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval")
 _CURRENCY = re.compile("[$€£¥]")
@@ -92,6 +93,32 @@ def note_sentinels(table: Table, columns: Iterable[tuple[str, np.ndarray]]) -> N
         table.notes.append(
             f"Kept {listing(sorted(set(found.values())))} as a measurement in {listing(found, 10)}, though no other "
             "number there is negative. If it stands for a missing one, leave those cells blank."
+        )
+
+
+def note_stored_sentinels(table: Table, names: list[str], matrix: np.ndarray) -> None:
+    """The same for a matrix (rows, columns), which may be too large to walk a column at a time."""
+    suspects = np.flatnonzero(np.isin(np.fmin.reduce(matrix), _SENTINELS))
+    note_sentinels(table, ((names[column], matrix[:, column]) for column in suspects))
+
+
+def note_bytes(table: Table, used: Iterable[str]) -> None:
+    """Name the used columns that hold bytes."""
+    names = [name for name in used if table.find(name) in table.binary]
+    if names:
+        table.notes.append(
+            f"The bytes in {listing(names, 5)} are read as Python prints them, such as {table.head(names[0])[0]:.40}. "
+            "Store texts as strings, and pictures as files whose paths are in a column."
+        )
+
+
+def note_records(table: Table, name: str) -> None:
+    """Say if an input's cells are records or nested lists."""
+    cells = [cell for cell in table.head(name) if cell]
+    if cells and all(map(RECORD.match, cells)) and table.column(name) not in table.binary:
+        table.notes.append(
+            f"{name!r} holds records or nested lists, such as {cells[0]!r:.80}, and each is read whole as one "
+            "input. Save one record a row, or name other inputs (--inputs)."
         )
 
 

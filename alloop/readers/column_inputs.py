@@ -14,7 +14,13 @@ from alloop.data.images import ImageInputs
 from alloop.data.inputs import Inputs, TextInputs
 from alloop.errors import DataError, listing
 from alloop.readers.cells import Table
-from alloop.readers.column_doubts import note_fasttext_labels, note_sentinels, note_units
+from alloop.readers.column_doubts import (
+    note_fasttext_labels,
+    note_records,
+    note_sentinels,
+    note_stored_sentinels,
+    note_units,
+)
 from alloop.readers.folders import readable
 from alloop.readers.numbers import read_numbers
 from alloop.tasks.placeholders import is_error_cell
@@ -33,8 +39,11 @@ def read_inputs(table: Table, kinds: dict[str, str], mark: str) -> tuple[Inputs,
             note_fasttext_labels(table, name)
         if kind in ("text", "category"):
             _note_errors(table, name)
+            note_records(table, name)
     if all(kinds[name] == table.stored_kind(name) == "number" for name in names):
-        numbers = NumberTable(table.matrix(names), names)
+        matrix = table.matrix(names)
+        numbers = NumberTable(matrix, names)
+        note_stored_sentinels(table, names, matrix)
         _note_missing(table, zip(names, numbers.missing, strict=True))
         return numbers, every_row
     if all(kind == "number" for kind in kinds.values()):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from alloop.errors import unknown
 from alloop.readers import numbers, own_results
 from alloop.readers.cells import Table
-from alloop.readers.column_doubts import note_guessed_inputs
+from alloop.readers.column_doubts import note_bytes, note_guessed_inputs
 from alloop.readers.column_inputs import read_inputs
 from alloop.readers.column_kinds import Columns, guess_inputs, named_inputs
 from alloop.readers.id_column import guess_id_column, read_ids
@@ -70,6 +70,7 @@ def from_table(
         labels = parse_labels(table, label_column, cells, kind, classes, mark, task_was_named=bool(task))
     if inputs is None:
         note_guessed_inputs(table, input_kinds, labels)
+    note_bytes(table, [label_column, id, *input_kinds])
     pool, rows = read_inputs(table, input_kinds, mark)
     options = {
         "label": label_column or label,  # "none found" is not remembered, so a column can be added later

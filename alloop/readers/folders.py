@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from PIL import Image
+
 from alloop.data.images import ImageInputs, check_image
 from alloop.data.inputs import Inputs, TextInputs
 from alloop.errors import DataError, listing, unknown
@@ -34,6 +36,7 @@ IMAGE_SUFFIXES = (
     ".heif",
 )
 OWN_MARK = ".alloop"  # in a folder of exported pictures, so that they never join a pool
+_MAY_HAVE_FRAMES = (".gif", ".tif", ".tiff", ".webp")
 _TEXTS_AN_IMAGE = 10
 _UNLABELLED = ("", "unlabelled", "unlabeled")
 _SYSTEM = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
@@ -55,7 +58,23 @@ def readable(paths: Sequence[Path], notes: list[str]) -> list[int]:
     if not positions:
         raise DataError(f"None of the {len(paths):,} images can be read. {problems[0]}")
     note_left_out("an image", problems, notes)
+    stacks = [paths[position].name for position in positions if _has_frames(paths[position])]
+    if stacks:
+        notes.append(
+            f"{len(stacks):,} images have several pages or frames, of which only the first is read: "
+            f"{listing(stacks, 5)}. To use the others, save each as a file."
+        )
     return positions
+
+
+def _has_frames(path: Path) -> bool:
+    if path.suffix.lower() not in _MAY_HAVE_FRAMES:
+        return False
+    try:
+        with Image.open(path) as image:
+            return getattr(image, "is_animated", False)
+    except Exception:  # each decoder has its own, and damage past the first frame does no harm
+        return False
 
 
 def from_folder(
@@ -76,10 +95,10 @@ def from_folder(
 def _read_files(
     folder: Path, classes: Sequence[ClassName] | None, task: str | None, encoding: str | None
 ) -> Reading:
-    found = sorted(_visible_files(folder))
+    notes: list[str] = []
+    found = sorted(_visible_files(folder, notes))
     images = [path for path in found if path.suffix.lower() in IMAGE_SUFFIXES]
     documents = [path for path in found if is_document(path)]
-    notes: list[str] = []
     inputs: Inputs
     # Pictures often have a text file each beside them, and a table has one or two.
     if len(documents) > max(1, _TEXTS_AN_IMAGE * len(images), len(found) / 2):
@@ -130,6 +149,8 @@ def _note_subfolders(paths: list[Path], notes: list[str]) -> None:
         notes.append(
             f"{note} The classes may be those within them, {listing(sorted(recurring), 5)}. {remedy}"
         )
+    elif len(names) == 1 and len(places) > 1:
+        notes.append(f"{note} If the classes are the folders within it, name it as the source.")
     else:
         notes.append(Aside(f"{note} {remedy}"))
 
@@ -149,18 +170,26 @@ def _is_own_output(file_names: list[str]) -> bool:
     return is_run or OWN_MARK in file_names
 
 
-def _visible_files(folder: Path) -> list[Path]:
+def _visible_files(folder: Path, notes: list[str]) -> list[Path]:
     """Relative to the folder. Links are followed, but no folder is entered twice."""
     found: list[Path] = []
-    visited = set()
-    for parent, subfolders, names in os.walk(folder, followlinks=True):
+    visited: dict[str, str] = {}
+    problems: list[str] = []
+
+    def note_error(error: OSError) -> None:
+        problems.append(f"Cannot open {error.filename}: {error.strerror}.")
+
+    for parent, subfolders, names in os.walk(folder, onerror=note_error, followlinks=True):
         real_path = os.path.realpath(parent)
+        if real_path in visited and not Path(parent).is_relative_to(visited[real_path]):
+            problems.append(f"{parent} is the same folder as {visited[real_path]}.")
         if real_path in visited or (parent != str(folder) and _is_own_output(names)):
             subfolders.clear()
             continue
-        visited.add(real_path)
+        visited[real_path] = parent
         subfolders[:] = sorted(filter(_is_visible, subfolders))  # os.walk enters only these
         found += [Path(parent, name).relative_to(folder) for name in names if _is_visible(name)]
+    note_left_out("a folder", problems, notes)
     return found
 
 
@@ -186,6 +215,9 @@ def _subfolder_labels(
             labels[name] = parser.parse_cell(name)
         except DataError:
             strangers.append(name)
+    respelt = [name for name, label in labels.items() if isinstance(label, str) and label != name]
+    if respelt:
+        notes.append(f"Took the subfolder {respelt[0]!r} for the class {labels[respelt[0]]!r}.")
     if strangers and labels:
         problem = unknown("class for a subfolder", strangers[0], parser.classes)
         raise DataError(f"{problem} Or name it 'unlabelled'.")

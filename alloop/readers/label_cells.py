@@ -1,13 +1,12 @@
 """Reads a table's column of labels. What a cell means is for the task to say."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
 from alloop.data.labels import without_placeholders
 from alloop.errors import DataError
 from alloop.readers.cells import Table
-from alloop.readers.column_doubts import note_units
+from alloop.readers.column_doubts import RECORD, note_units
 from alloop.readers.reading import Aside
 from alloop.tasks.base import Label, Task, Trait
 from alloop.tasks.classes import ClassName
@@ -15,7 +14,6 @@ from alloop.tasks.placeholders import is_word_placeholder
 from alloop.tasks.registry import DEFAULT_TASK, advice_on_task, guess_from_cells
 from alloop.text import fold
 
-_RECORD = re.compile(r"""\{["'].*:|\[[\[{]""")
 _MOST_STRAYS = 3
 _LEAST_USUAL = 8  # rows of every other class
 
@@ -83,7 +81,7 @@ def parse_labels(
 
 
 def _note_records(table: Table, name: str, cells: list[str]) -> None:
-    record = next(filter(_RECORD.match, cells), None)
+    record = next(filter(RECORD.match, cells), None)
     if record:
         table.notes.append(
             f"{name!r} holds records or nested lists, such as {record!r:.80}, and each was taken whole for a class. "

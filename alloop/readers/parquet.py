@@ -89,6 +89,8 @@ class ParquetTable(Table):
         columns = _Columns(path)
         super().__init__(path, columns, range(1, columns.row_count + 1), "", [])
         for name, field in columns.fields.items():
+            if _holds_bytes(field.type):
+                self.binary.add(name)
             if _is_number(field.type):
                 self.typed[name] = "number"
             elif _is_list(field.type) and _is_number(field.type.value_type):
@@ -165,6 +167,18 @@ def _stamp(path: Path) -> tuple[int, int]:
 
 def _is_number(stored: pa.DataType) -> bool:
     return pa.types.is_floating(stored) or pa.types.is_integer(stored)
+
+
+def _holds_bytes(stored: pa.DataType) -> bool:
+    if pa.types.is_struct(stored):
+        return any(_holds_bytes(field.type) for field in stored)
+    if pa.types.is_dictionary(stored):
+        return _holds_bytes(stored.value_type)
+    return (
+        pa.types.is_binary(stored)
+        or pa.types.is_large_binary(stored)
+        or pa.types.is_fixed_size_binary(stored)
+    )
 
 
 def _is_list(stored: pa.DataType) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 from alloop.errors import listing
 from alloop.readers.cells import Table
+from alloop.text import fold
 
 _ANSWERS = {"accept", "reject", "ignore"}
 _HASHES = ("_input_hash", "_task_hash")
@@ -44,7 +45,8 @@ def drop_rejected(table: Table) -> None:
         return
     labels = list(table.cells("label"))
     proposed = set(labels) - {""}
-    rows = [row for row, answer in enumerate(table.cells("answer")) if labels[row] and answer != "accept"]
+    answers = map(fold, table.cells("answer"))
+    rows = [row for row, answer in enumerate(answers) if labels[row] and answer != "accept"]
     if not rows:
         return
     for row in rows:
@@ -62,8 +64,8 @@ def drop_rejected(table: Table) -> None:
 def _is_export(table: Table) -> bool:
     if not table.find("answer"):
         return False
-    answers = set(table.cells("answer")) - {""}
-    if not answers or not answers <= _ANSWERS:
+    answers = [fold(cell) for cell in table.cells("answer") if cell]
+    if sum(answer in _ANSWERS for answer in answers) <= len(answers) / 2:  # a few may have been edited
         return False
     has_hashes = any(map(table.find, _HASHES))
     return has_hashes or bool(not table.separator and table.find("label") and table.find("text"))

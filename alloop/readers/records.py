@@ -2,10 +2,11 @@
 
 import json
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from alloop.errors import DataError
+from alloop.errors import DataError, listing
 from alloop.readers import nested, prodigy
 from alloop.readers.cells import Table, Typed, as_cell, has_known_name
 from alloop.readers.decoding import decode, format_suffix, note_doubt
@@ -24,11 +25,19 @@ def _load(path: Path, notes: list[str], encoding: str | None) -> tuple[Any, str]
     """The content, and the encoding that it was read in."""
     decoded = decode(path, encoding)
     note_doubt(decoded, notes)
-    return _parse(decoded.text, path), decoded.encoding
+    return _parse(decoded.text, path, notes), decoded.encoding
 
 
-def _parse(text: str, path: Path) -> Any:
-    decoder = json.JSONDecoder()
+def _parse(text: str, path: Path, notes: list[str]) -> Any:
+    repeated: set[str] = set()
+
+    def as_record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        record = dict(pairs)
+        if len(record) < len(pairs):
+            repeated.update(key for key, times in Counter(key for key, _ in pairs).items() if times > 1)
+        return record
+
+    decoder = json.JSONDecoder(object_pairs_hook=as_record)
     values = []
     end = 0
     try:
@@ -37,6 +46,11 @@ def _parse(text: str, path: Path) -> Any:
             values.append(value)
     except (ValueError, RecursionError) as error:
         raise DataError(f"{path} is not valid JSON: {error}.") from None
+    if repeated:
+        notes.append(
+            f"{path.name} gives {listing(sorted(repeated), 5)} twice between the same braces, and only the last "
+            "value was read. Remove or rename the others."
+        )
     if len(values) == 1 and (format_suffix(path) == ".json" or isinstance(values[0], list)):
         return values[0]
     return values
@@ -46,6 +60,7 @@ def read_records(path: Path, notes: list[str], encoding: str | None) -> Table:
     """A column for each key that any record has."""
     content, encoding = _load(path, notes, encoding)
     records = _records(content, path)
+    _note_lists_beside(content, records, notes)
     prodigy.add_chosen_labels(records)
     names: dict[str, str] = {}  # the first spelling of each folded key
     nesting = set()
@@ -81,6 +96,23 @@ def _records(content: Any, path: Path) -> list[Any]:
             if records is not None:
                 return records
     raise DataError(f'{path} must hold a list of records, such as [{{"text": "..."}}].')
+
+
+def _note_lists_beside(content: Any, records: list[Any], notes: list[str]) -> None:
+    """Name the lists that lie beside the records, such as their labels."""
+    if not isinstance(content, dict):
+        return
+    lists = {key: value for key, value in content.items() if isinstance(value, list) and value}
+    if any(value is records for value in lists.values()):
+        unread = [key for key, value in lists.items() if value is not records]
+    elif "index" in lists and _split_by_pandas(content) and isinstance(lists["index"][0], str):
+        unread = ["index"]
+    else:
+        return
+    if unread:
+        notes.append(
+            f"Left out {listing(unread, 5)} beside the records. Put what belongs to a row into its record."
+        )
 
 
 def _split_by_pandas(content: dict[str, Any]) -> list[Any] | None:

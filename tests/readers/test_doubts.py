@@ -1,14 +1,16 @@
 """What is kept of a file though it may mean something else is said, and an ordinary file gets no warning."""
 
 import json
+import os
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
 import xlwt
+from PIL import Image
 
-from alloop import load_data, recipe
+from alloop import Data, load_data, recipe
 from alloop.data.notes import Aside
 from alloop.errors import AlloopWarning, DataError
 from alloop.readers import load, outputs
@@ -174,3 +176,83 @@ def test_a_recipes_classes_stay_as_typed(tmp_path):
     path = table(tmp_path, label=["yes", "no", "010"] * 10)
     (tmp_path / "r.yaml").write_text(f"data: {{source: '{path}', classes: [yes, no, 010]}}")
     assert load_data(**recipe.load(str(tmp_path / "r.yaml"))["data"]).classes == ["yes", "no", "010"]
+
+
+@pytest.mark.parametrize(("answer", "label"), [("ACCEPT", "card"), ("Reject", None), ("maybe", None)])
+def test_one_edited_answer_does_not_make_labels_of_prodigys_rejects(answer, label, tmp_path):
+    records = [{"text": "a b", "label": "card", "answer": one} for one in ("accept", "reject", answer)]
+    (tmp_path / "t.json").write_text(json.dumps(records))
+    assert load.read(tmp_path / "t.json").labels == ["card", None, label]
+
+
+@pytest.mark.parametrize(
+    ("columns", "words"),
+    [
+        ({"text": [text.encode() for text in TEXTS]}, "The bytes in 'text'"),
+        ({"label": [label.encode() for label in LABELS]}, "such as b'card'"),
+        ({"text": [{"bytes": bytes([row]), "path": "a"} for row in range(30)]}, "pictures as files"),
+        ({"text": [-999.0, *range(29)]}, "Kept -999 as a measurement in 'text'"),
+    ],
+)
+def test_what_is_doubtful_in_parquet_is_said(columns, words, tmp_path):
+    assert words in said(table(tmp_path, "t.parquet", **columns))
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ('{"a": {"text": "one"}, "a": {"text": "two"}}', "gives 'a' twice"),
+        ('[{"text": "one", "label": "a", "label": "b"}]', "gives 'label' twice"),
+        ('{"data": [{"text": "one"}], "labels": ["a"], "count": 1}', "Left out 'labels' beside"),
+        ('{"columns": ["text"], "index": ["t1"], "data": [["one"]]}', "Left out 'index' beside"),
+        ('{"data": [{"text": "one"}]} {"data": [{"text": "two"}]}', "'data' holds records"),
+    ],
+)
+def test_json_that_is_not_read_as_rows_is_said(content, words, tmp_path):
+    (tmp_path / "t.json").write_text(content)
+    assert words in said(tmp_path / "t.json")
+
+
+def test_what_is_doubtful_in_arrays_is_said(tmp_path):
+    y = np.arange(30) % 3
+    x = np.column_stack([np.arange(30.0), y])
+    np.savez(tmp_path / "t.npz", x=x, X=x, y=y)
+    assert "also column 1" in said(tmp_path / "t.npz") and "Left out 'x'" in said(tmp_path / "t.npz")
+    with pytest.warns(AlloopWarning, match="also column 1"):
+        Data(x, y)
+    np.save(tmp_path / "t.npy", np.zeros((2, 3, 3), np.uint8))
+    notes = " ".join(load.read(tmp_path / "t.npy").notes)
+    assert "for pictures, scaled" in notes and "Found no labels" in notes
+
+
+def pictures(folder, *classes):
+    for name in classes:
+        (folder / name).mkdir(parents=True)
+        Image.new("L", (2, 2)).save(folder / name / "a.tif")
+    return folder
+
+
+def test_what_is_doubtful_in_folders_is_said(tmp_path):
+    folder = pictures(tmp_path / "data", "cat", "dog")
+    (folder / "cat" / "up").symlink_to(folder)
+    assert said(folder) == ""
+    assert "name it as the source" in said(tmp_path)
+    assert "subfolder 'cat' for the class 'Cat'" in said(folder, classes=["Cat", "dog"])
+    (folder / "all").symlink_to(folder / "dog")
+    assert "dog is the same folder as" in said(folder)
+    page = Image.new("L", (2, 2))
+    page.save(folder / "cat" / "b.tif", save_all=True, append_images=[page])
+    assert "only the first is read: 'b.tif'" in said(folder)
+
+
+def test_a_subfolder_that_cannot_be_opened_is_named(tmp_path, monkeypatch):
+    pictures(tmp_path, "cat", "dog", "fox")
+    scandir = os.scandir
+
+    def refusing(path):
+        if str(path) == str(tmp_path / "fox"):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    assert "fox: Permission denied" in said(tmp_path)
