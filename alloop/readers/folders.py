@@ -36,7 +36,7 @@ IMAGE_SUFFIXES = (
     ".heif",
 )
 OWN_MARK = ".alloop"  # in a folder of exported pictures, so that they never join a pool
-_MAY_HAVE_FRAMES = (".gif", ".tif", ".tiff", ".webp")
+_MAY_HAVE_FRAMES = (".gif", ".png", ".tif", ".tiff", ".webp")
 _TEXTS_AN_IMAGE = 10
 _UNLABELLED = ("", "unlabelled", "unlabeled")
 _SYSTEM = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
@@ -99,6 +99,11 @@ def _read_files(
     found = sorted(_visible_files(folder, notes))
     images = [path for path in found if path.suffix.lower() in IMAGE_SUFFIXES]
     documents = [path for path in found if is_document(path)]
+    hidden = sorted(path.name for path in folder.glob(".*") if path.is_dir())
+    if hidden:
+        notes.append(
+            Aside(f"Left out the hidden folders {listing(hidden, 5)}. Rename one that holds a class.")
+        )
     inputs: Inputs
     # Pictures often have a text file each beside them, and a table has one or two.
     if len(documents) > max(1, _TEXTS_AN_IMAGE * len(images), len(found) / 2):

@@ -3,11 +3,14 @@
 from pathlib import Path
 from typing import Any
 
+from alloop.data.convert import LABEL_NAMES
 from alloop.data.labels import Classes, note_doubtful_labels, note_task, task_aside, without_placeholders
+from alloop.errors import listing
 from alloop.files import PathLike
 from alloop.readers import own_results, sources
 from alloop.readers.reading import Aside, Reading
 from alloop.tasks.registry import DEFAULT_TASK
+from alloop.text import fold
 
 
 def read(source: PathLike, copy: PathLike | None = None, classes: Classes = None, **options: Any) -> Reading:
@@ -34,11 +37,25 @@ def read(source: PathLike, copy: PathLike | None = None, classes: Classes = None
     return reading
 
 
+def _rivals(label: str | None, kinds: dict[str, str]) -> list[str]:
+    """The inputs that could be the labels instead. A column called category is as often an input."""
+    if not label:
+        return []
+    if fold(label) == "category":
+        return [name for name, kind in kinds.items() if kind in ("category", "number")]
+    return [name for name in kinds if fold(name) in LABEL_NAMES and fold(name) != "category"]
+
+
 def _note_columns(reading: Reading, given: dict[str, Any]) -> None:
     label = reading.options["label"]
     if given.get("label") is None and label != own_results.LABEL:
         found = f"Took the column {label!r} for the labels." if label else "Found no column of labels."
-        reading.notes.append(Aside(f"{found} Name one with label= (--label), or none with ''."))
+        remedy = "Name one with label= (--label), or none with ''."
+        rivals = _rivals(label, reading.options["inputs"])
+        if rivals and given.get("inputs") is None:
+            reading.notes.append(f"{found} They may as well be in {listing(rivals, 5)}. {remedy}")
+        else:
+            reading.notes.append(Aside(f"{found} {remedy}"))
     id = reading.options["id"]
     if given.get("id") is None:
         found = f"Took the column {id!r} for the ids." if id else "Ids are row numbers from 0."

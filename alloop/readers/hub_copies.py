@@ -20,7 +20,11 @@ _SHARD = re.compile(r"(?P<split>.+?)-\d{5}-of-\d{5}")
 def split_files(folder: Path, configuration: str | None, notes: list[str]) -> Splits:
     """The files of one configuration. Empty for a folder of another format."""
     card = _card_configurations(folder)
-    found = _with_training_files({entry["config_name"]: _stated_files(folder, entry) for entry in card})
+    try:
+        stated = {entry["config_name"]: _stated_files(folder, entry) for entry in card}
+    except (ValueError, TypeError, LookupError, AttributeError, NotImplementedError) as error:
+        raise DataError(f"Cannot read the data_files in {folder / 'README.md'} ({cause(error)}).") from error
+    found = _with_training_files(stated)
     if not found:
         found = _with_training_files(_by_folder(folder))
     if configuration is not None:

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from alloop import AlloopError, recipe
-from alloop.readers import arrays, dates, load, outputs, sheets, tables
+from alloop.readers import arrays, dates, hub_copies, load, outputs, sheets, tables
 from alloop.tasks.multilabel import MultiLabel
 from alloop.text import parse_number
 
@@ -174,3 +174,24 @@ def test_any_recipe_or_override_is_read_or_refused_in_our_words(folder, text):
         assert recipe.load(str(folder / "r.yaml"))["data"]["source"] is not None
     with suppress(AlloopError):
         assert recipe.load("quickstart", [text])["data"]["source"] is not None
+
+
+CARD_VALUES = st.recursive(
+    st.sampled_from([None, 1, "", "train", "test", "*", "a**", "/a", "data/train-*"]),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["split", "path", "train"]), inner)
+    ),
+    max_leaves=4,
+)
+
+
+@seeded
+@given(st.dictionaries(st.sampled_from(["data_files", "data_dir", "default"]), CARD_VALUES))
+def test_any_data_set_card_gives_its_files_or_is_refused_in_our_words(folder, entry):
+    shard = folder / "copy" / "data" / "train-00000-of-00001.parquet"
+    shard.parent.mkdir(parents=True, exist_ok=True)
+    shard.touch()
+    card = yaml.safe_dump({"configs": [{"config_name": "default", **entry}]})
+    (folder / "copy" / "README.md").write_text(f"---\n{card}---\n")
+    with suppress(AlloopError):
+        assert hub_copies.split_files(folder / "copy", None, []) == {"train": [shard]}

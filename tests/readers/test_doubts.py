@@ -235,7 +235,8 @@ def pictures(folder, *classes):
 def test_what_is_doubtful_in_folders_is_said(tmp_path):
     folder = pictures(tmp_path / "data", "cat", "dog")
     (folder / "cat" / "up").symlink_to(folder)
-    assert said(folder) == ""
+    (folder / ".net").mkdir()
+    assert said(folder) == "" and "hidden folders '.net'" in " ".join(load.read(folder).notes)
     assert "name it as the source" in said(tmp_path)
     assert "subfolder 'cat' for the class 'Cat'" in said(folder, classes=["Cat", "dog"])
     (folder / "all").symlink_to(folder / "dog")
@@ -256,3 +257,12 @@ def test_a_subfolder_that_cannot_be_opened_is_named(tmp_path, monkeypatch):
 
     monkeypatch.setattr(os, "scandir", refusing)
     assert "fox: Permission denied" in said(tmp_path)
+
+
+@pytest.mark.parametrize(("taken", "other"), [("category", "sentiment"), ("label", "target")])
+def test_a_second_column_that_could_hold_the_labels_is_named(taken, other, tmp_path):
+    pd.DataFrame({"text": TEXTS, taken: LABELS, other: ["a", "b"] * 15}).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    assert f"as well be in {other!r}" in said(tmp_path / "t.csv")
+    assert said(tmp_path / "t.csv", label=taken) == ""
