@@ -1,4 +1,4 @@
-"""Columns that would give the answer away."""
+"""Columns and rows that would give the answer away."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from alloop.data.inputs import Inputs
 from alloop.errors import listing
 from alloop.validation import plain
 
@@ -13,6 +14,7 @@ _RESULTS = ("alloop_label", "alloop_source", "alloop_confidence")
 _LEAST_ROWS = 20  # with a label, before a match is no chance
 _LEAST_ROWS_A_LABEL = 4
 _MOST_ROWS = 500
+_SHARED_SHARE = 0.2  # of the test set; real sets have a few copies
 
 
 def without_results(X: Any, y: Any, notes: list[str]) -> Any:
@@ -65,6 +67,16 @@ def note_label_in_array(array: np.ndarray, labels: Sequence[Any], notes: list[st
                 f"The labels are also column {column} of the inputs, so a model can read them off. Leave it out."
             )
             return
+
+
+def note_test_in_pool(pool: Inputs, test: Inputs, notes: list[str]) -> None:
+    """Say if much of the test set is in the pool too, as when a file was copied instead of split."""
+    count = int(np.isin(test.digests, pool.digests).sum())
+    if len(test) >= _LEAST_ROWS and count > _SHARED_SHARE * len(test):
+        notes.append(
+            f"{count:,} of the {len(test):,} test inputs are in the pool too, so test results may overstate how "
+            "a model does on new ones. Remove them from one of the two."
+        )
 
 
 def _are_equal(values: Iterable[Any], labels: Sequence[Any]) -> bool:

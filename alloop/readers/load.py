@@ -10,6 +10,7 @@ import numpy as np
 from alloop.data.core import Data, build_dataset, data_of, dataset_of
 from alloop.data.dataset import Dataset
 from alloop.data.inputs import Inputs, Subset
+from alloop.data.leaks import note_test_in_pool
 from alloop.data.notes import tell
 from alloop.errors import DataError, SettingsError
 from alloop.files import PathLike
@@ -105,6 +106,8 @@ def load_data(
     if len(pool_rows) < len(reading.inputs):
         reading = _sample(reading, pool_rows)
 
+    if test is not None and reading.test:
+        note_test_in_pool(reading.inputs, reading.test.inputs, reading.notes)
     tell(reading.notes)
     data = to_data(reading, classes)
     if not isinstance(test, int | float) and limit is None and test_limit is None:

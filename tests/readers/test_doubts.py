@@ -266,3 +266,9 @@ def test_a_second_column_that_could_hold_the_labels_is_named(taken, other, tmp_p
     )
     assert f"as well be in {other!r}" in said(tmp_path / "t.csv")
     assert said(tmp_path / "t.csv", label=taken) == ""
+
+
+def test_a_test_set_that_is_in_the_pool_is_said(tmp_path):
+    test = table(tmp_path, "test.csv", text=[*TEXTS[:10], *(f"new {text}" for text in TEXTS[10:])])
+    with pytest.warns(AlloopWarning, match="10 of the 30 test inputs are in the pool"):
+        load_data(table(tmp_path), test=test)
