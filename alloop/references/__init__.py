@@ -15,6 +15,7 @@ from alloop.references.closures import closure_values as closure_values
 from alloop.validation import plain
 
 _SIMPLE = bool | int | float | str
+_ANY_OF = "any of"
 
 
 def imported(reference: str) -> Any:
@@ -36,13 +37,28 @@ def differences(stored: Mapping[str, Any], given: Mapping[str, Any]) -> list[str
     """One phrase for each value in which two descriptions differ."""
     phrases = []
     for key in {**stored, **given}:
-        before = stored.get(key)
-        now = given.get(key)
+        stored_names = _names(stored.get(key))
+        given_names = _names(given.get(key))
+        if any(name in given_names for name in stored_names):
+            continue
+        before = stored_names[0]
+        now = given_names[0]
         if isinstance(before, dict) and isinstance(now, dict):
             phrases += [f"{key}.{phrase}" for phrase in differences(before, now)]
-        elif before != now:
+        else:
             phrases.append(f"{key} was {before!r} and is now {now!r}")
     return phrases
+
+
+def any_of(*names: str) -> dict[str, list[str]]:
+    """Describes what has several names. It does not differ from a description that shares one of them."""
+    return {_ANY_OF: list(names)}
+
+
+def _names(description: Any) -> list[Any]:
+    if isinstance(description, dict) and _ANY_OF in description:
+        return description[_ANY_OF]
+    return [description]
 
 
 def describe(value: Any) -> Any:

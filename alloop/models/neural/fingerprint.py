@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from alloop.models.neural import draws
+from alloop.references import any_of
 from alloop.references.closures import closure_values, is_users, plain_value, rough_summary
 from alloop.signals.preparing import lightning_base
 
@@ -28,6 +30,7 @@ class Specimens:
         self._tensors = _tensors(module)
         self._seeded = _equal_names(self._tensors, _tensors(twin))
         self.loaded = self._seeded & _equal_names(self._tensors, _tensors(other))
+        self._draws = draws.find({name: self._tensors[name] for name in self._tensors if name in self.loaded})
 
     def fingerprint(self, function: Any, width: int | None) -> dict[str, Any]:
         """JSON that is equal for equal models, in any process.
@@ -39,16 +42,21 @@ class Specimens:
         for name, value in _settings(self._module).items():
             if value == of_twin.get(name) and not _is_width(value, width):
                 values[name] = value
-        return {"initial_weights": self._weights_hash(width), "values": values}
+        weights: Any = self._weights_hash(width, {})
+        if self._draws:
+            weights = any_of(weights, self._weights_hash(width, self._draws))
+        return {"initial_weights": weights, "values": values}
 
-    def _weights_hash(self, width: int | None) -> str:
+    def _weights_hash(self, width: int | None, drawn: Mapping[str, draws.Draw]) -> str:
         parameters = dict(self._module.named_parameters(remove_duplicate=False))
         hasher = hashlib.blake2b(digest_size=8)
         for name in sorted(self._seeded):
             tensor = self._tensors[name].detach().cpu().contiguous().flatten()
             if width is not None and (name not in self.loaded or self._tensors[name].shape[:1] == (width,)):
                 continue
-            if name in self.loaded and name in parameters:
+            if name in drawn:
+                hasher.update(str(drawn[name]).encode())
+            elif name in self.loaded and name in parameters:
                 hasher.update(tensor.view(torch.uint8).numpy().data)
             else:  # drawn or computed, which processors round differently
                 hasher.update(rough_summary(tensor.float().numpy()).encode())
