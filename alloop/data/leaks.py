@@ -10,7 +10,7 @@ from alloop.data.inputs import Inputs
 from alloop.errors import listing
 from alloop.validation import plain
 
-_RESULTS = ("alloop_label", "alloop_source", "alloop_confidence")
+_RESULTS = ("alloop_label", "alloop_source", "alloop_confidence", "alloop_note")
 _LEAST_ROWS = 20  # with a label, before a match is no chance
 _LEAST_ROWS_A_LABEL = 4
 _MOST_ROWS = 500

@@ -22,7 +22,7 @@ class GivenRows:
         notes = []
         if self.copies:
             notes.append(
-                f"{len(self.copies):,} rows repeat a labelled row. They have its label, marked as copy."
+                f"{len(self.copies):,} rows repeat a labelled row. They have its label, and the note 'copy'."
             )
         if self.disputed:
             notes.append(

@@ -18,12 +18,14 @@ from alloop.models.saved import StoredModel
 from alloop.readers import sheets, workbook
 from alloop.readers.cells import RESULT_COLUMNS
 from alloop.readers.reading import Reading
+from alloop.references import differences
 from alloop.reports.runs import as_column, metric_heading, output_folder
 from alloop.store import ownership
 from alloop.store.run import Store
 from alloop.tasks.base import Label, Task
 
 _MODEL_FILE = "model.safetensors"
+*_COLUMNS, _NOTE = RESULT_COLUMNS
 
 
 def table_name(reading: Reading, stem: str) -> str:
@@ -123,7 +125,7 @@ def _is_behind(store: Store) -> bool:
         return False
     settings = store.get("settings")
     shared_keys = MODEL_KEYS & settings.keys() & latest.settings.keys()  # an older round lacks some
-    return any(settings[key] != latest.settings[key] for key in shared_keys)
+    return any(differences({key: latest.settings[key]}, {key: settings[key]}) for key in shared_keys)
 
 
 def write_rows(path: Path, reading: Reading, task: Task, given: GivenRows, model: Model | None) -> None:
@@ -147,19 +149,26 @@ def _result_columns(
     if model is not None:
         values, confidences = model.predict(reading.inputs)
         sources = ["prediction"] * count
-    for row in given.skipped:
-        sources[row] = "skipped"
-    for source, labels in {"copy": given.copies, "label": given.labels}.items():
-        for row, label in labels.items():
-            values[row] = label
-            sources[row] = source
-            confidences[row] = None
+    # Programs filter on the two values of alloop_source, so whatever else there is to say is a note.
+    notes = dict.fromkeys(given.skipped, "skipped")
+    for row, label in given.copies.items():
+        values[row] = label
+        sources[row] = "prediction"
+        notes[row] = "copy"
+        if confidences[row] is not None:
+            confidences[row] = 1.0
+    for row, label in given.labels.items():
+        values[row] = label
+        sources[row] = "label"
+        confidences[row] = None
     columns = [
         as_column(task, values, path),
         pd.Series(sources, dtype=object),
         pd.Series(confidences, dtype=float).round(4),
     ]
-    results = pd.concat(columns, axis=1, keys=RESULT_COLUMNS)
+    results = pd.concat(columns, axis=1, keys=_COLUMNS)
+    if notes or (reading.table and _NOTE in reading.table.columns):
+        results[_NOTE] = pd.Series([notes.get(row) for row in range(count)], dtype=object)
     if reading.table_rows:
         results.index = pd.Index(reading.table_rows)
     return results

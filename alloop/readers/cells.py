@@ -18,7 +18,7 @@ from alloop.text import as_text, clean, fold
 MAX_BYTES = 2**30  # of a file that is read whole
 MAX_CELL = 1_000_000  # characters
 HEAD = 200  # rows
-RESULT_COLUMNS = ("alloop_label", "alloop_source", "alloop_confidence")
+RESULT_COLUMNS = ("alloop_label", "alloop_source", "alloop_confidence", "alloop_note")
 TEXT_NAMES = (
     "text",
     "texts",

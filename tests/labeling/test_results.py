@@ -96,14 +96,15 @@ def test_copies_get_the_label_and_copies_and_skips_are_marked(cli):
     output = cli("predict", "run")[1]
     assert "1 rows repeat a labelled row" in output and "labelled differently" in output
     table = frame("run/labelled.csv")
-    assert table.alloop_source[12:].tolist() == ["copy", "label", "prediction", "skipped", "prediction"]
+    assert table.alloop_source[12:].tolist() == ["prediction", "label"] + ["prediction"] * 3
+    assert table.alloop_note[12:].tolist() == ["copy", "", "", "skipped", ""]
     assert table.alloop_label[[12, 15]].tolist() == ["invoice", "parcel"]
-    assert table.alloop_confidence[12] == "" and 12 not in stored("run")
+    assert float(table.alloop_confidence[12]) == 1 and 12 not in stored("run")
 
     pd.DataFrame({"text": ["one more late parcel", TEXTS[0]]}).to_csv("new.csv", index=False)
     assert cli("predict", "run", "new.csv")[0] == 0
-    predicted = frame("predictions.csv")[["alloop_label", "alloop_source"]]
-    assert predicted.values.tolist() == [["parcel", "prediction"], ["invoice", "copy"]]
+    predicted = frame("predictions.csv")[["alloop_label", "alloop_source", "alloop_note"]]
+    assert predicted.values.tolist() == [["parcel", "prediction", ""], ["invoice", "prediction", "copy"]]
 
 
 @pytest.mark.parametrize("first", [(), ("near.csv",)], ids=["results first", "new data first"])

@@ -81,8 +81,9 @@ def test_numbers_taken_for_classes_point_to_the_task(labels, tmp_path):
 
 RESULTS = {
     "alloop_label": ["a", "b", "a", "b", "a"],
-    "alloop_source": ["label", "prediction", "copy", "label", "prediction"],
-    "alloop_confidence": [None, 0.9, None, None, 0.6],
+    "alloop_source": ["label", "prediction", "prediction", "label", "prediction"],
+    "alloop_confidence": [None, 0.9, 1.0, None, 0.6],
+    "alloop_note": [None, "skipped", "copy", None, "skipped"],
 }
 
 
