@@ -151,10 +151,13 @@ def with_strategy_defaults(stored: dict[str, Any], strategy: Strategy) -> dict[s
     } | stored
 
 
-def _strategy_values(strategy: Strategy) -> dict[str, Any]:
+def strategy_closure(strategy: Strategy) -> dict[str, Any]:
     """What a user's function holds in its closure, which its source does not show."""
-    function = getattr(strategy, "function", None)
-    values = {} if function is None else closure_values(function)
+    return closure_values(getattr(strategy, "function", None))
+
+
+def _strategy_values(strategy: Strategy) -> dict[str, Any]:
+    values = strategy_closure(strategy)
     if not values:
         return {}
     return {"strategy_values": values}

@@ -34,6 +34,7 @@ class Record:
     revisions: dict[str, int] = field(default_factory=dict)  # of the learner and the strategies
     unfitted_model: bytes | None = None
     source: str = ""  # the data's file or name, for reports only
+    strategy_values: dict[str, Any] = field(default_factory=dict)  # by label: a user's function's closure
 
 
 class StudyDirectory:

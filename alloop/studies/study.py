@@ -10,7 +10,7 @@ import pandas as pd
 
 from alloop.errors import MismatchError, ModelError, listing, warn
 from alloop.files import PathLike
-from alloop.loop.setup import Setup, with_strategy_defaults
+from alloop.loop.setup import Setup, strategy_closure, with_strategy_defaults
 from alloop.progress import progress
 from alloop.references import describe, differences
 from alloop.strategies.base import Strategy
@@ -138,6 +138,7 @@ class Study(ABC):
         settings = describe(self.description())
         kept = self._discard_mended(directory, before, settings)
         strategies = {label: recorded(strategy) for label, strategy in self.strategies.items()}
+        values = {label: strategy_closure(strategy) for label, strategy in self.strategies.items()}
         record = Record(
             kind=self.kind,
             settings=settings,
@@ -146,6 +147,7 @@ class Study(ABC):
             revisions=self._revisions(directory.root, kept),
             unfitted_model=self.setup.learner.save_unfitted(),
             source=(self.setup.dataset.origin or {}).get("source", ""),
+            strategy_values=kept.strategy_values | values,
         )
         directory.write(record)
         return record
@@ -164,7 +166,7 @@ class Study(ABC):
 
         mended = []
         for label in self.strategies:
-            own_changes = self._strategy_changes(label, record.strategies.get(label))
+            own_changes = self._strategy_changes(label, record)
             if label not in mendable:
                 changes += own_changes
             elif own_changes:
@@ -178,11 +180,15 @@ class Study(ABC):
             directory.remove_runs(label)
         return replace(record, strategies={k: v for k, v in record.strategies.items() if k not in mended})
 
-    def _strategy_changes(self, label: str, stored: dict[str, Any] | None) -> list[str]:
-        if stored is None:
+    def _strategy_changes(self, label: str, record: Record) -> list[str]:
+        if label not in record.strategies:
             return []
         strategy = self.strategies[label]
-        return differences({label: with_strategy_defaults(stored, strategy)}, {label: recorded(strategy)})
+        stored = with_strategy_defaults(record.strategies[label], strategy)
+        values = strategy_closure(strategy)
+        stored_values = record.strategy_values.get(label, values)  # format 1 has none
+        changes = differences({label: stored}, {label: recorded(strategy)})
+        return changes + differences({label: stored_values}, {label: values})
 
     def _revisions(self, root: Path, record: Record) -> dict[str, int]:
         """Those that the study began with. Warns of any that this version of alloop has replaced."""

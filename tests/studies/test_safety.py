@@ -200,6 +200,26 @@ def test_other_pretrained_weights_in_a_function_are_another_study(study, options
         study(data, on_a_backbone(torch.zeros(6, 6)), ["random"], **options)
 
 
+def by_class(position):
+    @alloop.acquisition
+    def likely(signals):
+        return signals.probs[:, position]
+
+    return likely
+
+
+@pytest.mark.parametrize(
+    ("study", "options"), [(alloop.compare, {"budget": 6, "initial": 6}), (alloop.study_prioritization, {})]
+)
+def test_another_closure_of_a_strategy_is_another_study(study, options, data, tmp_path):
+    options = {"seeds": 1, "training": BRIEF, "directory": tmp_path, **options}
+    first = study(data, "linear", [by_class(0)], **options)
+    study(data, "linear", ["random"], **options)  # a call without it does not forget it
+    with pytest.raises(MismatchError, match=r"likely\.position was 0 and is now 1"):
+        study(data, "linear", [by_class(1)], **options)
+    assert study(data, "linear", [by_class(0)], **options).curves.equals(first.curves)
+
+
 class TwoOutputs(torch.nn.Module):
     def __init__(self, right):
         super().__init__()
