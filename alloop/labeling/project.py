@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,11 +14,12 @@ from alloop.errors import BusyError, SettingsError, listing, warn
 from alloop.labeling import defaults, own_code
 from alloop.labeling.origin import MissingData, locate
 from alloop.loop import identity
+from alloop.loop.former_data import best_reading
 from alloop.loop.run import Run
 from alloop.loop.settings import NeedsCode
 from alloop.models import encoders
 from alloop.models import registry as learners
-from alloop.readers import load
+from alloop.readers import first_release, load
 from alloop.readers.reading import Reading
 from alloop.store.run import Store
 from alloop.tasks.classes import ClassName, Spelling
@@ -50,19 +52,39 @@ class Project:
         if store is not None:
             options["task"] = store.task().name
         options |= {name: value for name, value in columns.items() if value is not None}
-        class_list = _class_list(store, classes or [])
+        today = partial(cls._read, directory, location, store, classes, options, load.read)
+        if store is None:
+            return today()
+        readings = [today]
+        if identity.is_of_first_release(store):
+            readings.append(
+                partial(cls._read, directory, location, store, classes, options, first_release.read)
+            )
+        return best_reading(
+            readings, lambda project: identity.count_misfits(store, project.dataset), directory
+        )
 
-        reading = load.read(location, None, class_list, **options)
+    @classmethod
+    def _read(
+        cls,
+        directory: Path,
+        location: str,
+        store: Store | None,
+        classes: list[str] | None,
+        options: dict[str, Any],
+        reader: load.Reader,
+    ) -> Self:
+        origin = store.get("origin", {}) if store else {}
+        class_list = _class_list(store, classes or [])
+        reading = reader(location, None, class_list, **options)
         test = None
         if origin.get("test"):
             test = locate(origin["test"], origin, directory)
-            reading.test = load.read_test(test, reading, class_list)
+            reading.test = load.read_test(test, reading, class_list, reader)
         if class_list and reading.labels is not None and not reading.table:
             class_list = _as_in_labels(class_list, reading.labels)
         data = load.to_data(reading, class_list, simulate=bool(store and store.get("simulated")))
         load.remember(data, location, reading, test)
-        if store is not None:
-            identity.check_data(store, dataset_of(data))
         return cls(directory, reading, dataset_of(data), _left_out(store, classes))
 
     @property

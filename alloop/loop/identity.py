@@ -3,17 +3,19 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
 from alloop.data.dataset import Dataset, Id
-from alloop.errors import AlloopError, MismatchError, listing, warn
+from alloop.errors import MismatchError, listing, warn
 from alloop.loop import holdout, reserve
+from alloop.loop.former_data import best_reading, match_test_set
 from alloop.loop.oracles import simulated_label
 from alloop.loop.settings import MEASURING, STOPPING
 from alloop.loop.setup import Setup
-from alloop.readers.load import read_as_before
+from alloop.readers.load import other_readings
+from alloop.store.migrations import FIRST_FORMAT
 from alloop.store.records import Source, StoredItem
 from alloop.store.run import Store
 from alloop.tasks.base import Trait
@@ -70,20 +72,26 @@ def check_data(store: Store, dataset: Dataset) -> None:
 
 
 def matching_data(store: Store, dataset: Dataset) -> Dataset:
-    """The data; or its file as the run first read it, where a later release guesses otherwise."""
-    try:
-        check_data(store, dataset)
-    except MismatchError:
-        with suppress(AlloopError):
-            former = read_as_before(dataset, store.get("origin", {}).get("options", {}))
-            if former is not None:
-                check_data(store, former)
-                warn(
-                    f"The data is read as it was when {store.directory} began. A new run would read it otherwise."
-                )
-                return former
-        raise
-    return dataset
+    """The data; or its source as the run first read it, where today's guesses differ."""
+    options = store.get("origin", {}).get("options", {})
+    others = other_readings(dataset, options, is_of_first_release(store))
+    return best_reading([lambda: dataset, *others], partial(count_misfits, store), store.directory)
+
+
+def is_of_first_release(store: Store) -> bool:
+    return store.get(FIRST_FORMAT) == 1
+
+
+def count_misfits(store: Store, dataset: Dataset) -> int:
+    """In how many ways data is not as the run last saw it, though `check_data` lets it pass."""
+    check_data(store, dataset)
+    digests = np.frombuffer(store.get("digests"), "<u8")
+    fits = [
+        np.array_equal(dataset.inputs.digests[: len(digests)], digests),
+        store.get("simulated") == (dataset.hidden is not None),
+        match_test_set(dataset, store.get("settings").get("test set")),
+    ]
+    return fits.count(False)
 
 
 def attach(store: Store, dataset: Dataset) -> None:

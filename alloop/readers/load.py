@@ -1,7 +1,8 @@
 """load_data: from a name or a path to Data."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from alloop.data.leaks import note_test_in_pool
 from alloop.data.notes import tell
 from alloop.errors import DataError, SettingsError
 from alloop.files import PathLike
-from alloop.readers import named, own_results
+from alloop.readers import first_release, named, own_results
 from alloop.readers.columns import Columns
 from alloop.readers.guesses import read
 from alloop.readers.reading import Reading
@@ -24,6 +25,8 @@ from alloop.tasks.base import Label
 from alloop.tasks.classes import ClassName, Spelling, checked_classes
 
 __all__ = ["NAMES", "load_data", "read", "read_test", "remember", "to_data"]
+
+Reader = Callable[..., Reading]  # with the arguments of `read`
 
 
 def load_data(
@@ -77,59 +80,76 @@ def load_data(
     if any(size is not None and size < 1 for size in (limit, test_limit)):
         raise SettingsError("limit and test_limit must be 1 or more.")
 
-    reading = read(
-        source,
-        path,
-        classes,
-        label=label,
-        id=id,
-        inputs=inputs,
-        decimal=decimal,
-        encoding=encoding,
-        sheet=sheet,
-        header=header,
-        separator=separator,
-        task=task,
-    )
+    return _load(arguments, read, tell)
+
+
+def _load(arguments: dict[str, Any], reader: Reader, say: Callable[[list[str]], None] | None = None) -> Data:
+    """`arguments` are all those of load_data."""
+    options = dict(arguments)
+    source = options.pop("source")
+    classes = options.pop("classes")
+    test = options.pop("test")
+    limit = options.pop("limit")
+    test_limit = options.pop("test_limit")
+    reading = reader(source, options.pop("path"), classes, **options)
     pool_rows = stream("load").permutation(len(reading.inputs))
     if isinstance(test, int | float):
         test_size = _test_size(test, len(pool_rows))
         reading.test = _sample(reading, pool_rows[:test_size])
         pool_rows = pool_rows[test_size:]
     elif test is not None:
-        reading.test = read_test(test, reading, classes)
+        reading.test = read_test(test, reading, classes, reader)
         reading.notes += [note for note in reading.test.notes if note not in reading.notes]
     if reading.test and test_limit:
         test_rows = stream("test").permutation(len(reading.test.inputs))
         reading.test = _sample(reading.test, test_rows[:test_limit])
+    elif test_limit:
+        reading.notes.append("test_limit has no effect, since there is no test set. Name one with test=.")
     pool_rows = pool_rows[:limit]
     if len(pool_rows) < len(reading.inputs):
         reading = _sample(reading, pool_rows)
 
     if test is not None and reading.test:
         note_test_in_pool(reading.inputs, reading.test.inputs, reading.notes)
-    tell(reading.notes)
+    if say is not None:
+        say(reading.notes)
     data = to_data(reading, classes)
     if not isinstance(test, int | float) and limit is None and test_limit is None:
         remember(data, source, reading, test)
-        dataset_of(data).load_arguments = arguments
+    dataset_of(data).load_arguments = arguments
     return data
 
 
-def read_as_before(dataset: Dataset, options: Mapping[str, Any]) -> Dataset | None:
-    """The same source with a run's stored options in place of today's guesses; None if that changes nothing."""
-    arguments = dataset.load_arguments or {}
-    former = {
-        name: value
-        for name, value in options.items()
-        if name in arguments and arguments[name] is None and value != dataset.reading_options.get(name)
-    }
-    if not former:
-        return None
-    return dataset_of(load_data(**(arguments | former)))
+def other_readings(
+    dataset: Dataset, options: Mapping[str, Any], of_first_release: bool
+) -> list[Callable[[], Dataset]]:
+    """Ways to read the data's source again as a run or study may once have, for those that load_data made.
+
+    Args:
+        dataset: As it was read today.
+        options: Those that the run stores. They take the place of guesses, but not of arguments.
+        of_first_release: Whether 0.1.0 began the run.
+    """
+    if dataset.load_arguments is None:
+        return []
+    arguments = dict(dataset.load_arguments)
+    stored = {name: value for name, value in options.items() if arguments.get(name, "") is None}
+    arguments |= stored
+    readers: list[Reader] = []
+    if any(value != dataset.reading_options.get(name) for name, value in stored.items()):
+        readers.append(read)
+    if of_first_release:
+        readers.append(first_release.read)
+    return [partial(_load_dataset, arguments, reader) for reader in readers]
 
 
-def read_test(source: PathLike, pool: Reading, classes: Sequence[ClassName] | None) -> Reading:
+def _load_dataset(arguments: dict[str, Any], reader: Reader) -> Dataset:
+    return dataset_of(_load(arguments, reader))
+
+
+def read_test(
+    source: PathLike, pool: Reading, classes: Sequence[ClassName] | None, reader: Reader = read
+) -> Reading:
     """A second source, read as the pool was. A pool without labels takes on the task that this shows."""
     options = {**pool.options, "id": "", "sheet": None}
     if options["label"] == own_results.LABEL:
@@ -138,11 +158,11 @@ def read_test(source: PathLike, pool: Reading, classes: Sequence[ClassName] | No
         options |= {"header": None, "separator": None}
         if not Path(source).expanduser().is_dir():
             options["encoding"] = None
-    test = read(source, None, classes, **options)
+    test = reader(source, None, classes, **options)
     if not pool.known_labels():
         pool.options["task"] = test.options["task"]
     elif test.task_kind is not pool.task_kind:  # guessed from its own labels, but the pool decides
-        test = read(source, None, classes, **{**options, "task": pool.task_kind.name})
+        test = reader(source, None, classes, **{**options, "task": pool.task_kind.name})
     if classes is None and pool.table and test.labels:
         test.labels = _spelt_as_in(pool, test.labels)
     return test

@@ -9,6 +9,7 @@ from alloop.store import checksums
 from alloop.store.database import Database
 from alloop.store.schema import RUN_TABLES, signed
 
+FIRST_FORMAT = "first_format"  # the key of the format that a migrated store began in
 _FIRST_REVISION = 1  # of every strategy and learner that wrote format 1
 _REPLACED_TABLES = ("queries", "asked", "answers", "rounds")
 
@@ -23,6 +24,7 @@ def run_from_format_1(database: Database) -> None:
     if database.get("settings") is None:  # it was killed before it recorded anything
         return
 
+    database.put(FIRST_FORMAT, 1)
     _move_settings(database)
     class_ids = _move_classes(database)
     used_ids = [row[2] for row in (*old["asked"], *old["answers"])]
@@ -83,4 +85,5 @@ def _make_items(database: Database, used_ids: list[str]) -> dict[str, int]:
 
 
 def study_from_format_1(database: Database) -> None:
-    """Nothing changes but the version, which keeps an older alloop away from the runs inside."""
+    """The new version keeps an older alloop away from the runs inside."""
+    database.put(FIRST_FORMAT, 1)

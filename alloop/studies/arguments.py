@@ -1,15 +1,17 @@
 """A study's arguments. What is given beats what its directory stores, which beats the default."""
 
-import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from alloop.data.dataset import Dataset, fingerprint
+from alloop.data.dataset import Dataset
 from alloop.errors import MismatchError, SettingsError
 from alloop.files import PathLike
+from alloop.loop.former_data import best_reading, match_hashes, match_test_set
 from alloop.loop.settings import Default, NeedsCode, resolve_settings, resume_strategy
 from alloop.loop.setup import Setup
+from alloop.readers.load import other_readings
 from alloop.strategies import registry
 from alloop.strategies.base import Strategy
 from alloop.studies.curves import BASELINE
@@ -34,6 +36,7 @@ class ArgumentResolver:
     """
 
     def __init__(self, kind: str, directory: PathLike | None) -> None:
+        self._directory = directory
         self._record = Record()
         self._mendable: set[str] = set()
         if directory is not None and is_study(Path(directory).expanduser()):
@@ -46,10 +49,28 @@ class ArgumentResolver:
         if self._mendable == self._record.strategies.keys():
             self.stored = {}
 
+    def dataset(self, given: Dataset, fingerprint: Callable[[Dataset], str]) -> Dataset:
+        """The data as the study first read it. `fingerprint` is how this kind of study knows its pool."""
+        if not self.stored:
+            return given
+
+        def count_misfits(dataset: Dataset) -> int:
+            fits = [
+                match_hashes(dataset.inputs, partial(fingerprint, dataset), self.stored["data"]),
+                match_test_set(dataset, self.stored.get("test set")),
+            ]
+            return int(not all(fits))
+
+        return self.as_first_read(given, count_misfits)
+
+    def as_first_read(self, given: Dataset, count_misfits: Callable[[Dataset], int]) -> Dataset:
+        """Of the ways to read some data's source, the one that fits the study best."""
+        others = other_readings(given, {}, of_first_release=self._record.first_format == 1)
+        return best_reading([lambda: given, *others], count_misfits, self._directory)
+
     def setup(self, dataset: Dataset, given: Mapping[str, Any], strategies: Mapping[str, Strategy]) -> Setup:
         """For any of the fields of Settings, checked against all of the strategies."""
         given = {**given, "strategy": BASELINE}
-        _match_former_hashes(dataset, self.stored.get("test set"))
         settings = resolve_settings(given, dataset, self.stored, self._record.unfitted_model)
         setup = Setup(dataset, settings, stored=self.stored)
         setup.check_strategies(*strategies.values())
@@ -110,17 +131,6 @@ class ArgumentResolver:
             if stored == description and label not in taken:
                 return label
         return None
-
-
-def _match_former_hashes(dataset: Dataset, stored_test_set: str | None) -> None:
-    """Go back to the hashes of release 0.1.0, if the study knows its test set by those."""
-    test = dataset.test
-    if test is None or stored_test_set in (None, test.fingerprint()):
-        return
-    former = copy.copy(test.inputs)
-    former.digests = test.inputs.former_digests()
-    if fingerprint(former, test.labels) == stored_test_set:
-        dataset.match_stored(dataset.inputs.former_digests())
 
 
 def _are_integers(values: list[Any]) -> bool:

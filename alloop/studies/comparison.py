@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from alloop.data.core import Data, dataset_of, require_labelled
-from alloop.data.dataset import fingerprint
+from alloop.data.dataset import Dataset, fingerprint
 from alloop.errors import unknown
 from alloop.files import PathLike
 from alloop.loop.run import Run
@@ -74,15 +74,19 @@ def compare(
             raise unknown(
                 "argument", name, [*run_options(), "strategies", "seeds", "directory", "jobs", "executor"]
             )
-    dataset = dataset_of(data)
-    require_labelled(dataset)
     resolver = ArgumentResolver(KIND, directory)
+    dataset = resolver.dataset(dataset_of(data), _fingerprint)
+    require_labelled(dataset)
     chosen = resolver.strategies(strategies)
     seed_list = resolver.seeds(seeds)
     if resolver.stored and resolver.request["budget"] < len(dataset):
         options.setdefault("budget", resolver.request["budget"])
     setup = resolver.setup(dataset, {**options, "model": model}, chosen)
     return Comparison(setup, chosen, seed_list).run(directory, jobs, executor)
+
+
+def _fingerprint(dataset: Dataset) -> str:
+    return fingerprint(dataset.inputs, [dataset.hidden, dataset.known, list(dataset.task.classes)])
 
 
 class Comparison(Study):
@@ -102,10 +106,8 @@ class Comparison(Study):
         self._setups = {label: setup.variant(strategy=strategy) for label, strategy in strategies.items()}
 
     def description(self) -> dict[str, Any]:
-        dataset = self.setup.dataset
-        data = fingerprint(dataset.inputs, [dataset.hidden, dataset.known, list(dataset.task.classes)])
         settings = {name: value for name, value in self.setup.description.items() if name not in _NOT_SHARED}
-        return {"data": data, **settings}
+        return {"data": _fingerprint(self.setup.dataset), **settings}
 
     def request(self) -> dict[str, Any]:
         return {"budget": self._budget}

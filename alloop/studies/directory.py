@@ -35,6 +35,7 @@ class Record:
     unfitted_model: bytes | None = None
     source: str = ""  # the data's file or name, for reports only
     strategy_values: dict[str, Any] = field(default_factory=dict)  # by label: a user's function's closure
+    first_format: int | None = None  # that it began in, if it has been migrated
 
 
 class StudyDirectory:

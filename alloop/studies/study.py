@@ -148,6 +148,7 @@ class Study(ABC):
             unfitted_model=self.setup.learner.save_unfitted(),
             source=(self.setup.dataset.origin or {}).get("source", ""),
             strategy_values=kept.strategy_values | values,
+            first_format=kept.first_format,
         )
         directory.write(record)
         return record

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from alloop.data.core import check_alike, require_labelled
+from alloop.data.core import Data, check_alike, data_of, dataset_of, require_labelled
 from alloop.data.dataset import Dataset, LabelledSet, fingerprint
 from alloop.data.inputs import Inputs, Joined
 from alloop.errors import ModelError, SettingsError
 from alloop.loop.checkpoints import write_model
+from alloop.loop.former_data import match_hashes
 from alloop.loop.settings import Settings
 from alloop.loop.setup import MODEL_KEYS
 from alloop.models import checkpoint
@@ -25,7 +26,7 @@ from alloop.signals.scorer import SignalSource
 from alloop.strategies.base import Strategy
 from alloop.strategies.engine import Engine
 from alloop.studies.arguments import ArgumentResolver
-from alloop.studies.corruptions.shift import corrupt, requested_shift, users_set
+from alloop.studies.corruptions.shift import corrupt, loaded, requested_shift, users_set
 from alloop.studies.job_files import MODEL_FILE
 
 _OF_QUERIES = Settings.model_fields.keys() - MODEL_KEYS  # these studies make none
@@ -63,6 +64,7 @@ class ModelUnderTest:
         shifted: Any,
         weights: Any,
     ) -> None:
+        dataset = resolver.dataset(dataset, _fingerprint)
         labels, test = require_labelled(dataset)
         trained = split_trained(given["model"])
         self.was_trained = trained is not None
@@ -91,12 +93,12 @@ class ModelUnderTest:
         if shifted is None and requested_shift(resolver.stored.get("shifted")) is not None:
             shifted = resolver.stored["shifted"]
         if shifted is not None and shifted is not False:
-            self._add_shifted_set(test, shifted)
+            self._add_shifted_set(resolver, test, shifted)
 
-    def _add_shifted_set(self, test: LabelledSet, shifted: Any) -> None:
+    def _add_shifted_set(self, resolver: ArgumentResolver, test: LabelledSet, shifted: Any) -> None:
         shift = requested_shift(shifted)
         if shift is None:
-            added = users_set(shifted, self.task)
+            added = self._users_set(resolver, shifted)
             self.test_sets["shifted"] = TestSet(slice(len(test.inputs), None), added.inputs.rows)
             self._shift_description = added.fingerprint()
         else:
@@ -108,13 +110,25 @@ class ModelUnderTest:
         self.test_inputs = Joined(test.inputs, added.inputs)
         self.test_targets = torch.cat([self.test_targets, self.task.encode(added.labels)])
 
+    def _users_set(self, resolver: ArgumentResolver, shifted: Any) -> LabelledSet:
+        shifted = loaded(shifted)
+        stored = resolver.stored.get("shifted")
+
+        def count_misfits(dataset: Dataset) -> int:
+            return int(fingerprint(dataset.inputs, dataset.hidden) != stored)
+
+        if stored and isinstance(shifted, Data):
+            shifted = data_of(resolver.as_first_read(dataset_of(shifted), count_misfits))
+        added = users_set(shifted, self.task)
+        match_hashes(added.inputs, added.fingerprint, stored)
+        return added
+
     def description(self) -> dict[str, Any]:
-        dataset = self.setup.dataset
         weights = None
         if self._given is not None:
             weights = f"#{checkpoint.checksum(self._given.tensors)[:16]}"
         return {
-            "data": fingerprint(dataset.inputs, [dataset.hidden, list(dataset.task.classes)]),
+            "data": _fingerprint(self.setup.dataset),
             **{name: value for name, value in self.setup.description.items() if name not in _OF_QUERIES},
             "weights": weights,
             "shifted": self._shift_description,
@@ -141,6 +155,10 @@ class ModelUnderTest:
         reference = ReferenceSet(model.signals(training.inputs), training.rows, training.targets)
         source = model.signals(self.test_inputs)
         return Engine(strategies, source, reference, derive(seed, "ranking")), source
+
+
+def _fingerprint(dataset: Dataset) -> str:
+    return fingerprint(dataset.inputs, [dataset.hidden, list(dataset.task.classes)])
 
 
 def with_weights(stored: dict[str, Any]) -> dict[str, Any]:

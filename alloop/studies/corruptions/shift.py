@@ -45,13 +45,18 @@ def requested_shift(shifted: Any) -> Shift | None:
     return None
 
 
+def loaded(shifted: Any) -> Any:
+    """A Data in place of a source for load_data, or of its arguments."""
+    if isinstance(shifted, Mapping):
+        return load_data(**shifted)
+    if isinstance(shifted, str):
+        return load_data(shifted)
+    return shifted
+
+
 def users_set(shifted: Any, task: Task) -> LabelledSet:
     """From (inputs, labels), a Data, a source for load_data, or its arguments."""
-    if isinstance(shifted, Mapping):
-        shifted = load_data(**shifted)
-    elif isinstance(shifted, str):
-        shifted = load_data(shifted)
-    return labelled_set(shifted, "the shifted set", type(task), task.classes or None)
+    return labelled_set(loaded(shifted), "the shifted set", type(task), task.classes or None)
 
 
 def corrupt(inputs: Inputs, shift: Shift) -> Inputs:
