@@ -148,8 +148,8 @@ class _Exporter:
 
     def write_labels_instead(self, reason: str) -> list[str]:
         why = f"No query can be made here. {reason}"
-        if self.store.get("stopped") not in (None, "paused"):
-            why = f"There is nothing more to ask ({self.store.get('stopped')})."
+        if self.store.stopped() not in (None, "paused"):
+            why = f"There is nothing more to ask ({self.store.stopped()})."
         return [why, *self.write_labels()]
 
     def write_labels(self) -> list[str]:

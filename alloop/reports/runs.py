@@ -76,7 +76,7 @@ def status(directory: Path) -> dict[str, str]:
         "Skipped": f"{len(store.answers()) - store.spent():,}",
         "Open query": f"{len(store.waiting()):,} unanswered",
         "Rounds": f"{len(store.rounds()):,}",
-        "Stopped": store.get("stopped") or "no",
+        "Stopped": store.stopped() or "no",
     }
     class_counts = store.class_counts()
     if class_counts:

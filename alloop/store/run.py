@@ -274,6 +274,15 @@ class Store(Database):
             return items
         return items[: max(0, budget - self.spent())]
 
+    def stopped(self) -> str | None:
+        """Why the run last stopped, unless an undo or a larger budget has since given it more to ask."""
+        reason = self.get("stopped")
+        if reason != "paused" and self.waiting():
+            return None
+        if reason == "budget" and self.spent() < (self.get("settings").get("budget") or math.inf):
+            return None
+        return reason
+
     # Rounds
 
     def add_round(self, record: Round) -> None:

@@ -7,6 +7,9 @@ from torch import nn
 
 import alloop
 from alloop import AlloopWarning, Data, Loop, StoreError
+from alloop.loop import answers
+from alloop.reports.runs import status
+from alloop.store.run import Store
 
 DATA = Data(np.arange(40.0).reshape(20, 2), classes=[0, 1])
 
@@ -53,3 +56,14 @@ def test_a_store_that_is_deleted_before_any_round_is_named(tmp_path):
         loop.tell({items[0].id: 1})
     with pytest.warns(AlloopWarning, match="begins again from nothing"):
         loop_in(tmp_path)
+
+
+def test_a_run_with_more_to_ask_is_not_called_stopped(tmp_path):
+    loop_in(tmp_path, initial=4, budget=4).run(lambda item: item.id % 2)
+    assert status(tmp_path)["Stopped"] == "budget"
+    loop = loop_in(tmp_path, budget=None)
+    assert status(tmp_path)["Stopped"] == "no"
+    loop.run(lambda item: item.id % 2)
+    assert status(tmp_path)["Stopped"] != "no"
+    answers.undo(Store.existing(tmp_path), 0)
+    assert status(tmp_path)["Stopped"] == "no"
