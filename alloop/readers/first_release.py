@@ -67,7 +67,7 @@ def _parquet_test_set(folder: Path, label: str | None) -> Reading | None:
 
 
 def _read_table(path: Path, classes: Classes, options: dict[str, Any]) -> Reading:
-    layout = {name: options.get(name) for name in OPTIONS}
+    layout: dict[str, Any] = {name: options.get(name) for name in OPTIONS}
     if layout["separator"] is None and path.suffix.lower() == ".txt":
         layout["separator"] = _separator_of_lines(path, layout["encoding"])
     table = tables.read_table(path, **layout)
