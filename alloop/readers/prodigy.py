@@ -65,7 +65,9 @@ def _is_export(table: Table) -> bool:
     if not table.find("answer"):
         return False
     answers = [fold(cell) for cell in table.cells("answer") if cell]
-    if sum(answer in _ANSWERS for answer in answers) <= len(answers) / 2:  # a few may have been edited
-        return False
-    has_hashes = any(map(table.find, _HASHES))
-    return has_hashes or bool(not table.separator and table.find("label") and table.find("text"))
+    usual = sum(answer in _ANSWERS for answer in answers)  # some may have been edited
+    if any(map(table.find, _HASHES)):
+        return usual > 0
+    return usual > len(answers) / 2 and bool(
+        not table.separator and table.find("label") and table.find("text")
+    )

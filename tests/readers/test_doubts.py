@@ -272,3 +272,11 @@ def test_a_test_set_that_is_in_the_pool_is_said(tmp_path):
     test = table(tmp_path, "test.csv", text=[*TEXTS[:10], *(f"new {text}" for text in TEXTS[10:])])
     with pytest.warns(AlloopWarning, match="10 of the 30 test inputs are in the pool"):
         load_data(table(tmp_path), test=test)
+
+
+def test_prodigys_hashes_mark_an_export_whose_answers_were_renamed(tmp_path):
+    records = [
+        {"text": "a b", "label": "card", "answer": one, "_task_hash": 1} for one in ("ok", "ok", "reject")
+    ]
+    (tmp_path / "t.json").write_text(json.dumps(records))
+    assert load.read(tmp_path / "t.json").labels == [None] * 3 and "Prodigy" in said(tmp_path / "t.json")
