@@ -48,6 +48,8 @@ class Loop:
         trainer: Arguments for lightning.Trainer.
         outputs: "logits", or "probabilities" if that is what your module returns.
         which_output: Where your module returns several values, the position or name of its predictions.
+        loss: What training minimises: class weights, as "balanced" or {class name: weight}, or a function
+            or nn.Module of (outputs, targets). The history's `loss` column stays the task's own.
 
     Raises:
         SettingsError: If the arguments do not go together, before any label is spent.
@@ -82,6 +84,7 @@ class Loop:
         trainer: Mapping[str, Any] | None = None,
         outputs: str = default("outputs"),
         which_output: int | str | None = default("which_output"),
+        loss: Any = default("loss"),
     ) -> None:
         given = {name: value for name, value in locals().items() if name in Settings.model_fields}
         if directory is not None:

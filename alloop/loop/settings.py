@@ -12,6 +12,7 @@ from pydantic import Field, PositiveInt
 
 from alloop.data.dataset import Dataset
 from alloop.errors import SettingsError
+from alloop.models import losses
 from alloop.models import registry as learners
 from alloop.models.base import LearnerSettings
 from alloop.strategies import registry as strategies
@@ -126,6 +127,8 @@ def _inherited(stored: Mapping[str, Any], given: Mapping[str, Any], unfitted: by
             inherited.pop(name, None)
     if _holds_objects(inherited.get("trainer")):
         raise _defined_in_python("trainer")
+    if losses.is_code(inherited.get("loss")):
+        raise _defined_in_python("loss")
     return inherited
 
 

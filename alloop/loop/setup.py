@@ -50,6 +50,8 @@ class Setup:
             self.learner.resume(stored)
         # Described here, since a worker has no source of the user's functions.
         self._model_description = self.learner.describe(self.task)
+        if self.learner.loss is not None:
+            self._model_description["loss"] = self.learner.loss.describe()
         self.strategy_description = registry.recorded(settings.strategy)
         self._test_targets: dict[Task, Tensor] = {}
         self.check_strategies(settings.strategy)

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from alloop.data.inputs import Inputs
 from alloop.errors import SettingsError
-from alloop.models import embedding
+from alloop.models import embedding, losses
 from alloop.references import describe
 from alloop.signals.batch import Needs, Signal, Signals
 from alloop.signals.calling import OutputKey
@@ -42,6 +42,7 @@ class LearnerSettings(Options):
     trainer: Mapping[str, Any] | None = None
     outputs: str = "logits"
     which_output: StrictInt | StrictStr | None = None
+    loss: Any = None
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,7 @@ class Learner(ABC):
         revision: Raise it when the same labels and seed come to give another model.
         supports: The settings, besides `model`, that it reads. Any other that is set is refused.
         saves_quickly: Whether a model is saved every round, or only when the loop hands back control.
+        loss: The `loss` setting, checked; None for the task's own.
         resumed: Whether the run had begun before, so that it may have gained classes since `model` was written.
     """
 
@@ -143,6 +145,7 @@ class Learner(ABC):
         """`task` is as the run begins. Classes may be added later, so each fit is given its own."""
         self.settings = settings
         self.pool = pool
+        self.loss = losses.resolve(settings.loss, task)
         for name, setting in LearnerSettings.model_fields.items():
             value = getattr(settings, name)
             if name not in {"model", *self.supports} and value not in (setting.default, {}):

@@ -16,6 +16,8 @@ from alloop.models.estimators.description import describe_estimator
 from alloop.models.estimators.fitted import readout_of_fitted
 from alloop.models.estimators.model import EstimatorModel, GivenEstimatorModel, LoadedEstimatorModel, lacking
 from alloop.models.estimators.term_counts import TermCounts
+from alloop.models.estimators.weighting import weight_parameter
+from alloop.models.losses import ClassWeights
 from alloop.references import imported
 from alloop.seeds import derive, seeded
 from alloop.signals.batch import Signal
@@ -29,6 +31,7 @@ class EstimatorLearner(Learner):
     """Fits a clone of the user's estimator each round. `model` may also be a function that returns one."""
 
     name = "scikit-learn"
+    supports = frozenset({"loss"})
     saves_quickly = False  # saving a forest takes about as long as growing it
 
     def __init__(self, settings: LearnerSettings, pool: Inputs, task: Task) -> None:
@@ -42,6 +45,8 @@ class EstimatorLearner(Learner):
         readouts.readout_kind(task)  # refuses a task that no estimator can learn
         self._estimator = adapted(self._given, task)
         pipelines.check_takes(self._estimator, pool)
+        if self.loss is not None:
+            self._weight_parameter = weight_parameter(self._estimator, task, self.loss)
         self._column_forms = column_forms(pool)
         self._term_counts = TermCounts()
         self.prepare(pool)
@@ -66,10 +71,14 @@ class EstimatorLearner(Learner):
     def fit(self, task: Task, training_set: TrainingSet, seed: Seed, start: Model | None = None) -> Model:
         estimator = _seeded_clone(self._estimator, seed)
         inputs = pipelines.estimator_inputs(estimator, training_set.inputs, training_set.rows)
+        weights = {}
+        if isinstance(self.loss, ClassWeights):
+            of_classes = self.loss.of_classes(task, training_set.targets)
+            weights[self._weight_parameter] = of_classes[training_set.targets].double().numpy()
         try:
             with seeded(*seed, "training"):
                 fitted, readout = readouts.readout_kind(task).fit(
-                    estimator, task, inputs, training_set.targets
+                    estimator, task, inputs, training_set.targets, **weights
                 )
         except Exception as error:
             raise ModelError(

@@ -32,7 +32,9 @@ class Readout(ABC):
 
     @classmethod
     @abstractmethod
-    def fit(cls, estimator: Any, task: Task, inputs: Any, targets: Tensor) -> tuple[Any, Self]:
+    def fit(
+        cls, estimator: Any, task: Task, inputs: Any, targets: Tensor, **weights: Any
+    ) -> tuple[Any, Self]:
         """The fitted estimator, or a stand-in where the labels leave nothing to learn, and its readout."""
 
     @abstractmethod
@@ -55,8 +57,10 @@ class Numbers(Readout):
     trait = Trait.NUMBERS
 
     @classmethod
-    def fit(cls, estimator: Any, task: Task, inputs: Any, targets: Tensor) -> tuple[Any, Self]:
-        estimator.fit(inputs, targets.double().numpy())
+    def fit(
+        cls, estimator: Any, task: Task, inputs: Any, targets: Tensor, **weights: Any
+    ) -> tuple[Any, Self]:
+        estimator.fit(inputs, targets.double().numpy(), **weights)
         return estimator, cls(task, list(range(task.width)))
 
     def outputs(self, final: Any, values: Any) -> np.ndarray:
@@ -70,17 +74,20 @@ class OneClass(Readout):
     trait = Trait.ONE_CLASS
 
     @classmethod
-    def fit(cls, estimator: Any, task: Task, inputs: Any, targets: Tensor) -> tuple[Any, Self]:
+    def fit(
+        cls, estimator: Any, task: Task, inputs: Any, targets: Tensor, **weights: Any
+    ) -> tuple[Any, Self]:
         from sklearn.dummy import DummyClassifier
 
         names = _class_array(task.classes)
         y = names[targets.numpy()]
         if len(targets.unique()) == 1:  # most classifiers refuse that
             estimator = DummyClassifier()
+            weights = {}
         with warnings.catch_warnings():
             # With few labels of many classes, scikit-learn suspects a regression.
             warnings.filterwarnings("ignore", "The number of unique classes is greater than")
-            estimator.fit(inputs, y)
+            estimator.fit(inputs, y, **weights)
         positions = {name: position for position, name in enumerate(names.tolist())}
         seen = getattr(pipelines.final_step(estimator), "classes_", np.unique(y))
         return estimator, cls(task, [positions[name] for name in np.asarray(seen).tolist()])
@@ -143,7 +150,9 @@ class ClassSet(Readout):
     trait = Trait.CLASS_SET
 
     @classmethod
-    def fit(cls, estimator: Any, task: Task, inputs: Any, targets: Tensor) -> tuple[Any, Self]:
+    def fit(
+        cls, estimator: Any, task: Task, inputs: Any, targets: Tensor, **weights: Any
+    ) -> tuple[Any, Self]:
         from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
 
         y = targets.numpy().astype(int)
@@ -162,7 +171,7 @@ class ClassSet(Readout):
             return _constant_class_set(inputs, y), cls(task, [], constant_logits)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Label .* is present in all training examples")
-            estimator.fit(inputs, y[:, columns])
+            estimator.fit(inputs, y[:, columns], **weights)
         return estimator, cls(task, columns, constant_logits)
 
     def outputs(self, final: Any, values: Any) -> np.ndarray:

@@ -11,6 +11,7 @@ from torch import nn
 
 from alloop.errors import ModelError
 from alloop.models.base import Seed, TrainingSet
+from alloop.models.losses import Criterion, Loss
 from alloop.models.neural.augmentation import jitter
 from alloop.models.neural.batches import Batches, Transform
 from alloop.models.neural.training import Training
@@ -35,6 +36,7 @@ class Fitting:
         graph: Spreads the labels over the pool, for semi-supervised training.
         channels_last: Whether batches are put in the faster layout for pictures.
         form: That of a LightningModule's batches; None for a plain module.
+        loss: The user's, for a plain module.
     """
 
     task: Task
@@ -43,6 +45,7 @@ class Fitting:
     graph: Graph | None = None
     channels_last: bool = False
     form: BatchForm | None = None
+    loss: Loss | None = None
 
     def for_rehearsal(self, form: BatchForm, batches: int | None) -> Self:
         """The same without anything of the user's that has a state. It stops after `batches`, if any."""
@@ -67,9 +70,15 @@ class Fitting:
             validation = Batches(held_out, training.batch_size, convert)
 
         with seeded(*seed, "training"):
-            logged = self.trainer.fit(module, self.task, training, batches, validation, self.form)
+            criterion = self.criterion(labelled)
+            logged = self.trainer.fit(module, criterion, training, batches, validation, self.form)
         check_finite(module)
         return logged
+
+    def criterion(self, labelled: TrainingSet) -> Criterion:
+        if self.loss is None:
+            return Criterion(self.task)
+        return self.loss.criterion(self.task, labelled.targets)
 
     def _transforms(self) -> list[Transform]:
         transforms: list[Transform] = []

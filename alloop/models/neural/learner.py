@@ -58,7 +58,16 @@ class LightningLearner(Learner):
     name = "lightning"
     model_names: ClassVar[Mapping[str, str]] = {name: model.about for name, model in MODELS.items()}
     supports = frozenset(
-        {"warm_start", "semi_supervised", "ensemble", "training", "trainer", "outputs", "which_output"}
+        {
+            "warm_start",
+            "semi_supervised",
+            "ensemble",
+            "training",
+            "trainer",
+            "outputs",
+            "which_output",
+            "loss",
+        }
     )
 
     def __init__(self, settings: LearnerSettings, pool: Inputs, task: Task) -> None:
@@ -215,7 +224,7 @@ class LightningLearner(Learner):
 
     def _fitting(self, task: Task) -> Fitting:
         channels_last = self._builder.trains_channels_last
-        return Fitting(task, self.training, self._trainer, self._graph, channels_last, self._form)
+        return Fitting(task, self.training, self._trainer, self._graph, channels_last, self._form, self.loss)
 
     def _fit_member(
         self, module: nn.Module, task: Task, labelled: TrainingSet, seed: Seed

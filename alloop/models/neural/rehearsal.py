@@ -129,7 +129,8 @@ class Rehearsal:
             if self.fitting.channels_last:
                 batch = channels_last(batch)
             outputs = task.read(adapter(copied(batch)))
-            task.losses(outputs, self.labelled.targets[:size].to(outputs.device)).mean().backward()
+            criterion = self.fitting.criterion(self.labelled).to(outputs.device)
+            criterion(outputs, self.labelled.targets[:size].to(outputs.device), task.probabilities).backward()
             gradients = (parameter.grad for parameter in spare.parameters() if parameter.grad is not None)
             return any(gradient.abs().sum() > 0 for gradient in gradients)
         return False

@@ -49,6 +49,12 @@ class Review:
         self.refuse_if_solved("trainer", not set(settings.trainer or {}) <= _BEYOND_TRAINING)
         self.refuse_if_solved("warm_start", settings.warm_start)
         self.refuse_if_solved("ensemble", settings.ensemble > 1)
+        self.refuse_if_solved("loss", settings.loss is not None)
+        if settings.loss is not None and self.builder.profile.has_own_steps:
+            raise SettingsError(
+                "loss has no effect on a LightningModule, whose training_step computes its own. Change it "
+                "there, or pass the plain nn.Module as the model."
+            )
         if settings.semi_supervised and Trait.ONE_CLASS not in task.traits:
             raise SettingsError(f"semi_supervised spreads single classes, so it does not apply to {task}.")
 

@@ -8,11 +8,11 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
+from alloop.models.losses import Criterion
 from alloop.models.neural.batches import Batches
 from alloop.models.neural.training import Training
 from alloop.signals.calling import ModuleAdapter, map_tensors
 from alloop.signals.outputs import within_unit
-from alloop.tasks.base import Task
 from alloop.tasks.registry import make_task
 
 _BURST = 50  # optimizer steps
@@ -21,13 +21,15 @@ _BURST = 50  # optimizer steps
 class Steps(LightningModule):
     """One optimizer step a batch, so that every Trainer option and callback means what it usually does."""
 
-    def __init__(self, module: nn.Module, task: Task, settings: Training) -> None:
+    def __init__(self, module: nn.Module, criterion: Criterion, settings: Training) -> None:
         super().__init__()
         self.module = module
         self._adapter = ModuleAdapter(module)
-        self._task = task
+        self.criterion = criterion
+        self._task = criterion.task
         self._settings = settings
-        self._training_task = task
+        self._validated: list[tuple[Tensor, Tensor]] = []
+        self._training_task = criterion.task
 
     def forward(self, inputs: Any) -> Tensor:
         outputs = self._adapter(inputs)
@@ -39,7 +41,8 @@ class Steps(LightningModule):
         return self._training_task.read(outputs)
 
     def _loss(self, inputs: Any, targets: Tensor) -> Tensor:
-        return self._task.losses(self(inputs), targets).mean()
+        outputs = self(inputs)
+        return self.criterion(outputs, targets, self._training_task.probabilities)
 
     def _optimizer(self) -> torch.optim.Optimizer:
         trainable = [parameter for parameter in self.parameters() if parameter.requires_grad]
@@ -57,9 +60,18 @@ class Steps(LightningModule):
 
     def validation_step(self, batch: Any, batch_idx: int) -> None:
         inputs, targets = batch
-        metrics = self._task.metrics(self(inputs).cpu(), targets.cpu())
-        for name in ("loss", self._task.metric):
-            self.log(f"val_{name}", metrics[name], batch_size=len(targets))
+        outputs = self(inputs)
+        loss = self.criterion(outputs, targets, self._training_task.probabilities)
+        self.log("val_loss", loss, batch_size=len(targets))
+        self._validated.append((outputs.cpu(), targets.cpu()))
+
+    def on_validation_epoch_end(self) -> None:
+        """Of all batches together, since an F1 or a root is no mean of theirs."""
+        outputs, targets = map(torch.cat, zip(*self._validated, strict=True))
+        self._validated.clear()
+        for name, value in self._task.metrics(outputs, targets).items():
+            if name != "loss":
+                self.log(f"val_{name}", value)
 
     def configure_optimizers(self) -> Any:
         optimizer = self._optimizer()
@@ -87,8 +99,8 @@ class Bursts(Steps):
         bursts: What the Trainer iterates, for one epoch, in place of batches.
     """
 
-    def __init__(self, module: nn.Module, task: Task, settings: Training, batches: Batches) -> None:
-        super().__init__(module, task, settings)
+    def __init__(self, module: nn.Module, criterion: Criterion, settings: Training, batches: Batches) -> None:
+        super().__init__(module, criterion, settings)
         self.automatic_optimization = False
         self._steps = settings.steps(len(batches))
         self._endless_batches = itertools.chain.from_iterable(itertools.repeat(batches))

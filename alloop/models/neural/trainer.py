@@ -14,6 +14,7 @@ import torch
 from torch import nn
 
 from alloop.errors import SettingsError, cause, unknown, warn
+from alloop.models.losses import Criterion
 from alloop.models.neural.batches import Batches, OwnStepBatches, returned_width
 from alloop.models.neural.loggers import Loggers
 from alloop.models.neural.modes import start_training
@@ -22,7 +23,6 @@ from alloop.models.neural.steps import Bursts, Steps
 from alloop.models.neural.training import Training
 from alloop.signals.preparing import BatchForm, lightning_base
 from alloop.signals.scorer import PRECISIONS
-from alloop.tasks.base import Task
 
 _DEFAULTS = {
     "devices": 1,
@@ -139,13 +139,14 @@ class TrainerOptions:
     def fit(
         self,
         module: nn.Module,
-        task: Task,
+        criterion: Criterion,
         training: Training,
         batches: Batches,
         validation: Batches | None,
         form: BatchForm | None,
     ) -> dict[str, float]:
         """Train `module` in place. Returns the last value of everything logged."""
+        task = criterion.task
         own_package = _lightning_package(module)
         package = own_package or pl
         loaders: list[Any] = [batches]
@@ -160,11 +161,11 @@ class TrainerOptions:
             loaders = [OwnStepBatches(loader, task, width, form) for loader in loaders]
             length = _length_in_batches(training, len(batches))
         elif self.recorded() or self.loggers:
-            lightning_module = Steps(module, task, training)
+            lightning_module = Steps(module, criterion, training)
             steps = training.steps(len(batches))
             length = {"max_epochs": math.ceil(steps / len(batches)), "max_steps": steps}
         else:
-            lightning_module = Bursts(module, task, training, batches)
+            lightning_module = Bursts(module, criterion, training, batches)
             loaders = [lightning_module.bursts]
             length = {"max_epochs": 1}
 
