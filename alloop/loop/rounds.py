@@ -14,7 +14,6 @@ from alloop.loop.labelled import LabelledPool, LogReader
 from alloop.loop.setup import Setup
 from alloop.models import checkpoint
 from alloop.models.base import Model, Seed
-from alloop.numerics import one_thread
 from alloop.store.records import Round
 from alloop.store.run import Store
 from alloop.tasks.base import Task
@@ -214,9 +213,7 @@ class Rounds:
         measured = {"train_seconds": time.perf_counter() - start}
         test = self._setup.dataset.test
         if test is not None:
-            outputs = model.outputs(test.inputs)
-            with one_thread():
-                measured |= task.metrics(outputs, self._setup.test_targets(task))
+            measured |= model.metrics(test.inputs, self._setup.test_targets(task))
         return model, measured
 
     def _estimate(self, model: Model, pool: LabelledPool) -> dict[str, Any]:

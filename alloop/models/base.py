@@ -16,9 +16,10 @@ import torch
 from pydantic import Field, StrictBool, StrictInt, StrictStr
 from torch import Tensor
 
-from alloop.data.inputs import Inputs
+from alloop.data.inputs import Inputs, chunks
 from alloop.errors import SettingsError
 from alloop.models import embedding, losses
+from alloop.numerics import one_thread
 from alloop.references import describe
 from alloop.signals.batch import Needs, Signal, Signals
 from alloop.signals.calling import OutputKey
@@ -29,6 +30,8 @@ from alloop.validation import Options
 
 Seed = tuple[object, ...]  # such as (seed, round); see alloop.seeds
 Embed = Callable[[np.ndarray], Tensor]  # rows (n,) of the pool to vectors (n, units)
+
+_MOST_OUTPUTS = 2**23  # that are measured at one time
 
 
 class LearnerSettings(Options):
@@ -102,6 +105,16 @@ class Model(ABC):
         if rows is None:
             rows = inputs.rows
         return collect_outputs(self.signals(inputs), rows)
+
+    def metrics(self, inputs: Inputs, targets: Tensor) -> dict[str, float]:
+        """The task's metrics on these inputs. With very many classes, their outputs are not held whole."""
+        size = max(1, _MOST_OUTPUTS // self.task.width)
+        if len(inputs) > size:
+            parts = ((self.outputs(inputs, rows), targets[rows]) for rows in chunks(inputs.rows, size))
+            return self.task.metrics_of_parts(parts)
+        outputs = self.outputs(inputs)
+        with one_thread():
+            return self.task.metrics(outputs, targets)
 
     def predict(
         self, inputs: Inputs, rows: np.ndarray | None = None

@@ -191,6 +191,11 @@ class Task(ABC):
     def metrics(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:
         """A value for each of `metric_names`."""
 
+    def metrics_of_parts(self, parts: Iterable[tuple[Tensor, Tensor]]) -> dict[str, float]:
+        """The same for (outputs, targets) that come in parts. A task with many outputs reduces each in turn."""
+        outputs, targets = zip(*parts, strict=True)
+        return self.metrics(torch.cat(outputs), torch.cat(targets))
+
     def estimate(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:
         """The metrics that a small random sample supports; METRIC_low and METRIC_high are a 95% interval."""
         return self.metrics(outputs, targets)

@@ -120,16 +120,26 @@ class Classification(ClassTask):
         return predictions != targets
 
     def metrics(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:
+        return self.metrics_of_parts([(outputs, targets)])
+
+    def metrics_of_parts(self, parts: Iterable[tuple[Tensor, Tensor]]) -> dict[str, float]:
         from sklearn.metrics import precision_recall_fscore_support
 
-        truth = targets.numpy()
-        predicted = self.predict(outputs).numpy()
+        positions: list[int] = []
+        predictions: list[int] = []
+        losses: list[float] = []
+        for outputs, targets in parts:
+            positions += targets.tolist()
+            predictions += self.predict(outputs).tolist()
+            losses += self.losses(outputs, targets).tolist()
+        truth = np.array(positions)
+        predicted = np.array(predictions)
         _, recall, f1, support = precision_recall_fscore_support(truth, predicted, zero_division=0)
         return {
             "accuracy": float((truth == predicted).mean()),
             "balanced_accuracy": float(recall[support > 0].mean()),
             "macro_f1": float(f1.mean()),
-            "loss": float(self.losses(outputs, targets).mean()),
+            "loss": float(np.mean(losses)),
         }
 
     def estimate(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:

@@ -15,7 +15,7 @@ import alloop
 from alloop.data.convert import as_inputs
 from alloop.data.inputs import ArrayInputs
 from alloop.data.sparse import SparseInputs
-from alloop.models import networks, preprocess, propagation
+from alloop.models import base, networks, preprocess, propagation
 from alloop.models.base import TrainingSet
 from alloop.models.embedding import Embedding
 from alloop.models.neural.batches import Batches
@@ -126,6 +126,21 @@ def test_a_head_of_many_outputs_gets_the_gradient_that_a_small_one_would(monkeyp
     expected = gradient()
     monkeypatch.setattr(networks, "_MANY_OUTPUTS", 7)
     assert expected.any() and torch.allclose(gradient(), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2], [[0], [1, 2], []], [0.5, 1.5, 4.0]])
+def test_a_test_set_that_is_measured_in_parts_gets_the_same_metrics(labels, monkeypatch):
+    values = np.random.default_rng(0).normal(size=(30, 4))
+    task = "regression" if labels[0] == 0.5 else None
+    data = alloop.Data(values[:9], labels * 3, test=(values[9:], labels * 7), task=task)
+
+    def metrics():
+        history = alloop.Loop(data, initial=9, budget=9, training={"min_steps": 3, "epochs": 1}).run()
+        return history.select_dtypes(float).filter(regex="^(?!.*seconds)").iloc[0].to_dict()
+
+    expected = metrics()
+    monkeypatch.setattr(base, "_MOST_OUTPUTS", 12)
+    assert "loss" in expected and metrics() == pytest.approx(expected, rel=1e-5)
 
 
 def test_a_finished_trainer_holds_no_optimizer_state():
