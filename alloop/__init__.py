@@ -18,6 +18,7 @@ from alloop.errors import (
 
 if TYPE_CHECKING:
     from alloop.data.core import Data
+    from alloop.labeling.notebook import label
     from alloop.loop.loop import Loop
     from alloop.loop.oracles import Pause
     from alloop.models.saved import load_model
@@ -51,6 +52,7 @@ __all__ = [
     "apfd",
     "check_strategy",
     "compare",
+    "label",
     "load_data",
     "load_model",
     "modal_query",
@@ -71,6 +73,7 @@ _HOMES = {
     "apfd": "strategies.faults",
     "check_strategy": "strategies.contract",
     "compare": "reports.results",
+    "label": "labeling.notebook",
     "load_data": "readers.load",
     "load_model": "models.saved",
     "modal_query": "strategies.prioritize",

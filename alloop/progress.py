@@ -1,16 +1,28 @@
-"""One progress display: a bar on a terminal, an occasional line in a log."""
+"""One progress display: a bar on a terminal or in a notebook, an occasional line in a log."""
 
 import time
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
+from html import escape
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
+Show = Callable[[float, str], None]  # the share that is done, and the time that remains
+
 _HIDDEN: ContextVar[bool] = ContextVar("hidden", default=False)
 _LOG_EVERY = 15.0  # seconds
+_DRAW_EVERY = 0.2  # a notebook's server limits the rate of messages
+
+# In a notebook without ipywidgets, importing Lightning warns of bars that alloop never shows.
+warnings.filterwarnings("ignore", "IProgress not found")
+
+
+def in_notebook() -> bool:
+    return Console().is_jupyter
 
 
 @contextmanager
@@ -29,41 +41,75 @@ def progress(title: str, total: float) -> Iterator[Callable[[float], None]]:
     if _HIDDEN.get() or total <= 0:
         yield lambda amount: None
         return
-    display = _Display(title, total)
-    with display.bar if display.is_live else nullcontext(), hidden():
-        yield display.advance
+    started_at = time.monotonic()
+    done = 0.0
+
+    def advance(amount: float) -> None:
+        nonlocal done
+        done = min(total, done + amount)
+        if done > 0:
+            seconds_left = (time.monotonic() - started_at) * (total - done) / done
+            show(done / total, f"{timedelta(seconds=round(seconds_left))} remaining")
+
+    with _display(title) as show, hidden():
+        yield advance
 
 
-class _Display:
-    def __init__(self, title: str, total: float) -> None:
-        self._title = title
-        self._total = total
-        self._done = 0.0
-        self._started_at = time.monotonic()
-        self._logged_at = self._started_at
-        self._console = Console(stderr=True)
-        self.is_live = self._console.is_terminal or self._console.is_jupyter
-        self.bar = Progress(
-            TextColumn("{task.description}"),
-            BarColumn(),
-            TaskProgressColumn(),
-            TextColumn("{task.fields[remaining]}"),
-            console=self._console,
-            transient=True,
-        )
-        self._task = self.bar.add_task(title, total=total, remaining="")
+def _display(title: str) -> AbstractContextManager[Show]:
+    console = Console(stderr=True)
+    if in_notebook():
+        return _notebook_bar(title)
+    if console.is_terminal:
+        return _terminal_bar(title, console)
+    return _log_lines(title, console)
 
-    def advance(self, amount: float) -> None:
-        self._done = min(self._total, self._done + amount)
-        if self._done <= 0:
-            return
-        now = time.monotonic()
-        seconds_left = (now - self._started_at) * (self._total - self._done) / self._done
-        remaining = f"{timedelta(seconds=round(seconds_left))} remaining"
-        if self.is_live:
-            self.bar.update(self._task, completed=self._done, remaining=remaining)
-        elif now - self._logged_at > _LOG_EVERY:
-            self._logged_at = now
-            self._console.print(
-                f"{self._title}: {self._done / self._total:.0%}, {remaining}", highlight=False
-            )
+
+@contextmanager
+def _terminal_bar(title: str, console: Console) -> Iterator[Show]:
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        TaskProgressColumn(),
+        TextColumn("{task.fields[remaining]}"),
+    )
+    with Progress(*columns, console=console, transient=True) as bar:
+        task = bar.add_task(title, total=1, remaining="")
+        yield lambda share, remaining: bar.update(task, completed=share, remaining=remaining)
+
+
+@contextmanager
+def _notebook_bar(title: str) -> Iterator[Show]:
+    """Plain HTML, since rich's bar needs ipywidgets."""
+    from IPython.display import display
+
+    handle = display({"text/plain": ""}, raw=True, display_id=True)
+
+    def show(share: float, remaining: str) -> None:
+        html = f'{escape(title)} <progress value="{share:.3f}"></progress> {share:.0%} {remaining}'
+        handle.update({"text/html": html, "text/plain": f"{title}: {share:.0%} {remaining}"}, raw=True)
+
+    show(0.0, "")
+    try:
+        yield _at_most_every(_DRAW_EVERY, show)
+    finally:
+        handle.update({"text/plain": ""}, raw=True)
+
+
+@contextmanager
+def _log_lines(title: str, console: Console) -> Iterator[Show]:
+    def show(share: float, remaining: str) -> None:
+        console.print(f"{title}: {share:.0%}, {remaining}", highlight=False)
+
+    yield _at_most_every(_LOG_EVERY, show)
+
+
+def _at_most_every(seconds: float, show: Show) -> Show:
+    shown_at = time.monotonic()
+
+    def show_if_due(share: float, remaining: str) -> None:
+        nonlocal shown_at
+        if time.monotonic() - shown_at > seconds:
+            shown_at = time.monotonic()
+            show(share, remaining)
+
+    return show_if_due

@@ -33,6 +33,7 @@ from alloop.readers.sheets import refuse_overwriting, write_table
 from alloop.reports.runs import LABELS_FILE, as_column, is_writable, output_folder, write_rescued
 from alloop.store import ownership
 from alloop.store.database import DamagedStore
+from alloop.store.records import UNFINISHED
 from alloop.store.run import Store
 from alloop.store.tables import label_table
 from alloop.tasks.base import Trait
@@ -148,7 +149,7 @@ class _Exporter:
 
     def write_labels_instead(self, reason: str) -> list[str]:
         why = f"No query can be made here. {reason}"
-        if self.store.stopped() not in (None, "paused"):
+        if self.store.stopped() not in UNFINISHED:
             why = f"There is nothing more to ask ({self.store.stopped()})."
         return [why, *self.write_labels()]
 

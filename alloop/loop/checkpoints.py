@@ -62,13 +62,17 @@ def write_model(path: Path, content: bytes) -> None:
 
 def dump(setup: Setup, model: Model) -> bytes:
     """A whole saved model, as `load_model` reads it."""
+    return checkpoint.dump(model, setup.learner.name, about(setup))
+
+
+def about(setup: Setup) -> dict[str, Any]:
+    """What a saved model's header says of its run."""
     options = setup.dataset.reading_options
-    about: dict[str, Any] = {
+    return {
         "reading": {key: options.get(key) for key in _READING_OPTIONS},
         "pool": setup.pool_digest,
         "fitted_with": _model_digest(setup),
     }
-    return checkpoint.dump(model, setup.learner.name, about)
 
 
 def _model_digest(setup: Setup) -> int:

@@ -12,7 +12,7 @@ from alloop.errors import MismatchError, listing, warn
 from alloop.loop import holdout, reserve
 from alloop.loop.former_data import best_reading, match_test_set
 from alloop.loop.oracles import simulated_label
-from alloop.loop.settings import MEASURING, STOPPING
+from alloop.loop.settings import MEASURING, RECORDING, STOPPING
 from alloop.loop.setup import Setup
 from alloop.readers.load import other_readings
 from alloop.store.migrations import FIRST_FORMAT
@@ -140,7 +140,7 @@ def _record_reserve(store: Store, dataset: Dataset) -> None:
 def _forbidden_changes(store: Store, setup: Setup) -> list[str]:
     stored = store.get("settings")
     if is_experiment(store, setup.dataset):
-        return setup.changes_since(stored, frozenset({*stored, *setup.description} - STOPPING))
+        return setup.changes_since(stored, frozenset({*stored, *setup.description} - STOPPING - RECORDING))
     return setup.changes_since(stored, MEASURING)
 
 

@@ -1,18 +1,20 @@
 """Loop: the public face of a run."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from alloop.data.core import Data, dataset_of
-from alloop.errors import listing, warn
+from alloop.errors import SettingsError, listing, warn
 from alloop.files import PathLike
-from alloop.loop.oracles import Item, Oracle
+from alloop.loop import checkpoints, holdout
+from alloop.loop.oracles import BatchOracle, Item, Oracle
 from alloop.loop.run import Run
 from alloop.loop.settings import Settings, default
+from alloop.models.saved import SavedModel, StoredModel
 from alloop.progress import progress
 from alloop.store import tables
 from alloop.strategies.registry import StrategyLike
@@ -32,7 +34,7 @@ class Loop:
             estimator, or a function that returns a fresh module. By default what suits the data.
         strategy: A name, a Strategy or a function of your own.
         initial: Labels in the first query.
-        query_size: Labels in each later one.
+        query_size: Labels in each later one, or a list of such sizes, whose last one repeats.
         budget: All labels together, initial and known ones included. None is the whole pool.
         seed: Fixes the weights, ties and random first labels.
         directory: Where every answer is stored as it is given. The same directory again resumes.
@@ -50,6 +52,9 @@ class Loop:
         which_output: Where your module returns several values, the position or name of its predictions.
         loss: What training minimises: class weights, as "balanced" or {class name: weight}, or a function
             or nn.Module of (outputs, targets). The history's `loss` column stays the task's own.
+        metrics: Further columns of the history, measured on the test set: {name: metric}, or a list. A metric
+            is a function of (truth, predicted), the name of a scikit-learn scorer, or a torchmetrics object.
+        keep: Which rounds' models are kept: "last", "all", or a list of rounds besides the last.
 
     Raises:
         SettingsError: If the arguments do not go together, before any label is spent.
@@ -69,7 +74,7 @@ class Loop:
         strategy: StrategyLike = default("strategy"),
         *,
         initial: int = default("initial"),
-        query_size: int = default("query_size"),
+        query_size: int | Sequence[int] = default("query_size"),
         budget: int | None = default("budget"),
         seed: int = default("seed"),
         directory: PathLike | None = None,
@@ -85,37 +90,50 @@ class Loop:
         outputs: str = default("outputs"),
         which_output: int | str | None = default("which_output"),
         loss: Any = default("loss"),
+        metrics: Any = None,
+        keep: str | Sequence[int] = default("keep"),
     ) -> None:
         given = {name: value for name, value in locals().items() if name in Settings.model_fields}
         if directory is not None:
             directory = Path(directory).expanduser()
         self._run = Run.open(dataset_of(data), given, directory)
 
-    def run(self, oracle: Oracle | None = None) -> pd.DataFrame:
+    def __repr__(self) -> str:
+        return f"Loop({'; '.join(f'{name}: {value}' for name, value in _summary(self._run).items())})"
+
+    def _repr_html_(self) -> str:
+        return pd.Series(_summary(self._run)).to_frame().to_html(header=False)
+
+    def run(self, oracle: Oracle | BatchOracle | None = None, *, batch: bool = False) -> pd.DataFrame:
         """Label until the loop stops.
 
         Args:
             oracle: A function from an item to its label, or to None to skip it. It may raise
                 `alloop.Pause` to end the call. Without one, the data's hidden labels answer.
+            batch: The oracle takes a query's list of items, and returns {id: label} or yields (id, label)
+                pairs. Each is stored as it comes. Items that it leaves out are asked again.
 
         Returns:
             The history: one row for each round, with its labels and metrics.
         """
+        if oracle is None and batch:
+            raise SettingsError("batch=True says how an oracle is asked. Pass one, or leave it out.")
         run = self._run
         with run.locked():
             try:
+                run.past.measure_missing()
                 if oracle is None:
                     spent = run.store.spent()
                     with progress("Labelling", run.settings.room(spent, len(run.dataset) - spent)) as advance:
                         run.simulate(advance)
                 else:
-                    run.consult(oracle)
+                    run.consult(oracle, batch)
             except KeyboardInterrupt as interrupt:
                 if run.store.directory:
                     interrupt.add_note(f"Every answer is kept. Open {run.store.directory} again to resume.")
                 raise
             run.save_final_model()
-        return tables.history(run.store)
+        return self.history()
 
     def ask(self) -> list[Item] | None:
         """The open query's unanswered items, after training and selecting if need be. None when finished."""
@@ -139,6 +157,47 @@ class Loop:
         """Every label that stands, with the columns id, label and round."""
         return tables.label_table(self._run.store)
 
+    def history(self) -> pd.DataFrame:
+        """What `run` returned, without running: one row for each round so far."""
+        return tables.history(self._run.store)
+
+    def predict(self, inputs: Any, round: int | None = None) -> pd.DataFrame:
+        """Predict a label for each input, after the preprocessing that training had.
+
+        Args:
+            inputs: A file, a folder, a `Data`, or inputs in memory.
+            round: The round whose model predicts. One that was not kept is fitted again from its labels.
+                By default `loop.model` predicts.
+
+        Returns:
+            A DataFrame with a row for each input: id, prediction and confidence.
+        """
+        run = self._run
+        run.train_if_answered()
+        record = run.past.record(round)
+        if round is None:
+            model = run.current_model()
+        else:
+            with run.turn():
+                model = run.past.model(record)
+        assert model is not None
+        return SavedModel(StoredModel(model, checkpoints.about(run.setup))).predict(inputs)
+
+    def scores(self, round: int | None = None) -> pd.DataFrame:
+        """The strategy's score for each unlabelled input, most urgent first, with the columns id and score.
+
+        Args:
+            round: The round whose model scores the inputs that were left then, as it did to choose the
+                next query. By default the latest model scores those that are left now.
+        """
+        run = self._run
+        run.train_if_answered()
+        with run.turn():
+            scores = run.past.scores(run.past.record(round))
+        if round is None:
+            scores = scores[~scores["id"].isin(list(run.store.answers()))]
+        return scores.reset_index(drop=True)
+
     def settings(self, round: int | None = None) -> dict[str, Any]:
         """The settings with every default filled in. Your own code is known by its name and a hash.
 
@@ -156,8 +215,26 @@ class Loop:
 
         Once the run has finished, it is trained on the held-out labels too.
         """
-        run = self._run
-        model = run.final_model() if run.has_finished else run.model()
+        model = self._run.current_model()
         if model is None:
             return None
         return model.native
+
+
+def run_of(loop: Loop) -> Run:
+    """The Run behind what a user holds. Loop hides it, since its every plain attribute is public."""
+    return loop._run  # noqa: SLF001
+
+
+def _summary(run: Run) -> dict[str, str]:
+    settings = run.settings
+    latest = run.store.latest_round()
+    summary = {
+        "labels": f"{run.store.spent():,} of {settings.room(0, len(run.dataset)):,}",
+        "strategy": settings.strategy.label,
+    }
+    if latest is not None:
+        summary[run.task.metric] = holdout.describe(run.task, latest.metrics)
+    if run.store.get("stopped"):
+        summary["stopped"] = run.store.get("stopped")
+    return summary

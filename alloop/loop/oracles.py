@@ -1,6 +1,6 @@
 """Who answers: the data's hidden labels, or a person behind a function."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +31,7 @@ class Item:
 
 
 Oracle = Callable[[Item], Label | None]
+BatchOracle = Callable[[list[Item]], Mapping[Any, Label | None] | Iterable[tuple[Any, Label | None]]]
 
 
 def simulated_label(dataset: Dataset, id: Id, noise: float, seed: int) -> Label:

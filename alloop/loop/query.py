@@ -13,6 +13,7 @@ from alloop.signals.scorer import SignalSource
 from alloop.store.records import Asked
 from alloop.strategies.engine import Engine
 from alloop.strategies.idle import warn_if_set
+from alloop.strategies.ranking import Selection, picks_first
 from alloop.tasks.base import Task
 
 
@@ -91,12 +92,28 @@ class QuerySelector:
             used[more_rows] = True
         return rows, scores
 
+    def rank(self, candidates: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The candidates and their scores: the best `count` in order, then the others by score."""
+        source = self._signal_source()
+        if source is None or not len(candidates):
+            return candidates, np.full(len(candidates), np.nan)
+        candidates, selection = self._selection(source, candidates, min(count, len(candidates)))
+        order = picks_first(selection.order, np.argsort(-selection.scores, kind="stable"))
+        return candidates[order], selection.scores[order]
+
     def _best(self, candidates: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        strategy = self._setup.settings.strategy
         source = self._signal_source()
         if source is None:
             shuffled = stream(*self._seed, "first").permutation(candidates)
             return shuffled[:count], np.full(count, np.nan)
+        candidates, selection = self._selection(source, candidates, count)
+        return candidates[selection.order], selection.scores[selection.order]
+
+    def _selection(
+        self, source: SignalSource, candidates: np.ndarray, count: int
+    ) -> tuple[np.ndarray, Selection]:
+        """The candidates that the strategy was shown, which may be a sample, and its choice among them."""
+        strategy = self._setup.settings.strategy
         most = strategy.most_candidates()
         if most and len(candidates) > most:
             sample = stream(*self._seed, "candidates").choice(candidates, max(most, count), replace=False)
@@ -106,8 +123,7 @@ class QuerySelector:
         if len(labelled.rows):
             reference = ReferenceSet(source, labelled.rows, labelled.targets)
         engine = Engine([strategy], source, reference, derive(*self._seed, "query"))
-        selection = engine.select(engine.measure(source, candidates), count)[0].selection
-        return candidates[selection.order], selection.scores[selection.order]
+        return candidates, engine.select(engine.measure(source, candidates), count)[0].selection
 
     def _signal_source(self) -> SignalSource | None:
         """None where the query can only be random."""

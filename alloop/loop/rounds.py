@@ -9,6 +9,7 @@ from typing import Any
 from alloop.data.inputs import digest
 from alloop.errors import ModelError, warn
 from alloop.loop import holdout
+from alloop.loop import metrics as own_metrics
 from alloop.loop.checkpoints import Checkpoints, checkpoint_name, write_model
 from alloop.loop.labelled import LabelledPool, LogReader
 from alloop.loop.setup import Setup
@@ -53,6 +54,7 @@ class Rounds:
         self._latest: _KeptModel | None = None
         self._before: _KeptModel | None = None  # the one that the latest was warm-started from
         self._final: _KeptModel | None = None
+        self._earlier: dict[int, _KeptModel] = {}  # by round, what `keep` asks for and no directory holds
 
     @property
     def task(self) -> Task:
@@ -78,13 +80,13 @@ class Rounds:
             self._latest = _KeptModel(name, model, is_saved=False)
             if self._setup.learner.saves_quickly:
                 self.save_latest()
+            self._keep_if_wanted(number, self._latest)
         learner = self._setup.learner
         self._store.add_round(
             Round(number, last_annotation, name, metrics, self._setup.description, learner.revision)
         )
         if self._checkpoints and not self._store.read_only:
-            # A correction fits this round again, and with warm_start that begins from the one before.
-            self._checkpoints.remove_all_but(name, self._before.checkpoint if self._before else None)
+            self._checkpoints.remove_all_but(name, *self._wanted_checkpoints())
         _logger.info(
             "Round %d: %d labels, %s %s.", number, metrics["labels"], task.metric, metrics[task.metric]
         )
@@ -96,13 +98,21 @@ class Rounds:
         if record.checkpoint is None:
             return None
         task = self.task
-        model = self._recall(task, record)
+        model = self.recall(task, record)
         if model is None:
             model = self._fit(task, record.number, self._pool_of(record))
             is_current = self._setup.has_same_model(record.settings)
             self._latest = _KeptModel(record.checkpoint, model, is_saved=not is_current)
         elif self._latest is None or self._latest.model is not model:
             self._latest = _KeptModel(record.checkpoint, model, is_saved=True)
+        return model
+
+    def refit(self, task: Task, record: Round) -> Model:
+        """An earlier round's model, from its labels."""
+        before = self._before
+        model = self._fit(task, record.number, self._pool_of(record))
+        self._before = before
+        self._keep_if_wanted(record.number, _KeptModel(record.checkpoint, model, is_saved=False))
         return model
 
     def final_model(self, record: Round) -> Model | None:
@@ -112,7 +122,7 @@ class Rounds:
             return self.model(record)
         task = self.task
         name = checkpoint_name(record.number, record.last_annotation).replace(".", f"{checkpoint.FINAL}.")
-        model = self._recall(task, replace(record, checkpoint=name))
+        model = self.recall(task, replace(record, checkpoint=name))
         if model is None:
             start = self._start(task, record.number)
             model = self._setup.learner.fit(task, pool.whole_set(task), self._seed(record.number), start)
@@ -135,6 +145,24 @@ class Rounds:
         if self._latest is not None:
             self._save(self._latest)
 
+    def _keep_if_wanted(self, number: int, kept: _KeptModel) -> None:
+        if not self._setup.settings.keeps(number):
+            return
+        if self._checkpoints is None:
+            self._earlier[number] = kept
+        self._save(kept)
+
+    def _wanted_checkpoints(self) -> list[str | None]:
+        """Besides the latest."""
+        settings = self._setup.settings
+        names = []
+        if settings.keep != "last":
+            names += [record.checkpoint for record in self._store.rounds() if settings.keeps(record.number)]
+        # A correction fits the latest round again, and with warm_start that begins from the one before.
+        if self._before is not None:
+            names.append(self._before.checkpoint)
+        return names
+
     def _save(self, kept: _KeptModel) -> None:
         if kept.is_saved or kept.checkpoint is None:
             return
@@ -148,8 +176,9 @@ class Rounds:
     def _pool_of(self, record: Round) -> LabelledPool:
         return self._log.pool_after(record.last_annotation, record.number)
 
-    def _recall(self, task: Task, record: Round) -> Model | None:
-        for kept in (self._latest, self._before, self._final):
+    def recall(self, task: Task, record: Round) -> Model | None:
+        """A round's model for this task, if it is in memory or on disk."""
+        for kept in (self._latest, self._before, self._final, self._earlier.get(record.number)):
             if kept and kept.checkpoint == record.checkpoint and kept.model.task == task:
                 return kept.model
         if self._checkpoints is None or record.checkpoint is None:
@@ -177,7 +206,7 @@ class Rounds:
     def _warm_start(self, task: Task, number: int) -> Model | None:
         """The model of the round before. A lost one is rebuilt from this model's first round on."""
         for record in self._store.rounds(last=1, before=number):
-            model = self._recall(task, record)
+            model = self.recall(task, record)
             if model is not None:
                 return model
         model = None
@@ -213,7 +242,12 @@ class Rounds:
         measured = {"train_seconds": time.perf_counter() - start}
         test = self._setup.dataset.test
         if test is not None:
-            measured |= model.metrics(test.inputs, self._setup.test_targets(task))
+            targets = self._setup.test_targets(task)
+            measured |= model.metrics(test.inputs, targets)
+            if self._setup.metrics:
+                measured |= own_metrics.measured(
+                    self._setup.metrics, task, model.outputs(test.inputs), targets
+                )
         return model, measured
 
     def _estimate(self, model: Model, pool: LabelledPool) -> dict[str, Any]:

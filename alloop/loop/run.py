@@ -11,10 +11,12 @@ from typing import Any, Self
 from alloop import files
 from alloop.data import views
 from alloop.data.dataset import Dataset, Id
-from alloop.errors import MismatchError, OracleError, SettingsError, StoreError, cause, warn
+from alloop.errors import MismatchError, OracleError, SettingsError, warn
 from alloop.loop import answers, identity
+from alloop.loop.consulting import Consultation, NoAnswers
 from alloop.loop.labelled import LabelledPool, LogReader
-from alloop.loop.oracles import Item, Oracle, Pause, simulated_label
+from alloop.loop.oracles import Item, Pause, simulated_label
+from alloop.loop.past import Past
 from alloop.loop.query import QuerySelector
 from alloop.loop.rounds import Rounds
 from alloop.loop.settings import resolve_settings
@@ -22,7 +24,7 @@ from alloop.loop.setup import Setup
 from alloop.loop.stopping import stop_reason
 from alloop.models.base import Model
 from alloop.store.database import is_writable
-from alloop.store.records import Asked, Query, Round, Source
+from alloop.store.records import NO_ANSWERS, PAUSED, UNFINISHED, Asked, Query, Round, Source
 from alloop.store.run import RUN_FILE, Store
 from alloop.store.study import STUDY_FILE
 from alloop.tasks.base import Label, Task
@@ -53,7 +55,8 @@ class Run:
             self._generation = self.store.generation()
             self._log = LogReader(self.store, self.dataset)
         self._rounds = Rounds(setup, self.store, self._log, log_prefix, first_model_file)
-        self._unsaved: dict[Id, Label | None] = {}
+        self.past = Past(setup, self.store, self._log, self._rounds)
+        self._consultation = Consultation(self.store, self.tell)
 
     @classmethod
     def open(cls, dataset: Dataset, given: Mapping[str, Any], directory: Path | None) -> Self:
@@ -115,6 +118,12 @@ class Run:
         self._rounds.renew_estimate(latest)
         return self._rounds.final_model(latest)
 
+    def current_model(self) -> Model | None:
+        """The one to use: the latest round's, and once the run has finished the final one."""
+        if self.has_finished:
+            return self.final_model()
+        return self.model()
+
     def save_final_model(self) -> None:
         """Once the run has finished, its directory is to hold a model that knows the held-out labels."""
         if self.settings.holdout and self.store.directory and not self.store.read_only and self.has_finished:
@@ -122,7 +131,7 @@ class Run:
 
     @property
     def has_finished(self) -> bool:
-        return self.store.get("stopped") not in (None, "paused")
+        return self.store.get("stopped") not in UNFINISHED
 
     def item(self, asked: Asked) -> Item:
         shown = self.dataset.inputs.item(self._log.rows([asked.id])[0])
@@ -139,17 +148,23 @@ class Run:
         with self._saving_model():
             return self._advance(for_person=True)
 
-    def tell(self, labels: Mapping[Any, Label | None]) -> list[Id]:
+    def tell(self, labels: Mapping[Any, Label | None], source: Source = Source.PERSON) -> list[Id]:
         """See `answers.tell`."""
         with self.store.transaction():
             self._check_generation()
-            return answers.tell(self.store, labels, Source.PERSON)
+            return answers.tell(self.store, labels, source)
 
     def train_if_due(self) -> None:
         """Bring the model up to date with the answers and the settings."""
         with self._saving_model():
             if self._is_training_due():
                 self._rounds.train(self.store.last_query())
+
+    def train_if_answered(self) -> None:
+        """Train now if `ask` would, so that a model is not a whole query behind."""
+        if not self.store.read_only and not self.waiting() and self._is_training_due():
+            with self.turn():
+                self.train_if_due()
 
     def simulate(self, on_labels: Callable[[float], None]) -> None:
         """Let the data's hidden labels answer until the run stops. `on_labels` is told how many each time."""
@@ -167,29 +182,31 @@ class Run:
                 answers.tell(self.store, labels, Source.SIMULATED)
                 on_labels(len(query))
 
-    def consult(self, oracle: Oracle) -> None:
-        """Let a function answer, an item at a time, until the run stops or the function pauses it."""
+    def consult(self, oracle: Any, batch: bool = False) -> None:
+        """Let a function answer, an item or a query at a time, until the run stops or the function does."""
         self._warn_of_noise()
-        if self._unsaved:
-            self._store_unsaved()
+        self._consultation.begin()
         with self._saving_model():
             while query := self._advance(for_person=True):
                 self.store.require_writable()
-                item = self.item(query[0])
                 try:
-                    label = oracle(item)
+                    if batch:
+                        self._consultation.ask_all(oracle, [self.item(asked) for asked in query])
+                    else:
+                        self._consultation.ask_one(oracle, self.item(query[0]))
                 except Pause:
-                    self.store.put("stopped", "paused")
+                    self.store.put("stopped", PAUSED)
                     return
-                except Exception as error:
-                    raise OracleError(
-                        f"The oracle failed on id {item.id!r} ({cause(error)}). Earlier answers are kept."
-                    ) from error
-                if label is not None:
-                    label = self.task.check(label)
-                # Held until it is on disk: after a full disk, the next call stores it instead of asking again.
-                self._unsaved = {item.id: label}
-                self._store_unsaved()
+                except NoAnswers as reason:
+                    self._stop_for_lack_of_answers(reason)
+                    return
+
+    def _stop_for_lack_of_answers(self, reason: NoAnswers) -> None:
+        # The history says why a run stopped in its last row, so it needs one.
+        if self.store.latest_round() is None or not self.waiting():
+            self.train_if_due()
+        self.store.put("stopped", NO_ANSWERS)
+        warn(f"{reason} The run has stopped, and goes on when run is called again.")
 
     def rewind(self, number: int) -> None:
         """Forget a simulated run from this round on."""
@@ -200,15 +217,6 @@ class Run:
     def _warn_of_noise(self) -> None:
         if self.settings.noise:
             warn(f"noise={self.settings.noise} has no effect here: it changes only simulated answers.")
-
-    def _store_unsaved(self) -> None:
-        try:
-            self.tell(self._unsaved)
-        except StoreError as error:
-            raise StoreError(
-                f"{error} The answer {self._unsaved} is stored when run is called again."
-            ) from error
-        self._unsaved = {}
 
     @contextmanager
     def _saving_model(self) -> Iterator[None]:
@@ -259,7 +267,7 @@ class Run:
             model = None
         else:
             number = latest.number + 1
-            wanted = settings.query_size
+            wanted = settings.size_of_query(number)
             model = self._rounds.model(latest)
         count = min(pool.rows_left, settings.room(spent, wanted))
         start = time.perf_counter()

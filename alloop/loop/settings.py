@@ -6,9 +6,9 @@ setting is one field here; a run that was stored without it takes its default.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from alloop.data.dataset import Dataset
 from alloop.errors import SettingsError
@@ -20,10 +20,11 @@ from alloop.strategies.base import Strategy
 
 DEFAULT_HOLDOUT = 0.1
 STOPPING = frozenset({"budget", "target", "plateau"})  # any run may change these
+RECORDING = frozenset({"metrics", "keep"})  # and these, which decide no query and no model
 # A person's run may not change these either: its accuracy would come from other items than before.
 MEASURING = frozenset({"task", "test set", "seed", "holdout", "noise"})
 _SUITED_TO_ONE_MODEL = ("training", "outputs", "which_output")
-_NONE_MEANS_UNSET = ("model", "strategy", "holdout", "training", "trainer")
+_NONE_MEANS_UNSET = ("model", "strategy", "holdout", "training", "trainer", "metrics")
 
 
 class Settings(LearnerSettings):
@@ -31,13 +32,27 @@ class Settings(LearnerSettings):
 
     strategy: Any = "auto"
     initial: PositiveInt = 20
-    query_size: PositiveInt = 20
+    query_size: PositiveInt | Annotated[list[PositiveInt], Field(min_length=1)] = 20
     budget: PositiveInt | None = None
     seed: int = 0
     target: float | None = Field(None, ge=0)
     plateau: PositiveInt | None = None
     holdout: float | None = Field(None, ge=0, le=0.5)
     noise: float = Field(0.0, ge=0, le=1)
+    metrics: Any = None
+    keep: Literal["last", "all"] | list[NonNegativeInt] = "last"
+
+    def size_of_query(self, number: int) -> int:
+        """Of a round after the first. A schedule's last size repeats."""
+        if isinstance(self.query_size, int):
+            return self.query_size
+        return self.query_size[min(number, len(self.query_size)) - 1]
+
+    def keeps(self, number: int) -> bool:
+        """Whether a round's model is kept once there is a later one."""
+        if isinstance(self.keep, list):
+            return number in self.keep
+        return self.keep == "all"
 
     def room(self, spent: int, wanted: int) -> int:
         """How many of `wanted` more labels the budget allows."""
@@ -125,11 +140,18 @@ def _inherited(stored: Mapping[str, Any], given: Mapping[str, Any], unfitted: by
         unsupported = LearnerSettings.model_fields.keys() - kind.supports
         for name in (*unsupported, *_SUITED_TO_ONE_MODEL):
             inherited.pop(name, None)
+    if "metrics" in inherited:
+        inherited["metrics"] = _named_metrics(stored["metrics"])
     if _holds_objects(inherited.get("trainer")):
         raise _defined_in_python("trainer")
     if losses.is_code(inherited.get("loss")):
         raise _defined_in_python("loss")
     return inherited
+
+
+def _named_metrics(stored: Mapping[str, Any]) -> dict[str, str]:
+    """Those that scikit-learn names. The others are measured when they are next given."""
+    return {name: entry["metric"] for name, entry in stored.items() if isinstance(entry["metric"], str)}
 
 
 def _merged_training(stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,8 @@ from torch import Tensor
 from alloop.data.dataset import Dataset
 from alloop.data.inputs import digest
 from alloop.errors import SettingsError, warn
-from alloop.loop.settings import Settings
+from alloop.loop.metrics import direction, own_metrics
+from alloop.loop.settings import RECORDING, Settings
 from alloop.models.base import LearnerSettings
 from alloop.models.registry import make_learner
 from alloop.references import closure_values, describe, differences
@@ -54,6 +55,8 @@ class Setup:
             self._model_description["loss"] = self.learner.loss.describe()
         self.strategy_description = registry.recorded(settings.strategy)
         self._test_targets: dict[Task, Tensor] = {}
+        self.metrics = own_metrics(settings.metrics, self.task)
+        self._metrics_description = (stored or {}).get("metrics", {}) | self._described_metrics()
         self.check_strategies(settings.strategy)
         if stored is None:
             self.learner.rehearse(self.task, settings.initial, dataset.column_labels)
@@ -80,6 +83,16 @@ class Setup:
                 f"noise swaps one class for another, so it does not apply to {self.task.name}."
             )
 
+    def _described_metrics(self) -> dict[str, Any]:
+        """Each is tried here, so that a broken one costs no label."""
+        if self.settings.metrics and self.dataset.test is None:
+            raise SettingsError("metrics are measured on a test set. Give the data one with test=.")
+        described = {}
+        for name, metric in self.metrics.items():
+            sign = direction(name, metric, self.task, self.test_targets(self.task))
+            described[name] = {"metric": metric.description, "sign": sign}
+        return described
+
     def check_strategies(self, *strategies: Strategy) -> None:
         """Refuse those that do not apply to the task, or that the model cannot feed."""
         for strategy in strategies:
@@ -98,7 +111,7 @@ class Setup:
     @cached_property
     def description(self) -> dict[str, Any]:
         """The settings as a run stores them."""
-        plain_values = Settings.model_fields.keys() - MODEL_KEYS - {"strategy"}
+        plain_values = Settings.model_fields.keys() - MODEL_KEYS - RECORDING - {"strategy"}
         return {
             "task": self.task.name,
             "outputs": self.settings.outputs,
@@ -109,6 +122,8 @@ class Setup:
             **_strategy_values(self.settings.strategy),
             "warm_start": self.settings.warm_start,
             **self.settings.model_dump(include=plain_values),
+            **self.settings.model_dump(include={"keep"}, exclude_defaults=True),
+            **({"metrics": self._metrics_description} if self._metrics_description else {}),
         }
 
     def changes_since(self, stored: dict[str, Any], keys: frozenset[str] | None = None) -> list[str]:

@@ -1,5 +1,6 @@
 """What a run's store holds. Ids are the data's present ones, and labels name their classes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -12,10 +13,16 @@ class Source(StrEnum):
     """Where an annotation came from."""
 
     PERSON = "person"  # through tell, an oracle, the terminal or the page
+    ORACLE = "oracle"  # from one that takes whole queries, which may be a machine
     IMPORT = "import"  # from a filled-in file
     KNOWN = "known"  # with the data
     SIMULATED = "simulated"
     UNDO = "undo"  # it takes the last one back; without a label, it reopens the item
+
+
+PAUSED = "paused"
+NO_ANSWERS = "no answers"
+UNFINISHED = (None, PAUSED, NO_ANSWERS)  # what `stopped` says of a run that has more to ask
 
 
 class StoredItem(NamedTuple):
@@ -66,3 +73,10 @@ class Round:
     metrics: dict[str, Any]
     settings: dict[str, Any]
     learner_revision: int
+
+    def unmeasured(self, own_metrics: Mapping[str, Any]) -> list[str]:
+        """Which of the user's metrics, as the settings describe them, it lacks or has by another definition."""
+        then = self.settings.get("metrics", {})
+        return [
+            name for name, now in own_metrics.items() if name not in self.metrics or then.get(name) != now
+        ]

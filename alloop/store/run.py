@@ -19,7 +19,7 @@ from alloop.store import checksums, traces
 from alloop.store.database import Database, Schema, refuse_if_deleted
 from alloop.store.log import GENERATION, Log
 from alloop.store.migrations import run_from_format_1
-from alloop.store.records import Annotation, Asked, Query, Round, Source, StoredItem
+from alloop.store.records import UNFINISHED, Annotation, Asked, Query, Round, Source, StoredItem
 from alloop.store.schema import RUN_TABLES, signed
 from alloop.store.state import RunState
 from alloop.tasks.base import Label, Task
@@ -277,7 +277,7 @@ class Store(Database):
     def stopped(self) -> str | None:
         """Why the run last stopped, unless an undo or a larger budget has since given it more to ask."""
         reason = self.get("stopped")
-        if reason != "paused" and self.waiting():
+        if reason not in UNFINISHED and self.waiting():
             return None
         if reason == "budget" and self.spent() < (self.get("settings").get("budget") or math.inf):
             return None
@@ -303,7 +303,7 @@ class Store(Database):
             "SELECT round, last_annotation, checkpoint, metrics, description, learner_revision "
             "FROM rounds JOIN settings USING (settings) WHERE seq IN "
             "(SELECT max(seq) FROM rounds WHERE round < ? GROUP BY round ORDER BY round DESC LIMIT ?) "
-            "ORDER BY seq",
+            "ORDER BY round",
             before,
             last,
         )

@@ -36,10 +36,12 @@ def _history(store: Store) -> pd.DataFrame:
     asked_in: dict[int, list[Asked]] = defaultdict(list)
     for item in store.asked_since(0):
         asked_in[item.round].append(item)
+    own_metrics = store.get("settings").get("metrics", {})
     rows = [
         {
             "round": record.number,
             **record.metrics,
+            **dict.fromkeys(record.unmeasured(own_metrics)),
             "score_seconds": seconds[record.number],
             "ids": [item.id for item in asked_in[record.number]],
             "scores": [item.score for item in asked_in[record.number]],
@@ -51,7 +53,7 @@ def _history(store: Store) -> pd.DataFrame:
     if rows:
         rows[-1]["stopped"] = store.get("stopped")
         table = pd.DataFrame(rows)
-    for name in store.task().metric_names:
+    for name in (*store.task().metric_names, *own_metrics):
         table[name] = table.get(name, np.nan)
         table[name] = table[name].astype(float)
     return table

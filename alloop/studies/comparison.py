@@ -172,7 +172,7 @@ class Comparison(Study):
         if last_query < 0 or count >= self._budget:
             return
         first_round = max(run.settings.initial, len(run.dataset.known))
-        if count < first_round or (count - first_round) % run.settings.query_size:
+        if count < first_round + sum(map(run.settings.size_of_query, range(1, last_query + 1))):
             run.rewind(last_query)
 
     def job_returned(self, job: Job, root: Path) -> None:
