@@ -90,7 +90,13 @@ class Regression(Task):
         return self.check(number)
 
     def encode(self, labels: Iterable[Label]) -> Tensor:
-        return torch.tensor([self.check(label) for label in labels], dtype=torch.float32)
+        values = [self.check(label) for label in labels]
+        largest = max(values, key=abs, default=0.0)
+        if abs(largest) > torch.finfo(torch.float32).max:
+            raise DataError(
+                f"The label {largest:g} is too large to train on. Correct it, or use larger units."
+            )
+        return torch.tensor(values, dtype=torch.float32)
 
     def decode(self, predictions: Tensor) -> list[Label]:
         return predictions.tolist()

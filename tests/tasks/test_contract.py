@@ -327,3 +327,8 @@ def test_strategies_are_compared_by_the_tasks_metric(sample, task, tmp_path):
     summary = result.summary.set_index("strategy")
     assert summary[f"mean_{task.metric}"].to_dict() == pytest.approx(means.to_dict())
     assert summary.index[0] == (task.sign * means).idxmax()
+
+
+def test_a_number_too_large_to_train_on_is_named():
+    with pytest.raises(DataError, match="-1e\\+39 is too large"):
+        make_task("regression", []).encode([1.0, -1e39])
