@@ -84,6 +84,14 @@ def test_many_classes_get_a_head_of_bounded_size_that_is_saved_whole(labels, mon
     assert saved.predict(["my cat", "my dog"]).prediction.tolist() == labels
 
 
+def test_many_columns_of_text_share_a_bounded_number_of_buckets():
+    texts = [f"this is sentence number {row} of a long and rambling column" for row in range(60)]
+    pool = as_inputs(pd.DataFrame({f"text {column}": texts for column in range(8)}))
+    with pytest.warns(alloop.AlloopWarning, match="8,192 buckets.*Join the columns"):
+        state = preprocess.fit_vectors(pool)
+    assert preprocess.apply(state, pool).take(np.arange(1)).shape == (1, 65_536)
+
+
 @pytest.mark.filterwarnings("error:With so many classes")
 def test_mlp_keeps_every_bucket_however_many_the_classes(monkeypatch):
     monkeypatch.setattr(ngrams, "_MOST_WEIGHTS", ngrams.WIDTH)

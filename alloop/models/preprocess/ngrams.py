@@ -20,6 +20,7 @@ from alloop.models.preprocess.computed import ComputedInputs
 _BUCKETS = 2**13  # for words, and as many again for characters
 WIDTH = 2 * _BUCKETS
 _MOST_WEIGHTS = 2**23 + 2**21  # of a head on n-grams; training holds up to seven times as many numbers
+_MOST_BUCKETS = 4 * WIDTH  # of all columns of text together
 _WORD_WEIGHT = 1.7  # in `unweighted`, where a text has many times more character n-grams
 _BLOCK_CHARACTERS = 2**18
 _NGRAMS_A_CHARACTER = 3
@@ -89,15 +90,16 @@ def of_inputs(inputs: Inputs, read: Callable[[], Sequence[str]], key: tuple[str,
     return kept[key]
 
 
-def width_for(outputs: int) -> int:
-    """The number of buckets. It is halved until a head with this many outputs is of bearable size."""
+def width_for(outputs: int, columns: int = 1) -> int:
+    """The number of buckets for each column of text. It is halved until the layer that reads them is bearable."""
     width = WIDTH
-    while width * outputs > _MOST_WEIGHTS and width > 2**8:
+    while width > 2**8 and width * columns > min(_MOST_BUCKETS, _MOST_WEIGHTS / outputs):
         width //= 2
     if width < WIDTH:
+        remedy = "Join the columns into one." if columns > 1 else "model='mlp' (--model) keeps them all."
         warn(
             f"With so many classes or columns of text, n-grams get {width:,} buckets in place of {WIDTH:,}, to "
-            "bound the model's size. That can cost much accuracy. model='mlp' (--model) keeps them all."
+            f"bound the model's size. That can cost much accuracy. {remedy}"
         )
     return width
 

@@ -46,7 +46,7 @@ def fit_columns(pool: Inputs, outputs: int = 1, without: Collection[str] = ()) -
     table = as_table(pool)
     as_given = table.original.rename(columns=str)
     numeric = set(table.numeric)
-    width = ngrams.width_for(outputs * len(table.prose))
+    width = ngrams.width_for(outputs, len(set(table.prose) - set(without)))
     columns = {}
     for name in table.names:
         if name in without:
