@@ -89,7 +89,7 @@ def label(
     separator: Separator = None,
     model: Annotated[
         str | None,
-        Option(help="A built-in's name, hf:owner/name, or module:name of a network or an estimator."),
+        Option(help="A built-in's name, hf:owner/name, finetune:owner/name, or module:name of your own."),
     ] = None,
     strategy: Annotated[str | None, Option(help="See `alloop list`.")] = None,
     initial: Annotated[int | None, Option(help="Labels before the first model; by default 20.")] = None,

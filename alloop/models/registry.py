@@ -7,6 +7,7 @@ from alloop.data.inputs import Inputs
 from alloop.errors import SettingsError, unknown, warn
 from alloop.models.base import Learner, LearnerSettings, Model
 from alloop.models.estimators.learner import EstimatorLearner
+from alloop.models.finetuning.learner import FineTuningLearner
 from alloop.models.neural import frozen, learner
 from alloop.references import imported
 from alloop.tasks.base import Task
@@ -15,6 +16,7 @@ from alloop.tasks.classes import ClassName
 _KINDS: list[type[Learner]] = [
     learner.LightningLearner,
     frozen.FrozenEncoderLearner,
+    FineTuningLearner,
     EstimatorLearner,
 ]
 LEARNERS = {kind.name: kind for kind in _KINDS}

@@ -1,6 +1,6 @@
 """What a strategy asks of a model, and what it sees of one batch."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -159,8 +159,8 @@ class Signals:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, part: slice) -> "Signals":
-        """The signals of some of the inputs. They share their tensors with these."""
+    def __getitem__(self, part: slice | np.ndarray) -> "Signals":
+        """The signals of some of the inputs. Those of a slice share their tensors with these."""
         outputs = None if self._outputs is None else self._outputs[part]
         samples = None if self._samples is None else self._samples[part]
         layers = {name: values[part] for name, values in self.layers.items()}
@@ -220,3 +220,15 @@ class Signals:
     def activations(self, layers: Layers) -> Tensor:
         """(n, units): these layers side by side."""
         return side_by_side(self.layers, layers)
+
+
+def joined_signals(batches: Sequence[Signals]) -> Signals:
+    """Several batches of one pass as one."""
+    first = batches[0]
+    rows = np.concatenate([batch.rows for batch in batches])
+    outputs = torch.cat([batch.outputs for batch in batches])
+    samples = None
+    if first._samples is not None:  # noqa: SLF001
+        samples = torch.cat([batch.samples for batch in batches])
+    layers = {name: torch.cat([batch.layers[name] for batch in batches]) for name in first.layers}
+    return Signals(first.task, rows, outputs, samples, layers, first._committee)  # noqa: SLF001

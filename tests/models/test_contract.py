@@ -84,6 +84,13 @@ CASES = [
         is_code=True,
     ),
     Case("frozen-encoder", "texts", lambda task, folder: save_bag_of_words(folder), inputs=as_words),
+    Case(
+        "finetuning",
+        "texts",
+        lambda task, folder: save_bag_of_words(folder).replace("hf:", "finetune:"),
+        inputs=as_words,
+        settings={"training": {"min_steps": 4, "epochs": 1}},
+    ),
     Case("scikit-learn", "forest", forest, tasks=ESTIMATOR_TASKS),
     Case("scikit-learn", "pipeline", pipeline, tasks=ESTIMATOR_TASKS, inputs=as_frame),
 ]

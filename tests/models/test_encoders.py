@@ -206,14 +206,6 @@ def test_gpt2_needs_no_padding_token_and_t5_no_decoder(bert, tmp_path):
     assert np.allclose(embed(bert[1], ["very good", "x x x x x"])[0], expected, atol=1e-5)
 
 
-def test_a_timm_model_names_the_package_that_it_needs(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "timm", None)
-    (tmp_path / "config.json").write_text('{"architecture": "resnet18", "pretrained_cfg": {}}')
-    save_file({"weight": torch.zeros(1)}, tmp_path / "model.safetensors")
-    with pytest.raises(ModelError, match="needs the timm package"):
-        encoders.Encoder(f"hf:{tmp_path}", "image")
-
-
 @pytest.mark.parametrize("architecture", ["without pooler", "ViTForMaskedImageModeling", "ViTMAEModel"])
 def test_a_vit_without_a_trained_pooler_gives_its_class_token(architecture, tmp_path):
     sizes = {"image_size": 8, "patch_size": 4, "encoder_stride": 4, "intermediate_size": 16, **SIZES}

@@ -16,6 +16,7 @@ from alloop.models.encoders.cache import open_cache
 from alloop.progress import progress
 
 PREFIX = "hf:"
+FINETUNE_PREFIX = "finetune:"
 DEFAULTS = {"text": "hf:sentence-transformers/all-MiniLM-L6-v2", "image": "hf:facebook/dinov2-small"}
 MULTILINGUAL = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _BATCH_SIZES = {"text": 64, "image": 16}
@@ -26,11 +27,20 @@ def available() -> bool:
     return importlib.util.find_spec("transformers") is not None
 
 
+def is_pretrained(model: Any) -> bool:
+    """Whether this `model` setting names an encoder, frozen or not."""
+    return isinstance(model, str) and model.startswith((PREFIX, FINETUNE_PREFIX))
+
+
+def _bare(name: str) -> str:
+    return name.removeprefix(FINETUNE_PREFIX).removeprefix(PREFIX)
+
+
 def fetch(name: str, revision: str | None = None) -> Path:
     """The folder of a model's files."""
     if not available():
         raise missing_extra("A pretrained encoder", "encoders")
-    name = name.removeprefix(PREFIX)
+    name = _bare(name)
     if Path(name).expanduser().is_dir():
         return Path(name).expanduser()
     return folders.snapshot(name, revision)
@@ -57,7 +67,7 @@ class Encoder:
         """What each text is to begin with, where the model's files fail to say so."""
         if self._kind != "text":
             return ""
-        return folders.missing_prompt(self.folder, self._name.removeprefix(PREFIX))
+        return folders.missing_prompt(self.folder, _bare(self._name))
 
     @cached_property
     def _digests(self) -> dict[Path, bytes]:

@@ -1,6 +1,5 @@
 """An encoder's files: fetching them, and what they must hold."""
 
-import importlib.util
 import json
 import logging
 import re
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from alloop.errors import ModelError, cause
+from alloop.models.encoders.timm_models import is_timm
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ def snapshot(name: str, revision: str | None) -> Path:
             reason = "HF_HUB_OFFLINE is set, and no whole copy is cached"
         raise ModelError(
             f"Cannot download {name!r} from the Hugging Face hub ({reason}). "
-            "To use a local copy, name its folder: hf:FOLDER."
+            "To use a local copy, name its folder in place of owner/name, as in hf:FOLDER."
         ) from error
 
 
@@ -52,7 +52,7 @@ def _is_whole(snapshot: Path) -> bool:
         return False
     if (snapshot.parents[1] / "trees" / f"{snapshot.name}.json").exists():
         return True  # the hub's client has compared the snapshot with this list of its files
-    if (snapshot / "preprocessor_config.json").exists():
+    if (snapshot / "preprocessor_config.json").exists() or is_timm(stated(snapshot, "config.json")):
         return True
     return _has_tokenizer(snapshot) and (snapshot / "1_Pooling/config.json").exists()
 
@@ -70,16 +70,13 @@ def _problem(folder: Path, kind: str) -> str | None:
         return f"{folder} has no config.json. Name a model in the format of transformers."
     if not any(folder.glob("*.safetensors")):
         return f"{folder} has no safetensors weights. Others can run code, so they are not opened."
-    is_timm = "pretrained_cfg" in config
-    reads_pictures = is_timm or any(folder.glob("*processor_config.json"))
+    reads_pictures = is_timm(config) or any(folder.glob("*processor_config.json"))
     if kind == "text" and not _has_tokenizer(folder):
         if reads_pictures:
             return "it has no tokenizer, and seems to read pictures."
         return f"{folder} lacks the tokenizer's files, such as tokenizer.json. Copy or download all of it."
     if kind == "image" and not reads_pictures:
         return f"{folder} has no preprocessor_config.json. Name a model of pictures, with all its files."
-    if is_timm and importlib.util.find_spec("timm") is None:
-        return "it needs the timm package. Install that, or name a model such as hf:microsoft/resnet-50."
     return None
 
 

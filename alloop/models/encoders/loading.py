@@ -1,18 +1,21 @@
 """Loads an encoder from its folder. Only safetensors are read, and none of the folder's code is run."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from alloop.data.pictures import as_image
 from alloop.errors import ModelError, listing, missing_extra
+from alloop.models.encoders import timm_models
 from alloop.models.encoders.folders import stated
 
 Encode = Callable[[list[Any]], Tensor]  # n texts or pictures to vectors (n, units)
+Process = Callable[[list[Any]], Mapping[str, Tensor]]  # n pictures to a model's arguments
 
 _STEPS = {"Transformer", "Pooling", "Normalize"}  # others have weights of their own, perhaps pickled
 _SAFELY = {"use_safetensors": True, "trust_remote_code": False}
@@ -21,14 +24,14 @@ _UNUSED = ("pooler", "mask_token", "num_batches_tracked")  # weights that a chec
 
 def load(folder: Path, kind: str) -> Encode:
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    with _quiet(), torch.random.fork_rng(devices=[]):
+    with quiet(), torch.random.fork_rng(devices=[]):
         if kind == "text":
             return _text_encoder(folder, device)
         return _image_encoder(folder, device)
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """Without the library's bars and its report of unused weights. The user's own choice is put back."""
     from transformers import logging
 
@@ -45,6 +48,24 @@ def _quiet() -> Iterator[None]:
 
 
 def _text_encoder(folder: Path, device: str) -> Encode:
+    model = text_model(folder, device)
+
+    def encode(texts: list[str]) -> Tensor:
+        texts = without_empty(texts, model.tokenizer)
+        return model.encode(texts, batch_size=len(texts), convert_to_tensor=True, show_progress_bar=False)
+
+    return encode
+
+
+def without_empty(texts: list[str], tokenizer: Any) -> list[str]:
+    """A model cannot read no token at all."""
+    for_empty = ""
+    if not tokenizer("")["input_ids"]:
+        for_empty = tokenizer.pad_token
+    return [text if text.strip() else for_empty for text in texts]
+
+
+def text_model(folder: Path, device: str) -> Any:
     """Sentence-transformers applies the pooling, prompt and length that the folder states."""
     try:
         from sentence_transformers import SentenceTransformer
@@ -70,15 +91,7 @@ def _text_encoder(folder: Path, device: str) -> Encode:
         folder, config=transformer.config, output_loading_info=True, **_SAFELY
     )
     _refuse_random_weights(report["missing_keys"], folder)
-    for_empty = ""
-    if not model.tokenizer("")["input_ids"]:  # a model cannot read no token at all
-        for_empty = model.tokenizer.pad_token
-
-    def encode(texts: list[str]) -> Tensor:
-        texts = [text if text.strip() else for_empty for text in texts]
-        return model.encode(texts, batch_size=len(texts), convert_to_tensor=True, show_progress_bar=False)
-
-    return encode
+    return model
 
 
 def _stated_steps(folder: Path) -> list[str]:
@@ -106,27 +119,71 @@ def _refuse_random_weights(missing: Iterable[str], folder: Path) -> None:
 
 
 def _image_encoder(folder: Path, device: str) -> Encode:
-    from transformers import AutoModel
-    from transformers.models.auto.image_processing_auto import AutoImageProcessor
-
-    model, report = AutoModel.from_pretrained(folder, output_loading_info=True, **_SAFELY)
-    _refuse_random_weights(report["missing_keys"], folder)
-    has_random_pooler = any("pooler" in name for name in report["missing_keys"])
-    if hasattr(model.config, "mask_ratio"):  # a masked autoencoder would hide random patches
-        model.config.mask_ratio = 0.0
-    model = getattr(model, "vision_model", model)  # of a model of both pictures and texts, such as CLIP
-    model = model.float().eval().to(device)
-    processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+    model = image_model(folder).eval().to(device)
+    process = image_processor(folder)
 
     def encode(images: list[Any]) -> Tensor:
-        batch = processor([as_image(image).convert("RGB") for image in images], return_tensors="pt")
-        result = model(**batch.to(device))
+        return model(**{name: values.to(device) for name, values in process(images).items()})
+
+    return encode
+
+
+class PooledModel(nn.Module):
+    """A model of transformers as a map from processed pictures to vectors (n, units).
+
+    `untrained` names the weights that its files lacked.
+    """
+
+    def __init__(self, model: Any, untrained: Iterable[str] = ()) -> None:
+        super().__init__()
+        self.model = model
+        self._has_random_pooler = any("pooler" in name for name in untrained)
+
+    def forward(self, pixel_values: Tensor, **others: Tensor) -> Tensor:
+        result = self.model(pixel_values=pixel_values, **others)
         pooled = getattr(result, "pooler_output", None)
-        if pooled is not None and not has_random_pooler:
+        if pooled is not None and not self._has_random_pooler:
             return pooled.flatten(1)
         states = result.last_hidden_state
         if states.ndim == 4:  # feature maps, which have no class token
             return states.mean((2, 3))
         return states[:, 0]
 
-    return encode
+    def save(self, folder: Path) -> None:
+        """As files from which `image_model` makes the same."""
+        weights = self.model.state_dict()
+        if self._has_random_pooler:
+            weights = {name: value for name, value in weights.items() if "pooler" not in name}
+        self.model.save_pretrained(folder, state_dict=weights)
+
+
+def image_model(folder: Path) -> PooledModel | timm_models.TimmModel:
+    from transformers import AutoModel
+
+    config = stated(folder, "config.json")
+    if timm_models.needs_timm(config):
+        return timm_models.TimmModel(folder, config)
+    if timm_models.is_timm(config):
+        return PooledModel(timm_models.resnet(folder, config))
+    model, report = AutoModel.from_pretrained(folder, output_loading_info=True, **_SAFELY)
+    _refuse_random_weights(report["missing_keys"], folder)
+    if hasattr(model.config, "mask_ratio"):  # a masked autoencoder would hide random patches
+        model.config.mask_ratio = 0.0
+    model = getattr(model, "vision_model", model)  # of a model of both pictures and texts, such as CLIP
+    return PooledModel(model.float(), report["missing_keys"])
+
+
+def image_processor(folder: Path) -> Process:
+    from transformers.models.auto.image_processing_auto import AutoImageProcessor
+
+    config = stated(folder, "config.json")
+    if timm_models.is_timm(config):
+        processor = timm_models.Processor(config["pretrained_cfg"])
+    else:
+        loaded = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+        processor = partial(loaded, return_tensors="pt")
+    return partial(_processed, processor)
+
+
+def _processed(processor: Process, images: list[Any]) -> Mapping[str, Tensor]:
+    return processor([as_image(image).convert("RGB") for image in images])

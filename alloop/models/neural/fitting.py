@@ -1,6 +1,7 @@
 """Training one module. The labels flow one way: split, spread, batched, and on to the Trainer."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Self
@@ -37,6 +38,7 @@ class Fitting:
         channels_last: Whether batches are put in the faster layout for pictures.
         form: That of a LightningModule's batches; None for a plain module.
         loss: The user's, for a plain module.
+        start: Sets a module's first weights from the labels that it is trained on.
     """
 
     task: Task
@@ -46,6 +48,7 @@ class Fitting:
     channels_last: bool = False
     form: BatchForm | None = None
     loss: Loss | None = None
+    start: Callable[[nn.Module, TrainingSet], None] | None = None
 
     def for_rehearsal(self, form: BatchForm, batches: int | None) -> Self:
         """The same without anything of the user's that has a state. It stops after `batches`, if any."""
@@ -57,6 +60,9 @@ class Fitting:
         """Train `module` in place on preprocessed inputs. Returns the last value of everything logged."""
         training = self.training
         labelled, held_out = _split(labelled, training.validation, seed)
+        if self.start is not None:
+            with seeded(*seed, "start"):
+                self.start(module, labelled)
         if self.graph is not None:
             training = _lengthened(training, len(labelled.rows))
             labelled = _with_guesses(labelled, self.graph, self.task)

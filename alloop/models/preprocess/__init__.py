@@ -12,7 +12,7 @@ from alloop.data.frames import unsampled
 from alloop.data.images import ImageInputs
 from alloop.data.inputs import ArrayInputs, Inputs
 from alloop.errors import DataError, SettingsError
-from alloop.models.preprocess import encoded, ngrams, raw, tables, tokens
+from alloop.models.preprocess import encoded, ngrams, raw, tables, tokens, tuned
 from alloop.models.preprocess.beside import Beside
 
 State = dict[str, Any]
@@ -71,6 +71,8 @@ def apply(state: State, inputs: Inputs) -> Inputs:
     kind = state["kind"]
     if kind == "raw":
         return raw.apply(state, inputs)
+    if "tuned" in state:
+        return tuned.apply(state, inputs)
     if "reads" in state:
         return encoded.apply(state, inputs)
     if kind != inputs.kind and {kind, inputs.kind} & {"text", "table"}:

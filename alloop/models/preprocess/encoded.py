@@ -27,6 +27,14 @@ _COLUMNS_LENGTH = 1.0
 
 def fit(pool: Inputs, name: str) -> State:
     """The encoder's revision is fixed now."""
+    state = fit_encoder(pool, name)
+    if "prose" in state:
+        return _with_columns(state, pool, state["prose"])
+    return state
+
+
+def fit_encoder(pool: Inputs, name: str) -> State:
+    """The same without a table's other columns."""
     prose = prose_columns(pool)
     if not prose and pool.kind not in ("text", "image"):
         raise _unreadable()
@@ -47,14 +55,13 @@ def fit(pool: Inputs, name: str) -> State:
     if encoder.missing_prompt:
         state["prompt"] = encoder.missing_prompt
     if prose:
-        return _with_columns(state, pool, prose)
+        state["prose"] = prose
     return state
 
 
 def _with_columns(state: State, pool: Inputs, prose: list[str]) -> State:
     """The vectors are scaled here. A network would scale every column alike, and 384 would drown a few."""
     columns = tables.fit_columns(pool, without=prose)
-    state = {**state, "prose": prose}
     if not columns:
         return state
     factor, shift = standardising(scaling_sample(ArrayInputs(_vectors(state, _readable(pool, prose)))))
@@ -69,19 +76,30 @@ def plain(state: State) -> State:
     return {key: value for key, value in state.items() if key not in added} | {"kind": "encoder"}
 
 
-def apply(state: State, inputs: Inputs) -> Inputs:
+def checked_part(state: State, inputs: Inputs) -> Inputs:
+    """What the encoder reads of these inputs. Raises DataError if they are not of its kind."""
     if "columns" in state and inputs.kind != "table":
         raise DataError(f"The model takes table inputs, but these are {inputs.kind} inputs.")
     readable = _readable(inputs, state.get("prose"))
     if readable.kind != state["reads"]:
         raise DataError(f"The model takes {state['reads']} inputs, but these are {inputs.kind} inputs.")
+    return readable
+
+
+def columns_beside(state: State, inputs: Inputs) -> Inputs:
+    """A table's other columns, to stand beside a vector of length 1."""
+    size = min(_COLUMN_SIZE, _COLUMNS_LENGTH / math.sqrt(len(state["columns"])))
+    return tables.encode_beside(inputs, state["columns"], size)
+
+
+def apply(state: State, inputs: Inputs) -> Inputs:
+    readable = checked_part(state, inputs)
     vectors = _vectors(state, readable)
     prepared: Inputs = ArrayInputs(vectors)
     if "columns" in state:
         vectors *= np.asarray(state["factor"], np.float32)
         vectors += np.asarray(state["shift"], np.float32)
-        size = min(_COLUMN_SIZE, _COLUMNS_LENGTH / math.sqrt(len(state["columns"])))
-        prepared = SideBySide([prepared, tables.encode_beside(inputs, state["columns"], size)])
+        prepared = SideBySide([prepared, columns_beside(state, inputs)])
     if "keywords" in state:
         grams = ngrams.Ngrams(readable.take(readable.rows))
         return Beside(prepared, ngrams.unweighted(grams, state.get("width", ngrams.WIDTH)))
