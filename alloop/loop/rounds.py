@@ -14,7 +14,7 @@ from alloop.loop.checkpoints import Checkpoints, checkpoint_name, write_model
 from alloop.loop.labelled import LabelledPool, LogReader
 from alloop.loop.setup import Setup
 from alloop.models import checkpoint
-from alloop.models.base import Model, Seed
+from alloop.models.base import Model, Occasion, Seed, TrainingSet
 from alloop.store.records import Round
 from alloop.store.run import Store
 from alloop.tasks.base import Task
@@ -125,7 +125,8 @@ class Rounds:
         model = self.recall(task, replace(record, checkpoint=name))
         if model is None:
             start = self._start(task, record.number)
-            model = self._setup.learner.fit(task, pool.whole_set(task), self._seed(record.number), start)
+            labelled = self._named(pool.whole_set(task), record.number, pool, "final")
+            model = self._setup.learner.fit(task, labelled, self._seed(record.number), start)
             self._final = _KeptModel(name, model, is_saved=not self._setup.has_same_model(record.settings))
             self._save(self._final)
         return model
@@ -192,7 +193,11 @@ class Rounds:
 
     def _fit(self, task: Task, number: int, pool: LabelledPool) -> Model:
         start = self._start(task, number)
-        return self._setup.learner.fit(task, pool.training_set(task), self._seed(number), start)
+        labelled = self._named(pool.training_set(task), number, pool)
+        return self._setup.learner.fit(task, labelled, self._seed(number), start)
+
+    def _named(self, labelled: TrainingSet, number: int, pool: LabelledPool, part: str = "") -> TrainingSet:
+        return replace(labelled, occasion=Occasion(self._setup.run_name, number, len(pool.labels), part))
 
     def _start(self, task: Task, number: int) -> Model | None:
         if not self._setup.settings.warm_start:
@@ -214,7 +219,8 @@ class Rounds:
             if not self._setup.has_same_model(record.settings):
                 model = None
             elif record.checkpoint is not None:
-                training_set = self._pool_of(record).training_set(task)
+                pool = self._pool_of(record)
+                training_set = self._named(pool.training_set(task), record.number, pool)
                 model = self._setup.learner.fit(task, training_set, self._seed(record.number), model)
         return model
 

@@ -34,6 +34,8 @@ class Setup:
     training is then rehearsed: a study spends no labels, and may train nothing.
     """
 
+    run_name = ""  # among a study's runs
+
     def __init__(
         self,
         dataset: Dataset,

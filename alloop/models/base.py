@@ -7,7 +7,7 @@ gave them, since it carries its own preprocessing.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -49,6 +49,26 @@ class LearnerSettings(Options):
 
 
 @dataclass(frozen=True)
+class Occasion:
+    """Which fit this is. It names the fit's files and logs, and never bears on the model."""
+
+    run: str = ""  # a relative folder that tells a study's runs apart
+    round: int | None = None
+    labels: int | None = None  # spent so far
+    part: str = ""  # where a round has several fits
+
+    @property
+    def title(self) -> str:
+        names = [self.run, self.part]
+        if self.round is not None:
+            names.insert(1, f"round-{self.round}")
+        return "/".join(filter(None, names)) or "fit"
+
+    def with_part(self, part: str) -> Self:
+        return replace(self, part=f"{self.part}/{part}".strip("/"))
+
+
+@dataclass(frozen=True)
 class TrainingSet:
     """All that a fit may know of the labels."""
 
@@ -56,6 +76,7 @@ class TrainingSet:
     rows: np.ndarray  # (n,) those of them to train on
     targets: Tensor  # (n, ...) their encoded labels
     column_labels: bool = False  # the user's labels had shape (n, 1)
+    occasion: Occasion = Occasion()
 
 
 @dataclass(frozen=True)

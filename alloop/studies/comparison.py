@@ -146,6 +146,7 @@ class Comparison(Study):
             advance(job.size)
             return
         setup = self._setups[label].variant(seed=seed)
+        setup.run_name = job.folder
         log_prefix = None if self.on_workers else _log_prefix(job)
         first_model_file = None
         if job.after is not None:
@@ -159,7 +160,9 @@ class Comparison(Study):
 
     def _fit_first_model(self, seed: int, file: Path) -> None:
         budget = min(self.setup.settings.initial, self._budget)
-        run = Run(self.setup.variant(seed=seed, budget=budget), log_prefix=None, first_model_file=file)
+        setup = self.setup.variant(seed=seed, budget=budget)
+        setup.run_name = "/".join(file.parts[-3:-1])
+        run = Run(setup, log_prefix=None, first_model_file=file)
         run.simulate(lambda count: None)
 
     def _drop_short_query(self, run: Run) -> None:

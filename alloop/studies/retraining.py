@@ -16,7 +16,7 @@ from alloop.data.inputs import Joined
 from alloop.errors import SettingsError
 from alloop.files import PathLike
 from alloop.loop.settings import default, stored_or
-from alloop.models.base import Model
+from alloop.models.base import Model, Occasion
 from alloop.seeds import stream
 from alloop.strategies.base import Strategy
 from alloop.strategies.registry import StrategyLike
@@ -187,7 +187,8 @@ class Retraining(Study):
                 ranked = dict(zip(labels, engine.select(measured, size), strict=True))
                 for case in cases_of_size:
                     selected = rows["observed"][ranked[case.label].selection.order]
-                    after = self._measure(self._retrain(original, np.sort(selected), seed), rows)
+                    run = case.path(root, seed).relative_to(root).with_suffix("").as_posix()
+                    after = self._measure(self._retrain(original, np.sort(selected), seed, run), rows)
                     result = [
                         {"half": half, "original": before[half], "retrained": after[half]} for half in rows
                     ]
@@ -200,7 +201,7 @@ class Retraining(Study):
         rows = self._tested.test_inputs.rows[test_set.part]
         return {half: rows[positions] for half, positions in halves(test_set, seed).items()}
 
-    def _retrain(self, original: Model, selected: np.ndarray, seed: int) -> Model:
+    def _retrain(self, original: Model, selected: np.ndarray, seed: int, run: str) -> Model:
         tested = self._tested
         training = tested.training_set
         enlarged = replace(
@@ -208,6 +209,7 @@ class Retraining(Study):
             inputs=Joined(training.inputs, tested.test_inputs),
             rows=np.concatenate([training.rows, len(training.inputs) + selected]),
             targets=torch.cat([training.targets, tested.test_targets[selected]]),
+            occasion=Occasion(run),
         )
         start = original if self.setup.settings.warm_start else None
         return self._learner.fit(tested.task, enlarged, model_seed(seed), start)

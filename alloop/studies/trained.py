@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from alloop.loop.former_data import match_hashes
 from alloop.loop.settings import Settings
 from alloop.loop.setup import MODEL_KEYS
 from alloop.models import checkpoint
-from alloop.models.base import Model, SavedState, Seed, TrainingSet
+from alloop.models.base import Model, Occasion, SavedState, Seed, TrainingSet
 from alloop.models.registry import split_trained
 from alloop.seeds import derive
 from alloop.signals.reference import ReferenceSet
@@ -144,7 +144,8 @@ class ModelUnderTest:
         if state is not None:
             with suppress(ModelError):
                 return learner.restore(self.task, state, model_seed(seed))
-        model = learner.fit(self.task, self.training_set, model_seed(seed))
+        labelled = replace(self.training_set, occasion=Occasion(folder.name))
+        model = learner.fit(self.task, labelled, model_seed(seed))
         with suppress(ModelError):
             write_model(folder / MODEL_FILE, checkpoint.dump(model, learner.name))
         return model

@@ -2,8 +2,6 @@
 
 import os
 import queue
-import threading
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,10 +10,9 @@ from typing import Any
 import torch
 
 from alloop.errors import ModelError, SettingsError, cause, missing_extra
+from alloop.processes import own_process
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-# loky would take the study's data for a leak, and start a new process after every job.
-_NO_LEAK_CHECK = {"LOKY_MAX_MEMORY_LEAK_SIZE": str(2**60)}
 
 
 def check(jobs: Any, executor: Any) -> None:
@@ -112,18 +109,4 @@ class Processes(Executor):
             self._idle.put(number)
 
     def _new_pool(self, number: int) -> Any:
-        import loky
-
-        environment = self._environments[number] | _NO_LEAK_CHECK
-        return loky.ProcessPoolExecutor(1, initializer=_exit_with, initargs=(os.getpid(),), env=environment)
-
-
-def _exit_with(coordinator: int) -> None:
-    """A killed coordinator leaves no worker behind."""
-
-    def watch() -> None:
-        while os.getppid() == coordinator:
-            time.sleep(1)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+        return own_process(self._environments[number])

@@ -182,12 +182,14 @@ class Late(Lit):
             self.net = net()
 
 
-def test_layers_may_be_built_in_configure_model_but_not_in_setup(data):
+def test_layers_may_be_built_in_configure_model_but_not_with_a_trainers_help(data):
     configured = type("Configured", (Late,), {"configure_model": Late.build})
     histories = [small_loop(data, model=model, budget=10).run() for model in (configured, Lit)]
     assert outcome(histories[0]) == outcome(histories[1])
     with pytest.raises(alloop.ModelError, match="setup does not run"):
-        small_loop(data, model=type("SetUp", (Late,), {"setup": Late.build}))
+        small_loop(
+            data, model=type("SetUp", (Late,), {"setup": lambda self, stage: self.build(self.trainer)})
+        )
 
 
 def test_an_unsupervised_estimator_is_refused():

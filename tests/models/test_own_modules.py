@@ -552,7 +552,7 @@ def test_a_logger_keeps_its_own_methods_and_folder_and_is_finalized(tmp_path):
 
     logger = Recording(tmp_path)
     made = learner(Drawing, trainer={"logger": logger, "callbacks": [ModelCheckpoint()]})
-    with pytest.warns(AlloopWarning, match="ModelCheckpoint.*last weights"), made.logging():
+    with made.logging():
         made.fit(TASK, TrainingSet(made.pool, np.arange(9), torch.tensor(Y[:9])), (0,))
     with made.logging():
         pass

@@ -1,8 +1,9 @@
 """Labelled inputs, served a whole batch at a time. A DataLoader would fetch and stack them row by row."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -29,7 +30,13 @@ class Batches:
         convert: Gives a batch the module's types and device.
         rng: Shuffles each epoch anew. Without it, the rows keep their order.
         transforms: Applied in turn to each batch.
+
+    Attributes:
+        rank: Whose part of each batch is served, once they are `divided`.
     """
+
+    rank = 0
+    _processes = 1
 
     def __init__(
         self,
@@ -40,6 +47,7 @@ class Batches:
         transforms: Sequence[Transform] = (),
     ) -> None:
         self.labelled = labelled
+        self._batch_size = batch_size
         self._convert = convert
         self._rng = rng
         self._transforms = transforms
@@ -65,17 +73,37 @@ class Batches:
     def __len__(self) -> int:
         return self._count
 
+    def divided(self, processes: int) -> Self:
+        """For DDP, where each process takes a batch of the usual size at each step."""
+        divided = copy.copy(self)
+        count = min(self._count, math.ceil(len(self._rows) / (processes * self._batch_size)))
+        vars(divided).update(_processes=processes, _count=count)
+        return divided
+
     def __iter__(self) -> Iterator[tuple[Any, Tensor]]:
+        for chosen in self._epoch():
+            batch = self._take(chosen)
+            for transform in self._transforms:
+                batch = transform(batch)
+            yield batch, self._targets.index_select(0, chosen)
+
+    def _epoch(self) -> Iterator[Tensor]:
+        """The positions in each batch."""
         if self._rng is None:
             order = np.arange(len(self._rows))
         else:
             order = self._rng.permutation(len(self._rows))
         positions = torch.from_numpy(order).to(self._targets.device)
         for chosen in positions.tensor_split(self._count):  # even sizes, so the last is no stub
-            batch = self._take(chosen)
-            for transform in self._transforms:
-                batch = transform(batch)
-            yield batch, self._targets.index_select(0, chosen)
+            yield self._own_part(chosen)
+
+    def _own_part(self, positions: Tensor) -> Tensor:
+        """Some are repeated, as by a DistributedSampler, so that each process has as many, and two at least."""
+        if self._processes == 1:
+            return positions
+        size = max(2, math.ceil(len(positions) / self._processes))
+        own = torch.arange(size, device=positions.device) * self._processes + self.rank
+        return positions[own % len(positions)]
 
     def _take(self, positions: Tensor) -> Any:
         if self._on_device is not None:

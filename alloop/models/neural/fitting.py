@@ -68,7 +68,7 @@ class Fitting:
             labelled = _with_guesses(labelled, self.graph, self.task)
 
         preparer = BatchPreparer(ModuleAdapter(module), self.task)
-        convert = partial(preparer.for_training, device=self.trainer.device)
+        convert = partial(preparer.for_training, device=self.trainer.batch_device)
         rng = stream(*seed, "batches")
         batches = Batches(labelled, training.batch_size, convert, rng, self._transforms())
         validation = None
@@ -77,7 +77,7 @@ class Fitting:
 
         with seeded(*seed, "training"):
             criterion = self.criterion(labelled)
-            logged = self.trainer.fit(module, criterion, training, batches, validation, self.form)
+            logged = self.trainer.fit(module, criterion, training, batches, validation, self.form, seed)
         check_finite(module)
         return logged
 
@@ -114,8 +114,10 @@ def check_finite(module: nn.Module) -> None:
 def _split(labelled: TrainingSet, share: float, seed: Seed) -> tuple[TrainingSet, TrainingSet | None]:
     """The labels to train on, and those held out for validation."""
     count = len(labelled.rows)
-    if not share or count < 2:
+    if not share:
         return labelled, None
+    if count < 2:  # a monitor must still find its metric
+        return labelled, labelled
     held_count = min(count - 1, max(1, round(share * count)))
     order = stream(*seed, "validation").permutation(count)
     return _part(labelled, order[held_count:]), _part(labelled, order[:held_count])

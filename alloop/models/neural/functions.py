@@ -1,8 +1,10 @@
 """A user's model function: calling it, and describing what it builds."""
 
+import dis
 import inspect
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from torch import nn
@@ -10,9 +12,10 @@ from torch import nn
 from alloop.data.inputs import digest
 from alloop.errors import ModelError, SettingsError, cause
 from alloop.references import describe, imported
-from alloop.signals.preparing import overrides
+from alloop.signals.preparing import lightning_base, overrides
 from alloop.tasks.base import Task
 
+_IS_SET_UP = "_alloop_is_set_up"  # the attribute in which a module notes that its `setup` has been called
 _TOLD_NAMES = {"task", "outputs", "num_classes", "n_classes", "num_outputs", "n_outputs"}
 _LAYER_SETTINGS = (
     "p",
@@ -49,9 +52,41 @@ def build(model: Any, task: Task) -> nn.Module:
         raise ModelError(f"The model function failed ({cause(error)}).") from error
     if not isinstance(module, nn.Module):
         raise ModelError(f"The model function returned a {type(module).__name__}, not an nn.Module.")
+    if lightning_base(module) is not None and not overrides(module, "forward"):
+        raise ModelError(
+            f"{type(module).__name__} has no forward method, from which scores and predictions come. Add one "
+            "that takes a batch's inputs and returns the logits, or numbers on the labels' scale."
+        )
     if overrides(module, "configure_model") and not list(module.parameters()):
         _configure(module)
+    if _lacks_layers_of_setup(module):
+        with suppress(Exception):  # it needs a Trainer, which a trial pass will explain
+            module.setup("fit")  # type: ignore[operator]
+            vars(module)[_IS_SET_UP] = True
     return module
+
+
+def _lacks_layers_of_setup(module: Any) -> bool:
+    """Whether `forward` reads an attribute that only `setup` makes. Scoring and loading have no Trainer to call it."""
+    if not overrides(module, "setup"):
+        return False
+    instructions = dis.get_instructions(inspect.unwrap(module.setup))
+    assigned = {instruction.argval for instruction in instructions if instruction.opname == "STORE_ATTR"}
+    read = {instruction.argval for instruction in dis.get_instructions(inspect.unwrap(module.forward))}
+    return any(getattr(module, name, None) is None for name in assigned & read)
+
+
+@contextmanager
+def setup_done(module: nn.Module) -> Iterator[None]:
+    """Keeps a Trainer from replacing the layers that `setup` has built, which may hold a warm start."""
+    if _IS_SET_UP not in vars(module):
+        yield
+        return
+    vars(module)["setup"] = lambda stage: None
+    try:
+        yield
+    finally:
+        del vars(module)["setup"]
 
 
 def _configure(module: Any) -> None:

@@ -1,6 +1,7 @@
 """The learner for built-in networks and for users' own torch modules."""
 
 import copy
+import logging
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -48,6 +49,10 @@ from alloop.signals.scorer import SignalSource
 from alloop.tasks.base import Task, Trait
 from alloop.tasks.classes import ClassName
 
+_VALIDATION_SHARE = 0.2
+
+_logger = logging.getLogger(__name__)
+
 
 class LightningLearner(Learner):
     """Trains a fresh module each round with a Lightning Trainer.
@@ -74,6 +79,7 @@ class LightningLearner(Learner):
         from alloop.models.neural.trainer import TrainerOptions  # imports Lightning, which takes seconds
 
         super().__init__(settings, pool, task)
+        self._first_task = task
         self._trainer = TrainerOptions(settings.trainer)
         self._builder = self._make_builder(task)
         self._built_in = MODELS.get(self._builder.built_in or "")
@@ -118,6 +124,11 @@ class LightningLearner(Learner):
                 "semi_supervised finds neighbours among numbers, pictures, texts or tables, not these inputs."
             )
         self._review.say()
+        if self._awaited_metric is not None and "validation" not in (self.settings.training or {}):
+            _logger.info(
+                "Since %r is monitored, a fifth of the labels validate. Set another share as validation in training.",
+                self._awaited_metric,
+            )
 
     def describe(self, task: Task) -> dict[str, Any]:
         training = dict(self.training)
@@ -140,6 +151,22 @@ class LightningLearner(Learner):
         return self._builder.profile.fingerprint
 
     def training_defaults(self) -> dict[str, Any]:
+        defaults = self._defaults_of_model()
+        if self._awaited_metric is not None:
+            defaults["validation"] = _VALIDATION_SHARE
+        return defaults
+
+    @cached_property
+    def _awaited_metric(self) -> str | None:
+        """A validation metric that a callback or a scheduler monitors."""
+        profile = self._builder.profile
+        if not profile.has_own_steps:
+            return self._trainer.awaited_metric(None)
+        if not profile.has_validation_step:
+            return None
+        return self._trainer.awaited_metric(self._builder.build(self._first_task, ("check",)))
+
+    def _defaults_of_model(self) -> dict[str, Any]:
         if self._built_in is not None:
             return dict(Training.of(self._built_in.training))
         profile = self._builder.profile
@@ -202,7 +229,12 @@ class LightningLearner(Learner):
         for member, own_seed in zip(members, member_seeds(seed, len(members)), strict=True):
             if not is_warm and isinstance(member, Network) and Trait.NUMBERS in task.traits:
                 member.adapt_to_targets(labelled.targets)
-            logged = self._fit_member(member, task, labelled, own_seed)
+            own = labelled
+            if len(members) > 1:
+                own = replace(
+                    labelled, occasion=labelled.occasion.with_part(f"member-{members.index(member)}")
+                )
+            logged = self._fit_member(member, task, own, own_seed)
         if before is not None and weights_checksum(module) == before:
             self._report_standstill()
         if is_watched:

@@ -1,64 +1,118 @@
-"""A user's Lightning loggers, which get one entry a round."""
+"""A user's Lightning loggers. They get one entry a round, and apart from that the steps of each fit."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from lightning.pytorch.loggers.csv_logs import ExperimentWriter
 from lightning.pytorch.loggers.logger import DummyLogger
+
+from alloop.models.base import Occasion
+from alloop.models.neural.callbacks import is_a
+
+_WITH_SERIES = ("TensorBoardLogger", "WandbLogger", "MLFlowLogger")  # each name has its own steps there
+
+
+class _StepsFile(ExperimentWriter):
+    """Beside a CSVLogger's metrics.csv, whose one column of steps is taken by the labels."""
+
+    NAME_METRICS_FILE = "steps.csv"
+
+    def _check_log_dir_exists(self) -> None:
+        """A logger with a fixed version starts its files anew."""
+        if self._fs.isfile(self.metrics_file_path):
+            self._fs.rm_file(self.metrics_file_path)
 
 
 class Loggers:
     def __init__(self, loggers: list[Any]) -> None:
-        self._loggers = loggers
+        self.given = loggers
         self._is_open = False
+        self._depth = 0  # of `finalizing`
+        self._has_fitted = False
 
     def __bool__(self) -> bool:
-        return bool(self._loggers)
+        return bool(self.given)
 
     def silenced(self) -> "Loggers":
         """As many loggers, which take any call and record nothing."""
-        return Loggers([DummyLogger() for _ in self._loggers])
+        return Loggers([DummyLogger() for _ in self.given])
 
     def log(self, numbers: Mapping[str, float], step: int) -> None:
         self._is_open = True
-        for logger in self._loggers:
+        for logger in self.given:
             logger.log_metrics(numbers, step)
             logger.save()
 
     @contextmanager
     def finalizing(self) -> Iterator[None]:
-        """Ends as a Trainer's fit does, if anything was trained or logged meanwhile."""
+        """The outermost ends as a Trainer's fit does, if anything was trained or logged meanwhile."""
         status = "failed"
+        self._depth += 1
         try:
             yield
             status = "success"
         finally:
-            if self._is_open:
+            self._depth -= 1
+            if self._is_open and not self._depth:
                 self._is_open = False
-                for logger in self._loggers:
-                    logger.finalize(status)
+                with ExitStack() as stack:  # one that fails does not keep the others from it
+                    for logger in reversed(self.given):
+                        stack.callback(logger.finalize, status)
 
-    def for_fit(self, package: Any) -> list[Any]:
+    def for_fit(self, package: Any, occasion: Occasion) -> list[Any]:
         """Stand-ins for a Trainer of this package."""
         self._is_open = True
-        return [_muted(package, logger) for logger in self._loggers]
+        is_first = not self._has_fitted
+        self._has_fitted = True
+        return [_stand_in(package, logger, occasion, is_first) for logger in self.given]
 
 
-def _muted(package: Any, logger: Any) -> Any:
-    """The logger but for a fit's metrics, whose steps restart each round and would scramble the real log."""
+def _steps_file(logger: Any) -> _StepsFile:
+    """It lasts as long as the logger's own file, which may serve several loops."""
+    if "_alloop_steps" not in vars(logger):
+        vars(logger)["_alloop_steps"] = _StepsFile(logger.experiment.log_dir)
+    return vars(logger)["_alloop_steps"]
 
-    class Muted(package.loggers.Logger):
+
+def _stand_in(package: Any, logger: Any, occasion: Occasion, is_first: bool) -> Any:
+    """The logger for one fit, whose steps restart at zero and would scramble the curve against labels."""
+    is_csv = is_a(logger, "CSVLogger")
+
+    class StandIn(package.loggers.Logger):
+        __class__ = property(lambda self: type(logger))  # type: ignore[assignment]  # for users' isinstance
         name = property(lambda self: logger.name)
         version = property(lambda self: logger.version)
         root_dir = property(lambda self: logger.root_dir)
         log_dir = property(lambda self: logger.log_dir)
         save_dir = property(lambda self: logger.save_dir)
+        group_separator = property(lambda self: logger.group_separator)
 
         def __getattr__(self, name: str) -> Any:  # such as experiment and log_image
             return getattr(logger, name)
 
-        def log_metrics(self, *args: Any, **kwargs: Any) -> None: ...
+        def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+            if is_csv:
+                _steps_file(logger).log_metrics({**metrics, "fit": occasion.title}, step)
+            elif is_a(logger, *_WITH_SERIES):
+                logger.log_metrics({f"{occasion.title}/{name}": metrics[name] for name in metrics}, step)
 
-        def log_hyperparams(self, *args: Any, **kwargs: Any) -> None: ...
+        def log_hyperparams(self, *args: Any, **kwargs: Any) -> None:
+            if is_first:
+                logger.log_hyperparams(*args, **kwargs)
 
-    return Muted()
+        def log_graph(self, *args: Any, **kwargs: Any) -> None:
+            if is_first:
+                logger.log_graph(*args, **kwargs)
+
+        def after_save_checkpoint(self, checkpoint_callback: Any) -> None:
+            logger.after_save_checkpoint(checkpoint_callback)
+
+        def save(self) -> None:
+            if is_csv:
+                _steps_file(logger).save()
+
+        def finalize(self, status: str) -> None:
+            self.save()
+
+    return StandIn()

@@ -1,18 +1,73 @@
-"""Runs a Trainer quietly, and makes a signal end the fit as it would end any other code."""
+"""One fit. It runs a Trainer quietly, and makes a signal end the fit as it would end any other code."""
 
+import importlib
 import logging
 import os
+import re
 import signal
 import sys
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
+import torch
+from torch import nn
+
 from alloop.errors import AlloopError, ModelError, cause
+from alloop.models.base import Occasion
+from alloop.models.neural.batches import Batches
+from alloop.models.neural.best import Keeper
+from alloop.signals.preparing import lightning_base
 
 _PACKAGES = ("lightning.pytorch", "lightning.fabric", "pytorch_lightning", "lightning_fabric")
+
+
+@dataclass(frozen=True)
+class Fit:
+    """All that one process needs for a fit, so that it can be sent to another.
+
+    Attributes:
+        module: A LightningModule.
+        options: For its Trainer.
+        batches: Those behind the first loader.
+        occasion: None where no ModelCheckpoint can take part.
+    """
+
+    module: Any
+    options: dict[str, Any]
+    loaders: list[Any]
+    batches: Batches
+    occasion: Occasion | None
+
+    @property
+    def package(self) -> Any:
+        return lightning_package(self.module)
+
+    def run(self) -> dict[str, float]:
+        """Leaves the module with its best weights, if any are chosen. Returns what was logged of them."""
+        callbacks = list(self.options["callbacks"])
+        keeper = None
+        if self.occasion is not None:
+            keeper = Keeper.for_package(self.package, self.occasion)
+            callbacks.append(keeper)
+        with quiet(), outside_slurm(), torch.inference_mode(False), torch.enable_grad():
+            trainer = self.package.Trainer(**{**self.options, "callbacks": callbacks})
+            run_fit(trainer, self.module, self.loaders)
+            logged = trainer.callback_metrics
+            if keeper is not None and trainer.is_global_zero:
+                logged = keeper.restore_best(trainer)
+        return {name: float(value) for name, value in logged.items()}
+
+
+def lightning_package(module: nn.Module) -> Any:
+    """lightning.pytorch or pytorch_lightning, whichever the module derives from; None for a plain module."""
+    base = lightning_base(module)
+    if base is None:
+        return None
+    return importlib.import_module(base.__module__.removesuffix(".core.module"))
 
 
 def run_fit(trainer: Any, module: Any, loaders: list[Any]) -> None:
@@ -29,8 +84,10 @@ def run_fit(trainer: Any, module: Any, loaders: list[Any]) -> None:
         raise
     except Exception as error:
         message = f"Training failed ({cause(error)})."
-        if "val_" in str(error):
+        if re.search(r"\bval(id|idation)?[_/]", str(error)) and len(loaders) < 2:
             message += " Hold some labels out with training={'validation': 0.1}."
+        if "'NoneType' object has no attribute" in str(error) and not trainer.loggers:
+            message += " If the module uses self.logger, pass one, as in trainer={'logger': True}."
         raise ModelError(f"{message} Stored labels are kept.") from error
     if trainer.received_sigterm:
         raise SystemExit(128 + signal.SIGTERM)

@@ -1,11 +1,13 @@
 """A user's `trainer` options, from which each fit gets a fresh Trainer."""
 
 import copy
-import importlib
 import inspect
 import itertools
 import math
+import os
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,15 +15,20 @@ import lightning.pytorch as pl
 import torch
 from torch import nn
 
-from alloop.errors import SettingsError, cause, unknown, warn
+from alloop.errors import SettingsError, cause, unknown
+from alloop.models.base import Occasion, Seed
 from alloop.models.losses import Criterion
+from alloop.models.neural import monitors
 from alloop.models.neural.batches import Batches, OwnStepBatches, returned_width
+from alloop.models.neural.callbacks import Callbacks, is_a
+from alloop.models.neural.distributed import Helpers
+from alloop.models.neural.functions import setup_done
 from alloop.models.neural.loggers import Loggers
 from alloop.models.neural.modes import start_training
-from alloop.models.neural.running import outside_slurm, quiet, run_fit
+from alloop.models.neural.running import Fit, lightning_package, outside_slurm, quiet
 from alloop.models.neural.steps import Bursts, Steps
 from alloop.models.neural.training import Training
-from alloop.signals.preparing import BatchForm, lightning_base
+from alloop.signals.preparing import BatchForm, overrides
 from alloop.signals.scorer import PRECISIONS
 
 _DEFAULTS = {
@@ -41,6 +48,7 @@ _REHEARSED_EPOCHS = 100  # where the user's fit has no set end
 class _Placement(NamedTuple):
     device: torch.device
     precision: str
+    processes: int
 
 
 class TrainerOptions:
@@ -56,13 +64,26 @@ class TrainerOptions:
         strangers = [name for name in self._options if name not in allowed]
         if strangers:
             raise unknown("Trainer option", strangers[0], allowed)
-        loggers = self._options.pop("logger", None)
-        if loggers is True:
-            raise SettingsError("Pass a logger itself, such as trainer={'logger': CSVLogger('logs')}.")
-        self.loggers = Loggers(_as_list(loggers))
+        self.loggers = Loggers(self._take_loggers())
+        self._callbacks = Callbacks(_as_list(self._options.get("callbacks")), self.loggers.given)
         self._is_rehearsal = False
         self._most_batches: int | None = None
-        self._has_said_checkpoints = False
+
+    def _take_loggers(self) -> list[Any]:
+        """True is Lightning's default logger, which a callback that only logs also brings in."""
+        given = self._options.pop("logger", None)
+        for callback in _as_list(self._options.get("callbacks")):
+            if is_a(callback, "LearningRateMonitor", "DeviceStatsMonitor") and not given:
+                if given is not None:
+                    raise SettingsError(
+                        f"{type(callback).__name__} needs a logger. Pass one, or leave it out."
+                    )
+                given = True
+        if given is not True:
+            return _as_list(given)
+        with quiet(), outside_slurm():
+            root = self._options.get("default_root_dir")
+            return pl.Trainer(accelerator="cpu", logger=True, default_root_dir=root).loggers
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker finds its own device, and leaves logging to the coordinator."""
@@ -75,9 +96,15 @@ class TrainerOptions:
         options = {name: value for name, value in self._options.items() if name in _REHEARSED}
         if self.sets_length and max(options.get(name) or -1 for name in ("max_epochs", "max_steps")) < 0:
             options["max_epochs"] = _REHEARSED_EPOCHS
+        if self._placement.processes > 1:
+            options["devices"] = 1 if self.device.index is None else [self.device.index]
         rehearsal = copy.copy(self)
         vars(rehearsal).update(
-            _options=options, _placement=self._placement, _is_rehearsal=True, _most_batches=batches
+            _options=options,
+            _callbacks=Callbacks([]),
+            _placement=self._placement._replace(processes=1),
+            _is_rehearsal=True,
+            _most_batches=batches,
         )
         return rehearsal
 
@@ -98,11 +125,14 @@ class TrainerOptions:
 
     def recorded(self) -> dict[str, Any]:
         """The options that bear on the trained model."""
-        return {
+        recorded = {
             name: value
             for name, value in self._options.items()
             if name not in _INCIDENTAL and not name.startswith("enable_")
         }
+        if self._placement.processes > 1:  # each adds a batch to every step
+            recorded["devices"] = self._placement.processes
+        return recorded
 
     def log(self, prefix: str, metrics: Mapping[str, Any]) -> None:
         """A round's numbers, with the labels spent as the step."""
@@ -111,11 +141,18 @@ class TrainerOptions:
 
     @property
     def names_device(self) -> bool:
-        return self._options.get("devices", 1) != 1
+        return self._options.get("devices", 1) != 1 or self._placement.processes > 1
 
     @property
     def device(self) -> torch.device:
         return self._placement.device
+
+    @property
+    def batch_device(self) -> torch.device:
+        """Where training batches are made. With DDP, each process moves its own."""
+        if self._placement.processes > 1:
+            return torch.device("cpu")
+        return self.device
 
     @property
     def precision(self) -> str | None:
@@ -126,15 +163,26 @@ class TrainerOptions:
 
     @cached_property
     def _placement(self) -> _Placement:
-        options = {**_DEFAULTS, **self._options, "callbacks": None, "logger": False}
+        options = {**_DEFAULTS, **self._own_objects(), "callbacks": None, "logger": False}
+        if _is_ddp(options.get("strategy")):
+            options["devices"] = self._options.get("devices", "auto")
+            options["strategy"] = "auto"  # which a notebook takes too
         with quiet(), outside_slurm():
             try:
                 trainer = pl.Trainer(**options)
             except Exception as error:
                 raise SettingsError(f"Lightning refused the Trainer options ({cause(error)}).") from error
         if trainer.world_size > 1:
-            raise SettingsError("A round trains on one device. Set devices=1, or name one as devices=[k].")
-        return _Placement(trainer.strategy.root_device, str(trainer.precision))
+            _check_distributed(trainer)
+        return _Placement(trainer.strategy.root_device, str(trainer.precision), trainer.world_size)
+
+    @cached_property
+    def _helpers(self) -> Helpers:
+        return Helpers(self._placement.processes, self.device)
+
+    def awaited_metric(self, spare: nn.Module | None) -> str | None:
+        """See `monitors.awaited_metric`."""
+        return monitors.awaited_metric(_as_list(self._options.get("callbacks")), spare)
 
     def fit(
         self,
@@ -144,13 +192,17 @@ class TrainerOptions:
         batches: Batches,
         validation: Batches | None,
         form: BatchForm | None,
+        seed: Seed,
     ) -> dict[str, float]:
-        """Train `module` in place. Returns the last value of everything logged."""
+        """Train `module` in place. Returns the value of everything logged, as of the weights that it is left with."""
         task = criterion.task
-        own_package = _lightning_package(module)
+        own_package = lightning_package(module)
         package = own_package or pl
+        processes = self._placement.processes
+        if processes > 1:
+            batches = batches.divided(processes)
         loaders: list[Any] = [batches]
-        if validation is not None:
+        if validation is not None:  # each process validates on all, so they agree without sync_dist
             loaders.append(validation)
 
         lightning_module: Any
@@ -164,49 +216,101 @@ class TrainerOptions:
             lightning_module = Steps(module, criterion, training)
             steps = training.steps(len(batches))
             length = {"max_epochs": math.ceil(steps / len(batches)), "max_steps": steps}
+            if self._callbacks.has("StochasticWeightAveraging"):  # it adds an epoch for BatchNorm
+                length = _length_in_batches(training, len(batches))
         else:
             lightning_module = Bursts(module, criterion, training, batches)
             loaders = [lightning_module.bursts]
             length = {"max_epochs": 1}
 
-        options = self._fresh_options(package)
+        occasion = batches.labelled.occasion
+        options = self._fresh_options(package, occasion)
         if not self.sets_length:
             options = length | options
+        _fit_to_few_batches(options, *map(len, loaders))
         if self._is_rehearsal:
             vars(module)["configure_callbacks"] = list  # the module's own might write files
+        may_save = options["enable_checkpointing"] or overrides(module, "configure_callbacks")
+        fit = Fit(lightning_module, options, loaders, batches, occasion if may_save else None)
         start_training(module)
-        with quiet(), outside_slurm(), torch.inference_mode(False), torch.enable_grad():
-            trainer = package.Trainer(**options)
-            run_fit(trainer, lightning_module, loaders)
-        self._say_checkpoints(trainer)
-        return {name: float(value) for name, value in trainer.callback_metrics.items()}
+        with self.loggers.finalizing(), setup_done(module):
+            if processes > 1:
+                silent = replace(fit, options={**options, "logger": self.loggers.silenced().given or False})
+                logged = self._helpers.run(fit, silent, batches.labelled.inputs, seed)
+            else:
+                logged = fit.run()
+        if not self._is_rehearsal:
+            self._callbacks.pass_back(options["callbacks"])
+        return logged
 
-    def _say_checkpoints(self, trainer: Any) -> None:
-        folder = getattr(trainer.checkpoint_callback, "dirpath", None)
-        if folder is not None and not self._has_said_checkpoints:
-            self._has_said_checkpoints = True
-            warn(
-                f"ModelCheckpoint writes the files of all rounds to the one folder {folder}, and their names do "
-                "not tell the round. alloop measures and keeps each round's last weights, not its best."
-            )
+    def _own_objects(self) -> dict[str, Any]:
+        """The options, with copies of those objects that a Trainer changes."""
+        options = dict(self._options)
+        if "strategy" in options:
+            options["strategy"] = copy.deepcopy(options["strategy"])
+        if "plugins" in options:
+            options["plugins"] = copy.deepcopy(_as_list(options["plugins"]))
+        return options
 
-    def _fresh_options(self, package: Any) -> dict[str, Any]:
-        """With copies of the callbacks, so that their state does not carry over to the next round."""
-        callbacks = _as_list(copy.deepcopy(self._options.get("callbacks")))
-        for callback in callbacks:
-            if not isinstance(callback, package.Callback):
-                raise SettingsError(
-                    f"{type(callback).__name__} is not a callback of {package.__name__}, which trains this "
-                    "model. lightning.pytorch and pytorch_lightning don't mix: import both from one."
-                )
+    def _fresh_options(self, package: Any, occasion: Occasion) -> dict[str, Any]:
+        """So that no state carries over to the next round."""
+        callbacks = self._callbacks.fresh(package)
         if self._most_batches is not None:
             callbacks.append(_stopper(package, self._most_batches))
-        options = {**_DEFAULTS, **self._options, "callbacks": callbacks, "logger": False}
-        saves = any(isinstance(callback, package.callbacks.Checkpoint) for callback in callbacks)
-        options.setdefault("enable_checkpointing", saves)
+        options = {**_DEFAULTS, **self._own_objects(), "callbacks": callbacks, "logger": False}
+        options.setdefault("enable_checkpointing", self._callbacks.has("Checkpoint"))
+        if "enable_progress_bar" not in self._options:
+            options["enable_progress_bar"] = self._callbacks.has("ProgressBar")
+        if self._placement.processes > 1:
+            options["strategy"] = _without_launcher(options.get("strategy", "auto"))
+            options["devices"] = self._options.get("devices", "auto")
+        elif _is_ddp(options.get("strategy")):
+            options["strategy"] = "auto"
         if self.loggers:
-            options["logger"] = self.loggers.for_fit(package)
+            options["logger"] = self.loggers.for_fit(package, occasion)
         return options
+
+
+def _is_ddp(strategy: Any) -> bool:
+    if isinstance(strategy, str):
+        return strategy.startswith("ddp") and strategy in pl.strategies.StrategyRegistry
+    return is_a(strategy, "DDPStrategy") and not is_a(strategy, "DeepSpeedStrategy", "XLAStrategy")
+
+
+def _check_distributed(trainer: Any) -> None:
+    if trainer.num_nodes > 1 or not _is_ddp(trainer.strategy):
+        raise SettingsError(
+            "A round trains on one machine, with the whole model on each device. Use strategy='ddp' and "
+            "num_nodes=1. To use several machines, give compare an executor."
+        )
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        raise SettingsError(
+            "This script was started once for each device, as by torchrun, so each copy would ask for labels. "
+            "Start it once, with python: alloop starts the other processes of DDP itself."
+        )
+
+
+def _without_launcher(strategy: Any) -> Any:
+    """Lightning's spawn and fork would start processes of their own beside alloop's."""
+    if not isinstance(strategy, str):
+        vars(strategy)["_start_method"] = "popen"
+        return strategy
+    return re.sub("auto|ddp_(spawn|fork|notebook)", "ddp", strategy)
+
+
+def _fit_to_few_batches(options: dict[str, Any], batches: int, validation_batches: int = 0) -> None:
+    """Lightning refuses a limit or an interval that was meant for far more labels than an early round has."""
+    for name, count in (("limit_train_batches", batches), ("limit_val_batches", validation_batches)):
+        if isinstance(options.get(name), float) and 0 < options[name] * count < 1:
+            options[name] = 1
+    limit = options.get("limit_train_batches")
+    if isinstance(limit, float):
+        batches = int(limit * batches)
+    elif limit:
+        batches = min(limit, batches)
+    interval = options.get("val_check_interval")
+    if isinstance(interval, int) and options.get("check_val_every_n_epoch", 1) is not None:
+        options["val_check_interval"] = min(interval, batches)
 
 
 def _length_in_batches(training: Training, batches: int) -> dict[str, int]:
@@ -227,14 +331,6 @@ def _as_list(given: Any) -> list[Any]:
     if given:
         return [given]
     return []
-
-
-def _lightning_package(module: nn.Module) -> Any:
-    """lightning.pytorch or pytorch_lightning, whichever the module derives from; None for a plain module."""
-    base = lightning_base(module)
-    if base is None:
-        return None
-    return importlib.import_module(base.__module__.removesuffix(".core.module"))
 
 
 def _stopper(package: Any, batches: int) -> Any:
