@@ -1,6 +1,7 @@
 """A module's weights: copying them out, and loading them from a state dict or a file."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +9,19 @@ import torch
 from torch import Tensor, nn
 
 from alloop.errors import AlloopError, ModelError, cause
-from alloop.models import checkpoint
+from alloop.models import checkpoint, extra_state
 
 
 def weights_of(module: nn.Module) -> dict[str, Tensor]:
-    """A copy of the module's tensors, on the CPU."""
-    return {
-        name: value.detach().cpu().contiguous().clone()
-        for name, value in module.state_dict().items()
-        if isinstance(value, Tensor)
-    }
+    """A copy of the module's state, as tensors on the CPU."""
+    weights = {}
+    for name, value in module.state_dict().items():
+        if isinstance(value, Tensor):
+            weights[name] = value.detach().cpu().contiguous().clone()
+        else:
+            with suppress(TypeError):  # the first fit warns if the outputs depend on it
+                weights[name + extra_state.SUFFIX] = extra_state.encode(value)
+    return weights
 
 
 def read(path: Path) -> Mapping[str, Tensor]:
@@ -49,13 +53,20 @@ def load_weights(module: nn.Module, weights: Any) -> nn.Module:
     """Load a state dict, or the file of one, into `module`."""
     if not isinstance(weights, Mapping):
         weights = read(Path(str(weights)).expanduser())
-    # Only tensors are saved, so any other state stays as the module was built.
-    other_state = {
-        name: value for name, value in module.state_dict().items() if not isinstance(value, Tensor)
-    }
+    own = module.state_dict()
+    if own.keys().isdisjoint(weights):  # a ModelCheckpoint's file has a plain module under this name
+        weights = {str(name).removeprefix("module."): value for name, value in weights.items()}
+    # State that could not be saved stays as the module was built.
+    state = {name: value for name, value in own.items() if not isinstance(value, Tensor)}
     try:
-        module.load_state_dict({**other_state, **weights})
-    except (RuntimeError, AttributeError, TypeError) as error:
+        for name, value in weights.items():
+            stem = name.removesuffix(extra_state.SUFFIX)
+            if stem != name and stem in own:
+                state[stem] = extra_state.decode(value)
+            else:
+                state[name] = value
+        module.load_state_dict(state)
+    except (RuntimeError, AttributeError, TypeError, ValueError, KeyError) as error:
         reason = " ".join(str(error).split())[:400]
         raise ModelError(f"The weights do not fit the model: {reason}") from error
     return module

@@ -35,6 +35,7 @@ from alloop.models.neural.predict_step import warn_of_predict_step
 from alloop.models.neural.pretrained import FINE_TUNING_RATE
 from alloop.models.neural.rehearsal import Rehearsal, has_distinct_labels, made_up_labels, weights_checksum
 from alloop.models.neural.review import Review
+from alloop.models.neural.step_outputs import warn_of_rescaled_targets
 from alloop.models.neural.trained import load_modules, wrap_modules
 from alloop.models.neural.training import Training
 from alloop.models.propagation import Graph
@@ -244,6 +245,9 @@ class LightningLearner(Learner):
         self._is_form_settled |= is_watched
         model = self._as_model(task, module)
         model.logged = logged
+        if is_watched and self._builder.profile.has_own_steps and Trait.NUMBERS in task.traits:
+            build = partial(self._builder.build, task, ("rehearsal",))
+            warn_of_rescaled_targets(self._fitting(task), build, model, training_set.inputs, labelled)
         return model
 
     def _report_standstill(self) -> None:

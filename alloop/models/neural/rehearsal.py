@@ -19,6 +19,7 @@ from alloop.models.neural.batches import trial_outputs
 from alloop.models.neural.fitting import Fitting, usual_forms
 from alloop.models.neural.modes import start_training
 from alloop.models.neural.step_inputs import warn_of_step_preprocessing
+from alloop.models.neural.step_outputs import warn_of_head_in_step
 from alloop.seeds import seeded
 from alloop.signals.calling import ModuleAdapter, channels_last, copied, device_of, evaluating
 from alloop.signals.preparing import BatchForm, overrides
@@ -174,6 +175,7 @@ class Rehearsal:
     def _accept(self, form: BatchForm, is_settled: bool) -> Verdict:
         if is_settled:
             warn_of_step_preprocessing(self.fitting, form, self.build, self.labelled)
+            warn_of_head_in_step(self.fitting, form, self.build, self.labelled)
         return Verdict(form, is_settled)
 
     def _report_failure(self, form: BatchForm) -> None:

@@ -59,9 +59,9 @@ def warn_of_unsaved_state(trained: nn.Module, spare: nn.Module, prepared: Inputs
         is_restored = agree(outputs_of(spare), outputs_of(trained))
     if not is_restored:
         warn(
-            "The model's outputs depend on more than the tensors in its state_dict, which are all that is "
-            "saved. So load_model and a resumed run may predict otherwise. Keep whatever is drawn at random "
-            "or set in training in a parameter, or in a buffer of fixed shape."
+            "The model's outputs depend on more than the tensors in its state_dict and any plain extra state, "
+            "which are all that is saved. So load_model and a resumed run may predict otherwise. Keep whatever "
+            "is drawn at random or set in training in a parameter, a buffer of fixed shape, or get_extra_state."
         )
 
 
