@@ -9,12 +9,14 @@ from alloop.loop.oracles import BatchOracle, Item, Oracle, Pause
 from alloop.store.records import Source
 from alloop.store.run import Store
 from alloop.tasks.base import Label
-from alloop.validation import plain
+from alloop.validation import is_indexable, plain
 
 Answers = dict[Id, Label | None]
 
 _FORM = "With batch=True, an oracle returns {id: label}, or yields (id, label) pairs"
-_MOST_SKIPS = 20  # in a row, in whole queries, before an oracle is taken to be broken
+# Skips in a row, before an oracle is taken to be broken: in whole queries, and from one that never gave a label.
+_MOST_SKIPS = 20
+_MOST_SINGLE_SKIPS = 1000
 
 
 class NoAnswers(Exception):
@@ -31,11 +33,13 @@ class Consultation:
         self._unsaved_source = Source.PERSON
         self._left_out: set[Id] = set()  # by the last call, which answered others
         self._skips = 0
+        self._has_labelled = False
 
     def begin(self) -> None:
         """Before each stretch of questions."""
         self._left_out = set()
         self._skips = 0
+        self._has_labelled = False
         self._store_unsaved()
 
     def ask_one(self, oracle: Oracle, item: Item) -> None:
@@ -48,6 +52,8 @@ class Consultation:
                 f"The oracle failed on id {item.id!r} ({cause(error)}). Earlier answers are kept."
             ) from error
         self._keep({item.id: self._checked(label)}, Source.PERSON)
+        if not self._has_labelled:
+            self._count_skips({item.id: label}, _MOST_SINGLE_SKIPS)
 
     def ask_all(self, oracle: BatchOracle, items: list[Item]) -> None:
         """Items that the oracle leaves out stay open. They are skipped once it has none of them to add."""
@@ -60,14 +66,15 @@ class Consultation:
             answered = dict.fromkeys(ids)
             self._keep(answered, Source.ORACLE)
         self._left_out = set(ids) - answered.keys()
-        self._count_skips(answered)
+        self._count_skips(answered, _MOST_SKIPS)
 
-    def _count_skips(self, answered: Answers) -> None:
+    def _count_skips(self, answered: Answers, most: int) -> None:
         if any(label is not None for label in answered.values()):
+            self._has_labelled = True
             self._skips = 0
             return
         self._skips += len(answered)
-        if self._skips >= _MOST_SKIPS:
+        if self._skips >= most:
             raise NoAnswers(f"The oracle skipped {self._skips:,} items in a row.")
 
     def _answers_to(self, oracle: BatchOracle, items: list[Item]) -> Answers:
@@ -149,8 +156,8 @@ def _replies(oracle: BatchOracle, items: list[Item]) -> Iterator[list[Any]]:
                 yield list(part.items()) if isinstance(part, Mapping) else [part]
         elif hasattr(reply, "items"):
             yield list(reply.items())
-        elif isinstance(reply, list | tuple):
-            yield list(reply)
+        elif is_indexable(reply) and not isinstance(reply, str):
+            yield _as_pairs(list(reply), items)
         else:
             yield [reply]
     except Pause:
@@ -159,3 +166,10 @@ def _replies(oracle: BatchOracle, items: list[Item]) -> Iterator[list[Any]]:
         raise OracleError(
             f"The oracle failed ({cause(error)}). The answers that it gave are kept."
         ) from error
+
+
+def _as_pairs(reply: list[Any], items: list[Item]) -> list[Any]:
+    """Bare labels, one for each item, can mean only one thing. To refuse them would lose them."""
+    if len(reply) == len(items) and not any(isinstance(part, tuple | list | Mapping) for part in reply):
+        return list(zip(items, reply, strict=True))
+    return reply

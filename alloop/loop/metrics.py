@@ -67,14 +67,17 @@ def _name_of(metric: Any) -> str:
 
 
 def _as_metric(name: str, given: Any) -> Metric:
+    import sklearn.metrics
     from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
 
     if isinstance(given, str) and ":" in given:
         given = imported(given)
     if isinstance(given, str):
-        if given not in get_scorer_names():
-            raise unknown("scikit-learn metric", given, get_scorer_names())
-        return Metric(partial(_by_scorer, get_scorer(given)), given)
+        if given in get_scorer_names():
+            return Metric(partial(_by_scorer, get_scorer(given)), given)
+        if given in sklearn.metrics.__all__:
+            return Metric(partial(_by_function, getattr(sklearn.metrics, given)), given)
+        raise unknown("scikit-learn metric", given, get_scorer_names())
     if isinstance(given, type(make_scorer(max))):
         return Metric(partial(_by_scorer, given), {"scorer": repr(given).split(" at 0x")[0]})
     if isinstance(given, torch.nn.Module) and hasattr(given, "compute"):

@@ -9,7 +9,7 @@ import pandas as pd
 
 from alloop.data.convert import as_inputs
 from alloop.data.core import Data, dataset_of
-from alloop.errors import ModelError, cause
+from alloop.errors import DataError, ModelError, cause
 from alloop.files import PathLike
 from alloop.models import checkpoint, registry
 from alloop.models.base import Model
@@ -60,6 +60,8 @@ class SavedModel:
             A DataFrame with a row for each input: id, prediction and confidence.
         """
         ids: Any = None
+        if isinstance(inputs, str) and " " in inputs and not os.path.lexists(Path(inputs).expanduser()):
+            raise DataError(f"There is no file {inputs!r:.80}. To predict one text, put it in a list.")
         if isinstance(inputs, str | os.PathLike):
             reading = self._stored.read(inputs)
             inputs = reading.inputs

@@ -5,6 +5,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import alloop
+from alloop.loop import consulting
 from tests.support import outcome, points
 
 X, y = points()
@@ -24,6 +25,7 @@ FORMS = {
     "dict": as_dict,
     "pairs": lambda items: ((item.id, y[item.id]) for item in reversed(items)),
     "list": lambda items: [(item, y[item.id]) for item in items],
+    "labels in order": lambda items: y[[item.id for item in items]],
     "series": lambda items: pd.Series(as_dict(items)),
     "dicts": lambda items: (as_dict(items[start : start + 3]) for start in range(0, len(items), 3)),
     "json": lambda items: json.loads(json.dumps({item.id: int(y[item.id]) for item in items})),
@@ -109,6 +111,14 @@ def test_an_oracle_that_gives_no_label_ends_the_run_with_a_reason(oracle, reason
     assert history.stopped.iloc[-1] == "no answers" and history.ids.map(len).sum() == used
     history = loop.run(as_dict, batch=True)
     assert history.labels.iloc[-1] == 16 and history.stopped.iloc[-1] == "budget"
+
+
+def test_an_oracle_of_single_items_is_stopped_only_if_it_never_gave_a_label(monkeypatch):
+    monkeypatch.setattr(consulting, "_MOST_SINGLE_SKIPS", 10)
+    with pytest.warns(alloop.AlloopWarning, match="skipped 10 items"):
+        assert opened().run(lambda item: None).stopped.iloc[-1] == "no answers"
+    labels = iter([1])
+    assert opened().run(lambda item: next(labels, None)).stopped.iloc[-1] == "empty pool"
 
 
 def test_a_pause_keeps_what_was_yielded():

@@ -26,6 +26,7 @@ def test_functions_names_and_torchmetrics_agree_with_scikit_learn_on_the_estimat
         "auc": partial(metrics.roc_auc_score, multi_class="ovr"),
         "auc by name": "roc_auc_ovr",
         "log": "neg_log_loss",
+        "function by name": "cohen_kappa_score",
         "scorer": metrics.make_scorer(metrics.cohen_kappa_score),
         "torch auc": torchmetrics.AUROC("multiclass", num_classes=3),
         "torch f1": torchmetrics.F1Score("multiclass", num_classes=3, average="macro"),
@@ -45,6 +46,7 @@ def test_functions_names_and_torchmetrics_agree_with_scikit_learn_on_the_estimat
         "auc by name": auc,
         "log": -metrics.log_loss(truth, reference.predict_proba(X_test)),
         "scorer": metrics.cohen_kappa_score(truth, predicted),
+        "function by name": metrics.cohen_kappa_score(truth, predicted),
         "torch auc": auc,
         "torch f1": metrics.f1_score(truth, predicted, average="macro"),
     }

@@ -116,6 +116,8 @@ def test_a_round_that_has_no_model_is_named(tmp_path):
     with pytest.raises(alloop.SettingsError, match="no model yet"):
         loop.predict(X_TEST)
     loop.run(lambda item: y[item.id])
+    with pytest.raises(alloop.DataError, match="put it in a list"):
+        loop.predict("where is my card? " * 50)
     for number in (9, -1, "0", True):
         with pytest.raises(alloop.SettingsError, match="There is no round"):
             loop.scores(round=number)
