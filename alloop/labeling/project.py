@@ -198,5 +198,5 @@ def _is_another_model(model: str | None, store: Store) -> bool:
     if model is None or model == settings["model"]:
         return False
     names_code = ":" in model and not encoders.is_pretrained(model)
-    was_code = learners.stored_model(settings, None) is None
+    was_code = learners.stored_model(settings, None, {}) is None
     return not (names_code and was_code)  # that is how a run's own code is passed again

@@ -132,7 +132,7 @@ def _inherited(stored: Mapping[str, Any], given: Mapping[str, Any], unfitted: by
     names = Settings.model_fields.keys() & stored.keys() - given.keys() - {"model", "strategy", "training"}
     inherited = {name: stored[name] for name in names}
     if "model" not in given:
-        inherited["model"] = learners.stored_model(stored, unfitted)
+        inherited["model"] = learners.stored_model(stored, unfitted, given)
         if inherited["model"] is None:
             raise _defined_in_python("model")
     elif not learners.is_same_kind(given["model"], stored):

@@ -5,10 +5,13 @@ from typing import Any
 
 from alloop.data.inputs import Inputs
 from alloop.errors import SettingsError, unknown, warn
+from alloop.models import catalog
 from alloop.models.base import Learner, LearnerSettings, Model
 from alloop.models.estimators.learner import EstimatorLearner
 from alloop.models.finetuning.learner import FineTuningLearner
+from alloop.models.kernel import network
 from alloop.models.neural import frozen, learner
+from alloop.models.weights import as_state_dict
 from alloop.references import imported
 from alloop.tasks.base import Task
 from alloop.tasks.classes import ClassName
@@ -71,10 +74,13 @@ def is_same_kind(model: Any, stored: Mapping[str, Any]) -> bool:
     return not _is_name(stored["model"])
 
 
-def stored_model(stored: Mapping[str, Any], unfitted: bytes | None) -> Any:
-    """The `model` of a run's stored description; None where that is the user's code. None is imported."""
+def stored_model(stored: Mapping[str, Any], unfitted: bytes | None, given: Mapping[str, Any]) -> Any:
+    """The `model` of a run's stored description; None where that is the user's code. None is imported.
+
+    `given` are the settings with which it is resumed.
+    """
     if _is_name(stored["model"]):
-        return stored["model"]
+        return catalog.stand_in(stored["model"], given)
     if unfitted is None:
         return None
     return learner_named(stored["learner"]).load_unfitted(unfitted)
@@ -100,6 +106,24 @@ def split_trained(model: Any) -> tuple[Any, Any] | None:
         if parts is not None:
             return parts
     return None
+
+
+def default_for_study(given: Mapping[str, Any], weights: Any, pool: Inputs, task: Task) -> tuple[Any, Any]:
+    """The `model` and `weights` of a new study that names no model. `given` may hold "retraining".
+
+    Weights come from a run with the default model, which for a table was either "kernel" or "mlp".
+    """
+    LearnerSettings.of({name: given[name] for name in LearnerSettings.model_fields.keys() & given.keys()})
+    if catalog.default_model(task, pool) != "kernel":
+        return None, weights
+    if weights is None:
+        return catalog.stand_in("kernel", given), None
+    if not network.fits_weights(as_state_dict(weights)):
+        return "mlp", weights
+    if not catalog.stepwise_settings(given):
+        return "kernel", weights
+    # As a trained module, whose head can be fine-tuned.
+    return make_learner(LearnerSettings(model="kernel"), pool, task).from_weights(task, weights).native, None
 
 
 def wrap_trained(

@@ -40,6 +40,13 @@ def read(path: Path) -> Mapping[str, Tensor]:
         ) from error
 
 
+def as_state_dict(weights: Any) -> Mapping[str, Tensor]:
+    """A state dict, or what the file of one holds."""
+    if isinstance(weights, Mapping):
+        return weights
+    return read(Path(str(weights)).expanduser())
+
+
 def restore_weights(module: nn.Module, weights: Mapping[str, Tensor]) -> nn.Module:
     """Load weights that alloop saved, in the precision that training left them in, such as "bf16-true"."""
     saved_types = {tensor.dtype for tensor in weights.values() if tensor.is_floating_point()}
@@ -51,8 +58,7 @@ def restore_weights(module: nn.Module, weights: Mapping[str, Tensor]) -> nn.Modu
 
 def load_weights(module: nn.Module, weights: Any) -> nn.Module:
     """Load a state dict, or the file of one, into `module`."""
-    if not isinstance(weights, Mapping):
-        weights = read(Path(str(weights)).expanduser())
+    weights = as_state_dict(weights)
     own = module.state_dict()
     if own.keys().isdisjoint(weights):  # a ModelCheckpoint's file has a plain module under this name
         weights = {str(name).removeprefix("module."): value for name, value in weights.items()}

@@ -80,6 +80,7 @@ def study_retraining(
         "model": model,
         "warm_start": warm_start,
         "training": training,
+        "retraining": retraining,
         "trainer": trainer,
         "outputs": outputs,
         "which_output": which_output,

@@ -15,11 +15,11 @@ from alloop.data.inputs import Inputs, Joined
 from alloop.errors import ModelError, SettingsError
 from alloop.loop.checkpoints import write_model
 from alloop.loop.former_data import match_hashes
-from alloop.loop.settings import Settings
+from alloop.loop.settings import Default, Settings
 from alloop.loop.setup import MODEL_KEYS
 from alloop.models import checkpoint
 from alloop.models.base import Model, Occasion, SavedState, Seed, TrainingSet
-from alloop.models.registry import split_trained
+from alloop.models.registry import default_for_study, model_names, split_trained
 from alloop.seeds import derive
 from alloop.signals.reference import ReferenceSet
 from alloop.signals.scorer import SignalSource
@@ -42,10 +42,17 @@ def model_seed(seed: int) -> Seed:
     return (seed, "model")
 
 
+def _leaves_model_open(stored: Mapping[str, Any], weights: Any) -> bool:
+    """A study is new, or stores no model's name since it made a module of the weights."""
+    if not stored:
+        return True
+    return weights is not None and stored.get("model") not in model_names()
+
+
 class ModelUnderTest:
     """A model that is given or is trained on the whole pool, and the sets to test it on.
 
-    `given` holds `model` and any other of a learner's settings.
+    `given` holds `model` and any other of a learner's settings, and perhaps `retraining`.
 
     Attributes:
         test_inputs: Those of all test sets, each once.
@@ -66,6 +73,10 @@ class ModelUnderTest:
     ) -> None:
         dataset = resolver.dataset(dataset, _fingerprint)
         labels, test = require_labelled(dataset)
+        given = {name: value for name, value in given.items() if not isinstance(value, Default)}
+        if given.setdefault("model") is None and _leaves_model_open(resolver.stored, weights):
+            given["model"], weights = default_for_study(given, weights, dataset.inputs, dataset.task)
+        given.pop("retraining", None)
         trained = split_trained(given["model"])
         self.was_trained = trained is not None
         if trained is not None and weights is not None:

@@ -72,6 +72,7 @@ ESTIMATOR_TASKS = ("classification", "multilabel", "regression")
 QUICK = {"training": {"min_steps": 100, "epochs": 1, "lr": 0.05}}
 CASES = [
     Case("lightning", "table", lambda task, folder: None, inputs=as_frame, settings=QUICK),
+    Case("lightning", "kernel", lambda task, folder: "kernel", tasks=ESTIMATOR_TASKS, inputs=as_frame),
     Case("lightning", "ensemble", lambda task, folder: "linear", settings={**QUICK, "ensemble": 2}),
     Case(
         "lightning", "own", lambda task, folder: lambda outputs: net(6, outputs), settings=QUICK, is_code=True

@@ -15,7 +15,7 @@ from alloop.data.inputs import Inputs, Subset
 from alloop.errors import ModelError, SettingsError, warn
 from alloop.models import embedding, preprocess
 from alloop.models.base import Embed, Learner, LearnerSettings, Model, SavedState, Seed, TrainingSet
-from alloop.models.catalog import MODELS, default_model
+from alloop.models.catalog import MODELS, default_model, stand_in
 from alloop.models.networks import Network
 from alloop.models.neural import fingerprint, trials
 from alloop.models.neural.builders import (
@@ -103,7 +103,7 @@ class LightningLearner(Learner):
         if callable(model):
             return FunctionBuilder(model, self.pool, task, self.settings.which_output)
         if model is None:
-            model = default_model(task, self.pool)
+            model = stand_in(default_model(task, self.pool), dict(self.settings))
         return NetworkBuilder(model, self.pool, MODELS[model].preprocessing(self.pool, task.width))
 
     @property

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from alloop.errors import SettingsError, listing, warn
 from alloop.models.base import LearnerSettings
-from alloop.models.catalog import MODELS
+from alloop.models.catalog import MODELS, stepwise_settings
 from alloop.models.neural.builders import Builder, Copies
 from alloop.models.neural.training import Training
 from alloop.tasks.base import Task, Trait
@@ -41,11 +41,11 @@ class Review:
         """Raise SettingsError for what does not go with the model or the task."""
         settings = self.settings
         name = self.builder.built_in
-        if name is not None and not MODELS[name].traits <= task.traits:
+        if name is not None and not MODELS[name].suits(task):
             raise SettingsError(f"The built-in {name!r} is not for {task}. Try 'linear'.")
         if name is not None and settings.which_output is not None:
             raise SettingsError("which_output has no effect on a built-in model. Leave it out.")
-        self.refuse_if_solved("training", any((settings.training or {}).values()))
+        self.refuse_if_solved("training", "training" in stepwise_settings(dict(settings)))
         self.refuse_if_solved("trainer", not set(settings.trainer or {}) <= _BEYOND_TRAINING)
         self.refuse_if_solved("warm_start", settings.warm_start)
         self.refuse_if_solved("ensemble", settings.ensemble > 1)
@@ -57,6 +57,7 @@ class Review:
             )
         if settings.semi_supervised and Trait.ONE_CLASS not in task.traits:
             raise SettingsError(f"semi_supervised spreads single classes, so it does not apply to {task}.")
+        self.refuse_if_solved("semi_supervised", settings.semi_supervised)
 
     def refuse_if_solved(self, setting: str, is_set: bool) -> None:
         """For a setting that only a head which is trained by steps can follow."""
@@ -64,7 +65,7 @@ class Review:
         if is_set and name is not None and MODELS[name].solve:
             raise SettingsError(
                 f"{setting} has no effect on the head {name!r}, which is solved rather than "
-                "trained. Leave it out, or pass model='linear'."
+                f"trained. Leave it out, or pass model={MODELS[name].trained_kin!r}."
             )
 
     def say(self) -> None:

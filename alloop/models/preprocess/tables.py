@@ -61,6 +61,16 @@ def fit_columns(pool: Inputs, outputs: int = 1, without: Collection[str] = ()) -
     return columns
 
 
+def encoded_width(pool: Inputs) -> int:
+    """About how many numbers a row of a table without prose becomes."""
+    whole, _ = unsampled(pool)
+    if isinstance(whole, NumberTable):
+        return len(whole.names)
+    table = as_table(pool)
+    categories = table.frame.drop(columns=table.numeric).nunique()
+    return len(table.numeric) + int(categories.clip(upper=_MOST_CATEGORIES).sum())
+
+
 def _fit_number_table(table: NumberTable, rows: np.ndarray) -> dict[str, Column]:
     if len(rows) > _MOST_FITTED:
         rows = rows[np.sort(stream("columns").choice(len(rows), _MOST_FITTED, replace=False))]

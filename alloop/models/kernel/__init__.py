@@ -1,0 +1,1 @@
+"""The built-in "kernel": kernel ridge regression in a metric that is learnt from the labels."""
