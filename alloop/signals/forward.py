@@ -126,7 +126,12 @@ class BatchForward:
                     " Its setup does not run before scoring: build layers in __init__ or configure_model."
                 )
             raise ModelError(message) from error
-        checked_outputs(outputs, self._probe_rows(3), self._task)
+        try:
+            checked_outputs(outputs, self._probe_rows(3), self._task)
+        except ModelError as error:
+            if overrides(self._module, "training_step") and outputs.shape[1] > self._task.width:
+                raise ModelError(f"{error} If training_step adds a head, add it in forward too.") from None
+            raise
         return outputs.shape[1]
 
     def _check_guesses(self, batch: Any) -> Tensor:

@@ -1,6 +1,7 @@
 """Lightning's callbacks, loggers and options, across rounds."""
 
 import copy
+import threading
 from pathlib import Path
 
 import lightning.pytorch as pl
@@ -18,6 +19,7 @@ from torch.optim.lr_scheduler import OneCycleLR, ReduceLROnPlateau
 
 import alloop
 from alloop.errors import AlloopWarning, ModelError, SettingsError
+from alloop.models.weights import load_weights
 from tests.models.test_own_modules import Lit, X, Y
 from tests.support import net, outcome, small_loop
 
@@ -145,6 +147,7 @@ def test_a_plain_module_gets_its_best_weights(data):
     assert same_weights(
         loop.model, {name.removeprefix("module."): x for name, x in saved["state_dict"].items()}
     )
+    assert same_weights(load_weights(net(), saver.best_model_path), loop.model.state_dict())
 
 
 def test_a_monitor_that_is_never_logged_is_said(data):
@@ -189,6 +192,13 @@ def test_a_stateful_callback_starts_afresh(data):
 
     loop_with(data, Counting(), EarlyStopping("val_dip", patience=1), callbacks.TQDMProgressBar(0)).run()
     assert seen == [[0, 1, 2, 3]] * 3
+
+
+def test_a_callback_that_cannot_be_copied_is_refused_at_once(data):
+    locked = pl.Callback()
+    locked.lock = threading.Lock()
+    with pytest.raises(SettingsError, match="cannot be copied"):
+        loop_with(data, locked)
 
 
 def test_stochastic_weight_averaging_gives_each_round_its_own_average(data):
@@ -243,6 +253,16 @@ def test_labels_validate_only_where_something_waits_for_it(model, given, share, 
     assert loop.settings()["training"]["validation"] == share
     assert [len(rows["train"]), len(rows["validation"])] == [20 - 20 * share, 20 * share]
     assert rows["train"] | rows["validation"] == set(map(tuple, X[loop.labels().id].tolist()))
+
+
+def test_validation_never_takes_a_classs_only_label():
+    trained = []
+    watcher = LambdaCallback(on_train_batch_start=lambda trainer, module, batch, _: trained.append(batch[1]))
+    data = alloop.Data(X[:10], [0] * 8 + [1, 2])
+    for seed in range(4):
+        more = {"initial": 10, "seed": seed}
+        loop_with(data, watcher, model=net, training={"validation": 0.5}, more=more, max_epochs=1).run()
+    assert [sorted(labels.tolist()) for labels in trained] == [[0, 0, 0, 1, 2]] * 4
 
 
 def test_options_for_a_large_set_suit_a_single_label(data):

@@ -41,6 +41,11 @@ def test_a_head_that_only_the_step_applies_is_named(frozen, data):
         small_loop(data, model=with_head(lambda own, other, y: F.cross_entropy(other, y), frozen))
 
 
+def test_a_forward_that_returns_features_is_pointed_to_the_head(data):
+    with pytest.raises(alloop.ModelError, match=r"16 outputs.*adds a head"):
+        small_loop(data, model=type("Embedding", (Lit,), {"forward": lambda self, x: self.net[:3](x)}))
+
+
 def test_an_auxiliary_head_is_fine(data):
     small_loop(
         data, model=with_head(lambda own, other, y: F.cross_entropy(own, y) + F.cross_entropy(other, y))

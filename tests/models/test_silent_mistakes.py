@@ -199,7 +199,7 @@ def predicting(step, classes=3):
 
 
 def test_a_predict_step_that_differs_from_forward_is_named(data):
-    numbers = alloop.Data(X, X[:, 0], task="regression")
+    numbers = alloop.Data(X, X.sum(1), task="regression")
     for given, model in ((numbers, predicting(lambda y: 100 * y, 1)), (data, predicting(torch.neg))):
         with pytest.warns(AlloopWarning, match="predict_step"):
             small_loop(given, "random", model)

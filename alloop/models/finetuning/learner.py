@@ -54,7 +54,7 @@ class FineTuningLearner(LightningLearner):
             raise SettingsError("Name the model to fine-tune: finetune:owner/name, or finetune:FOLDER.")
         return BackboneBuilder(self.settings.model, self.pool)
 
-    def training_defaults(self) -> dict[str, Any]:
+    def _defaults_of_model(self) -> dict[str, Any]:
         return dict(Training.of(TRAINING))
 
     @property

@@ -23,7 +23,7 @@ class Callbacks:
 
     def __init__(self, given: list[Any], shared: Iterable[Any] = ()) -> None:
         self._given = given
-        self._shared = list(shared)
+        self._copies(shared)  # so that a failure shows before any label is spent
         for callback in given:
             is_used = _ATTACHED[0] in getattr(callback, "__dict__", ())
             if is_used and not is_a(callback, "ModelCheckpoint", "EarlyStopping", "LearningRateMonitor"):
@@ -38,22 +38,26 @@ class Callbacks:
     def has(self, *names: str) -> bool:
         return any(is_a(callback, *names) for callback in self._given)
 
-    def fresh(self, package: Any) -> list[Any]:
+    def fresh(self, package: Any, shared: Iterable[Any]) -> list[Any]:
         for callback in self._given:
             if not isinstance(callback, package.Callback):
                 raise SettingsError(
                     f"{type(callback).__name__} is not a callback of {package.__name__}, which trains this "
                     "model. lightning.pytorch and pytorch_lightning don't mix: import both from one."
                 )
-        kept = {id(value): value for value in self._shared}
+        return self._copies(shared)
+
+    def _copies(self, shared: Iterable[Any]) -> list[Any]:
+        kept = {id(value): value for value in shared}
         for callback in self._given:
-            kept |= {id(vars(callback)[name]): None for name in _ATTACHED if name in vars(callback)}
+            attributes = getattr(callback, "__dict__", {})
+            kept |= {id(attributes[name]): None for name in _ATTACHED if name in attributes}
         try:
             copies = copy.deepcopy(self._given, kept)
         except Exception as error:
             raise SettingsError(
                 f"Each round gets a copy of the callbacks, and one cannot be copied ({cause(error)}). Have it "
-                "open files and connections in its setup method. Stored labels are kept."
+                "open files and connections in its setup method."
             ) from error
         for callback in copies:
             _forget_fits(callback)

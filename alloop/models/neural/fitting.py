@@ -20,7 +20,7 @@ from alloop.models.propagation import Graph
 from alloop.seeds import seeded, stream
 from alloop.signals.calling import ModuleAdapter, channels_last
 from alloop.signals.preparing import BatchForm, BatchPreparer, batch_forms
-from alloop.tasks.base import Task
+from alloop.tasks.base import Task, Trait
 
 if TYPE_CHECKING:
     from alloop.models.neural.trainer import TrainerOptions
@@ -59,7 +59,7 @@ class Fitting:
     def train(self, module: nn.Module, labelled: TrainingSet, seed: Seed) -> dict[str, float]:
         """Train `module` in place on preprocessed inputs. Returns the last value of everything logged."""
         training = self.training
-        labelled, held_out = _split(labelled, training.validation, seed)
+        labelled, held_out = _split(labelled, training.validation, seed, self.task)
         if self.start is not None:
             with seeded(*seed, "start"):
                 self.start(module, labelled)
@@ -111,7 +111,9 @@ def check_finite(module: nn.Module) -> None:
         )
 
 
-def _split(labelled: TrainingSet, share: float, seed: Seed) -> tuple[TrainingSet, TrainingSet | None]:
+def _split(
+    labelled: TrainingSet, share: float, seed: Seed, task: Task
+) -> tuple[TrainingSet, TrainingSet | None]:
     """The labels to train on, and those held out for validation."""
     count = len(labelled.rows)
     if not share:
@@ -120,7 +122,18 @@ def _split(labelled: TrainingSet, share: float, seed: Seed) -> tuple[TrainingSet
         return labelled, labelled
     held_count = min(count - 1, max(1, round(share * count)))
     order = stream(*seed, "validation").permutation(count)
+    if Trait.ONE_CLASS in task.traits:
+        order = _sparing_rare_classes(order, labelled.targets.numpy()[order], held_count)
     return _part(labelled, order[held_count:]), _part(labelled, order[:held_count])
+
+
+def _sparing_rare_classes(order: np.ndarray, classes: np.ndarray, held_count: int) -> np.ndarray:
+    """If the first `held_count` hold all labels of some class, each class's last label moves to the end."""
+    if np.isin(classes[:held_count], classes[held_count:]).all():
+        return order
+    _, from_end = np.unique(classes[::-1], return_index=True)
+    is_last = np.isin(np.arange(len(order))[::-1], from_end)
+    return order[np.argsort(is_last, kind="stable")]
 
 
 def _part(labelled: TrainingSet, positions: np.ndarray) -> TrainingSet:

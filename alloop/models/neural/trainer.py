@@ -254,7 +254,7 @@ class TrainerOptions:
 
     def _fresh_options(self, package: Any, occasion: Occasion) -> dict[str, Any]:
         """So that no state carries over to the next round."""
-        callbacks = self._callbacks.fresh(package)
+        callbacks = self._callbacks.fresh(package, self.loggers.given)
         if self._most_batches is not None:
             callbacks.append(_stopper(package, self._most_batches))
         options = {**_DEFAULTS, **self._own_objects(), "callbacks": callbacks, "logger": False}
