@@ -18,6 +18,7 @@ from alloop.readers.load import other_readings
 from alloop.store.migrations import FIRST_FORMAT
 from alloop.store.records import Source, StoredItem
 from alloop.store.run import Store
+from alloop.strategies.auto import revision_for
 from alloop.tasks.base import Trait
 
 _logger = logging.getLogger(__name__)
@@ -150,7 +151,8 @@ def _note_changes(store: Store, setup: Setup) -> None:
     if not is_experiment(store, setup.dataset):
         return
     revised = []
-    if any(query.strategy_revision != setup.settings.strategy.revision for query in store.queries()[-1:]):
+    revision = revision_for(setup.settings.strategy, setup.task)
+    if any(query.strategy_revision != revision for query in store.queries()[-1:]):
         revised.append("strategy")
     if any(record.learner_revision != setup.learner.revision for record in store.rounds(last=1)):
         revised.append("learner")

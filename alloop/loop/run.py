@@ -27,6 +27,7 @@ from alloop.store.database import is_writable
 from alloop.store.records import NO_ANSWERS, PAUSED, UNFINISHED, Asked, Query, Round, Source
 from alloop.store.run import RUN_FILE, Store
 from alloop.store.study import STUDY_FILE
+from alloop.strategies.auto import revision_for
 from alloop.tasks.base import Label, Task
 
 _logger = logging.getLogger(__name__)
@@ -274,7 +275,8 @@ class Run:
         task = self.task if model is None else model.task
         selector = QuerySelector(self.setup, task, pool, model, number)
         items = selector.select(count, self._holdout_count(pool, count))
-        query = Query(number, time.perf_counter() - start, self.setup.description, settings.strategy.revision)
+        revision = revision_for(settings.strategy, self.setup.task)
+        query = Query(number, time.perf_counter() - start, self.setup.description, revision)
 
         ids = [item.id for item in items]
         item_views = None

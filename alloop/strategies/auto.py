@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from alloop.signals.batch import EMBEDDING, Layers, class_task
-from alloop.strategies.base import Context, as_layers
-from alloop.strategies.batches import Picks
+from alloop.strategies.base import Context, Strategy, as_layers
+from alloop.strategies.batches import Picks, largest_cluster
 from alloop.strategies.diversity import Diverse, Shortlist, herd_sample
-from alloop.tasks.base import Trait
+from alloop.tasks.base import Task, Trait
 
 
 def rarity(probs: Tensor, shares: Tensor) -> Tensor:
@@ -50,6 +50,9 @@ class Auto(Diverse):
 
     Herding with weights and a kernel width of our own, after Bae, Oliveira and Sutherland 2025,
     "Uncertainty Herding: One Active Learning Method for All Label Budgets".
+
+    For regression, once there are labels, it is LCMD, from
+    Holzmüller et al. 2023, "A Framework and Benchmark for Deep Batch Active Learning for Regression".
     """
 
     name = "auto"
@@ -62,5 +65,14 @@ class Auto(Diverse):
         return as_layers(self.layer)
 
     def choose(self, shortlist: Shortlist, count: int, context: Context) -> Picks:
+        if Trait.NUMBERS in context.task.traits and len(shortlist.labelled):
+            return largest_cluster(shortlist.points, shortlist.labelled, count)
         weights = _weights(shortlist, context)
         return herd_sample(shortlist.points, shortlist.labelled, weights, None, count, context.rng)
+
+
+def revision_for(strategy: Strategy, task: Task) -> int:
+    """Any strategy's revision for this task. That of `auto` is a later one for regression alone."""
+    if isinstance(strategy, Auto) and Trait.NUMBERS in task.traits:
+        return strategy.revision + 1
+    return strategy.revision

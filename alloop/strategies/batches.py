@@ -42,6 +42,31 @@ def coreset(points: Tensor, labelled: Tensor, count: int) -> Picks:
     return picks, gains
 
 
+def largest_cluster(points: Tensor, labelled: Tensor, count: int) -> Picks:
+    """Again and again, the farthest point of the cluster whose squared distances add up to most.
+
+    A cluster holds the points that are nearest to one labelled or chosen point, of which there must be one.
+    """
+    distances, clusters = Points(labelled).nearest(points)
+    distances = distances.square()
+    pool = Points(points)
+    is_open = torch.ones_like(clusters, dtype=torch.bool)
+    picks = []
+    gains = []
+    for number in range(count):
+        sizes = torch.from_numpy(np.bincount(clusters.cpu(), distances.cpu()))
+        in_largest = clusters == int(sizes.argmax())
+        pick = int((distances * in_largest).where(is_open, -1).argmax())
+        picks.append(pick)
+        gains.append(float(sizes.max()))
+        to_pick = pool.relative_distances(points[pick, None])[0] + pool.centred[pick].square().sum()
+        to_pick[pick] = 0
+        is_open[pick] = False
+        clusters[to_pick < distances] = len(labelled) + number
+        distances = distances.minimum(to_pick.clamp_min(0))
+    return picks, gains
+
+
 def badge(points: Tensor, errors: Tensor, count: int, rng: np.random.Generator) -> Picks:
     """k-means++ seeding on the gradients errors ⊗ points, which are never formed.
 

@@ -13,6 +13,7 @@ from alloop.files import PathLike
 from alloop.loop.setup import Setup, strategy_closure, with_strategy_defaults
 from alloop.progress import progress
 from alloop.references import describe, differences
+from alloop.strategies.auto import revision_for
 from alloop.strategies.base import Strategy
 from alloop.strategies.registry import recorded
 from alloop.studies import workers
@@ -194,7 +195,8 @@ class Study(ABC):
     def _revisions(self, root: Path, record: Record) -> dict[str, int]:
         """Those that the study began with. Warns of any that this version of alloop has replaced."""
         now = {"learner": self.setup.learner.revision}
-        now |= {f"strategy {label}": strategy.revision for label, strategy in self.strategies.items()}
+        for label, strategy in self.strategies.items():
+            now[f"strategy {label}"] = revision_for(strategy, self.setup.task)
         in_use = [f"strategy {label}" for label in record.strategies]
         if record.settings:
             in_use.append("learner")

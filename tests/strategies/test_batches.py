@@ -8,6 +8,7 @@ import torch
 from scipy import stats
 from scipy.spatial.distance import cdist
 from sklearn.cluster import kmeans_plusplus
+from sklearn.linear_model import LinearRegression
 from torch import nn
 
 import alloop
@@ -113,6 +114,26 @@ def test_auto_covers_every_cluster_with_its_first_query_where_random_does_not():
         for name in ("auto", "random")
     }
     assert found["auto"] == 10 > found["random"]
+
+
+def test_largest_cluster_follows_its_definition_and_never_repeats_a_pick():
+    points, labelled = RNG.normal(size=(60, 3)), RNG.normal(size=(4, 3))
+    expected = []
+    for _ in range(20):
+        squares = ((points[:, None] - np.vstack([labelled, points[expected]])) ** 2).sum(2)
+        in_largest = squares.argmin(1) == np.bincount(squares.argmin(1), squares.min(1)).argmax()
+        expected.append(int((squares.min(1) * in_largest).argmax()))
+    assert batches.largest_cluster(torch.tensor(points), torch.tensor(labelled), 20)[0] == expected
+    assert sorted(batches.largest_cluster(torch.ones(5, 2), torch.ones(1, 2), 5)[0]) == list(range(5))
+
+
+def test_auto_for_regression_asks_far_from_the_labels_and_counts_as_revised():
+    X = np.r_[RNG.normal(0, 0.1, 200), 5, 9][:, None]
+    data = alloop.Data(X, task="regression", known=dict(enumerate(X[:10, 0])))
+    query = alloop.Loop(data, LinearRegression(), initial=2, query_size=2, holdout=0).ask()
+    assert {item.id for item in query} & {200, 201}
+    tasks = make_task("classification", "ab"), make_task("regression", ())
+    assert [auto.revision_for(auto.Auto(), task) for task in tasks] == [1, 2]
 
 
 def test_a_candidate_cap_is_seeded_and_recorded(data):
