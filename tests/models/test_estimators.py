@@ -21,6 +21,7 @@ from sklearn.ensemble import (
     VotingClassifier,
 )
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
@@ -377,3 +378,25 @@ def test_estimators_that_hold_sparse_rows_or_other_estimators_are_saved_whole(fi
     )
     loop.run()
     assert np.array_equal(alloop.load_model(tmp_path).module.predict(texts(X)), loop.model.predict(texts(X)))
+
+
+def test_classes_never_rename_those_of_a_fitted_estimator_silently():
+    def predictions(labels, classes):
+        fitted = LogisticRegression().fit(X, labels)
+        return alloop.prioritize(fitted, X, "margin", classes=classes).predictions.tolist()
+
+    own = np.array(predictions(Y, None))
+    with pytest.raises(SettingsError, match="fitted on the classes 1, 2, 3, but classes are 0, 1, 2"):
+        predictions(Y + 1, [0, 1, 2])
+    with pytest.warns(alloop.AlloopWarning, match="renamed, in order"):
+        assert predictions(Y + 1, list(NAMES)) == NAMES[own].tolist()
+    with pytest.warns(alloop.AlloopWarning, match="renamed, in order"):
+        assert predictions(Y, [1, 2, 3]) == (own + 1).tolist()
+    assert predictions(Y + 1, ["3", "2", "1"]) == (own + 1).astype(str).tolist()
+
+
+def test_a_frozen_estimator_is_refused_since_it_would_not_learn():
+    frozen = FrozenEstimator(LogisticRegression().fit(X, Y))
+    for model in (frozen, make_pipeline(StandardScaler(), frozen)):
+        with pytest.raises(SettingsError, match="ignores fit"):
+            alloop.Loop(Data(X, Y), model)

@@ -20,8 +20,14 @@ def adapted(estimator: Any, task: Task) -> Any:
 
 def _check_suits(final: Any, task: Task) -> None:
     from sklearn.base import is_classifier, is_regressor
+    from sklearn.frozen import FrozenEstimator
 
     name = type(final).__name__
+    if isinstance(final, FrozenEstimator):
+        raise SettingsError(
+            "A FrozenEstimator ignores fit, so no label would change the model. Pass the estimator inside "
+            "it, which is then fitted afresh; or, to rank inputs by it as it is, use alloop.prioritize."
+        )
     if not hasattr(type(final), "predict"):
         raise SettingsError(f"{name} has no predict method. End the Pipeline in a classifier or a regressor.")
     if not hasattr(final, "__sklearn_tags__"):

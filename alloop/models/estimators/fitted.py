@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from alloop.data.inputs import Inputs
-from alloop.errors import ModelError, SettingsError, cause, listing
+from alloop.errors import ModelError, SettingsError, cause, listing, warn
 from alloop.models.estimators import pipelines
 from alloop.models.estimators.adapting import check_supervised
 from alloop.models.estimators.readouts import CERTAIN, ClassSet, Numbers, OneClass, Readout, is_graded
@@ -39,14 +39,36 @@ def readout_of_fitted(
         raise SettingsError(f"This estimator is fitted for {listing(fitting)}, not {task_name!r}.")
 
     columns = list(range(len(names)))
-    if classes is not None and set(names) <= set(classes):
-        columns = [list(classes).index(name) for name in names]
-    elif classes is not None and len(classes) != len(names):
-        raise SettingsError(f"The estimator has {len(names)} classes, but {len(classes)} are named.")
+    if classes is not None:
+        columns = _columns_among(list(classes), names)
     task = make_task(task_name or fitting[0], classes or names)
     if kind is ClassSet:
         return ClassSet(task, columns, _constant_columns(own_classes))
     return kind(task, columns)
+
+
+def _columns_among(classes: list[ClassName], names: list[Any]) -> list[int]:
+    """Where each of the estimator's classes is among those that the user names: by name, or else in order."""
+    if set(names) <= set(classes):
+        return [classes.index(name) for name in names]
+    spelled = [str(name) for name in classes]
+    if all(str(name) in spelled for name in names):
+        return [spelled.index(str(name)) for name in names]
+    if len(classes) != len(names):
+        raise SettingsError(f"The estimator has {len(names)} classes, but {len(classes)} are named.")
+    positions = list(range(len(names)))
+    is_shifted = any(str(name) in spelled and str(name) != spelled[at] for at, name in enumerate(names))
+    if is_shifted and names != positions:
+        raise SettingsError(
+            f"The estimator was fitted on the classes {listing(names, 10)}, but classes are "
+            f"{listing(classes, 10)}, so a prediction would get another class's name. Leave classes out, or "
+            "give the estimator's own."
+        )
+    if is_shifted or names != positions:
+        warn(
+            f"The estimator's classes {listing(names, 10)} are renamed, in order, to {listing(classes, 10)}."
+        )
+    return positions
 
 
 def _first_predictions(estimator: Any, inputs: Inputs) -> np.ndarray:
