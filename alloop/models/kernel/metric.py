@@ -56,7 +56,7 @@ def _importances(values: Tensor, targets: Tensor) -> Tensor:
 
 def _gradients(points: Tensor, targets: Tensor) -> Tensor:
     """(rows × outputs, columns) of the best solution, at some of the points, but for a constant factor."""
-    solution = best_solution(points, targets)
+    solution = best_solution(points, targets, may_be_smooth=False)
     at = points[:_GRADIENT_ROWS]
     distances = rounded_distances(at.double(), points.double(), solution.smoothness).float()
     slopes = (-distances).exp() / distances

@@ -10,7 +10,9 @@ from alloop.models.kernel.network import similarities
 
 MOST_CENTRES = 3000
 MOST_HELD_OUT = 1000
-_SMOOTHNESSES = (0.02, 0.5)
+_SHARP = 0.02
+_SMOOTH = 0.5
+_FEW_LABELS = 50  # with fewer, a smooth kernel can win by chance and then overshoot
 _PENALTIES = (1e-3, 1e-2, 1e-1, 1.0)
 _ROWS_AT_ONCE = 1024
 _JITTER = 1e-6
@@ -31,10 +33,13 @@ class Solution:
     errors: Tensor
 
 
-def best_solution(points: Tensor, targets: Tensor) -> Solution:
+def best_solution(points: Tensor, targets: Tensor, may_be_smooth: bool = True) -> Solution:
     """Of a few smoothnesses and penalties, that with the least squared leave-one-out error."""
+    smoothnesses = [_SHARP]
+    if may_be_smooth and len(points) >= _FEW_LABELS:
+        smoothnesses.append(_SMOOTH)
     solutions = []
-    for smoothness in _SMOOTHNESSES:
+    for smoothness in smoothnesses:
         kernel = similarities(points.double(), points.double(), smoothness).float()
         for penalty in _PENALTIES:
             inverse = torch.cholesky_inverse(_cholesky(kernel, penalty))
