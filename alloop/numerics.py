@@ -52,4 +52,4 @@ def to_numpy(values: Any) -> np.ndarray:
         return np.asanyarray(values)
     if values.dtype == torch.bfloat16:
         values = values.float()
-    return values.detach().cpu().numpy()
+    return values.detach().cpu().to_dense().numpy()

@@ -1,6 +1,5 @@
 """Turns what users hold in memory into Inputs, and finds the labels that a dataset carries."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,16 +8,18 @@ import pandas as pd
 import torch
 from PIL import Image
 
+from alloop.data import trees
+from alloop.data.feeding.assembly import refuse_random, stacked
+from alloop.data.feeding.sources import Columns, are_columns
 from alloop.data.frames import from_frame
 from alloop.data.hugging_face import LABEL_NAMES, from_hugging_face
 from alloop.data.images import ImageColumn, ImageInputs
 from alloop.data.inputs import DatasetInputs, Inputs
 from alloop.data.notes import Aside
-from alloop.data.rows import note_second_input
+from alloop.data.rows import check_has_rows, has_several_inputs, note_second_input
 from alloop.data.sequences import from_sequence
 from alloop.data.sparse import from_sparse, is_sparse
-from alloop.errors import DataError, SettingsError, listing
-from alloop.validation import is_indexable
+from alloop.errors import SettingsError, listing
 
 __all__ = ["LABEL_NAMES", "as_inputs", "is_column", "is_dataset", "unpack"]
 
@@ -30,7 +31,7 @@ def as_inputs(values: Any, what: str = "the inputs") -> Inputs:
 
 
 def unpack(
-    values: Any, what: str = "the inputs", label: int | str | None = None, labelled: bool = True
+    values: Any, what: str = "the inputs", label: Any = None, labelled: bool = True
 ) -> tuple[Inputs, list[Any] | None]:
     """The inputs, and their labels where `values` is a dataset that has some.
 
@@ -45,7 +46,9 @@ def unpack(
     if is_sparse(values):
         _refuse_label(label, values)
         return from_sparse(values, what), None
-    _check_has_rows(values, what)
+    if isinstance(values, Columns) or are_columns(values):
+        return stacked(values, what, label, labelled)
+    check_has_rows(values, what)
     if hasattr(values, "column_names") and hasattr(values, "features"):
         if values.format["type"] == "custom":  # the user's transform decides what a row is
             return _from_dataset(values, what, label, labelled=True)
@@ -57,16 +60,18 @@ def unpack(
         return from_frame(values), None
     if isinstance(values, pd.Series):
         values = values.tolist()
+    if is_sparse(values[0]):
+        return stacked(values, what, None, labelled=False)
     return from_sequence(values, what), None
 
 
 def is_dataset(values: Any) -> bool:
     """Whether values are of a kind whose rows may hold a label."""
-    plain_kinds = Inputs | pd.DataFrame | pd.Series | np.ndarray | torch.Tensor | list | tuple
+    plain_kinds = Inputs | Columns | pd.DataFrame | pd.Series | np.ndarray | torch.Tensor | list | tuple
     return not isinstance(values, plain_kinds) and not is_sparse(values)
 
 
-def _refuse_label(label: int | str | None, values: Any) -> None:
+def _refuse_label(label: Any, values: Any) -> None:
     if label is not None:
         raise SettingsError(
             f"label says where a dataset's rows keep their label. With a {type(values).__name__}, pass y instead."
@@ -86,25 +91,14 @@ def _from_columns(dataset: Any, what: str, label: Any) -> tuple[Inputs, list[Any
     return inputs, labels
 
 
-def _check_has_rows(values: Any, what: str) -> None:
-    if isinstance(values, str | bytes | os.PathLike):
-        raise DataError(f"Expected data for {what}, not {values!r}. Read files with alloop.load_data.")
-    if isinstance(values, torch.utils.data.DataLoader):
-        raise DataError(f"Cannot use a DataLoader as {what}. Pass its .dataset: alloop makes the batches.")
-    if isinstance(values, Mapping) or not is_indexable(values):
-        raise DataError(
-            f"Cannot use a {type(values).__name__} as {what}. Pass an array, a tensor, a DataFrame, "
-            "a list of strings, or one split of a dataset that has a length. Several inputs go in a dataset "
-            "whose rows are dicts."
-        )
-    if len(values) == 0 or 0 in getattr(values, "shape", ()):
-        raise DataError(f"There is nothing in {what}.")
-
-
-def _from_dataset(
-    dataset: Any, what: str, label: int | str | None, labelled: bool
-) -> tuple[Inputs, list[Any] | None]:
+def _from_dataset(dataset: Any, what: str, label: Any, labelled: bool) -> tuple[Inputs, list[Any] | None]:
+    if isinstance(label, tuple) or _needs_feed(dataset[0]):
+        return stacked(dataset, what, label, labelled)
     rows = DatasetInputs(dataset, label)
+    if has_several_inputs(dataset, rows.label_place) and hasattr(rows.item(0), "shape"):
+        several, carried = stacked(dataset, what, rows.label_place, labelled, first_suffices=True)
+        several.guesses = rows.guesses
+        return several, carried
     labels = None
     if labelled and rows.labelled:
         labels = [label for _, label in map(rows.pair, range(len(rows)))]
@@ -118,9 +112,15 @@ def _from_dataset(
         key = 0 if isinstance(dataset[0], tuple | list) else None
         inputs = ImageInputs(ImageColumn(dataset, key))
     else:
-        rows.check()
+        refuse_random(rows)
     inputs.guesses = rows.guesses
     return inputs, labels
+
+
+def _needs_feed(row: Any) -> bool:
+    """For a row that torch's default collation refuses: a dataclass, or one that holds something sparse."""
+    is_record = trees.parts(row) is not None and not isinstance(row, Mapping | tuple | list)
+    return is_record or any(map(is_sparse, trees.leaves(row).values()))
 
 
 def is_column(labels: Any) -> bool:

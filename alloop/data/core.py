@@ -1,10 +1,15 @@
 """Data: a pool of inputs with permanent ids, and whatever is known of their labels."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from alloop.data.convert import is_column, is_dataset, unpack
+from alloop.data.convert import as_inputs, is_column, is_dataset, unpack
 from alloop.data.dataset import Dataset, Id, LabelledSet
+from alloop.data.feeding.assembly import OwnCode
+from alloop.data.feeding.datamodule import Project
+from alloop.data.feeding.reading import RowReader
+from alloop.data.feeding.slots import LabelPlace
+from alloop.data.feeding.sources import with_columns
 from alloop.data.frames import NumberTable, match_columns, unsampled
 from alloop.data.images import ImageInputs
 from alloop.data.indexes import in_row_order, known_by_id
@@ -19,13 +24,15 @@ from alloop.tasks.classes import ClassName, checked_classes, refuse_repeats
 from alloop.tasks.registry import guess_from_labels, task_kind
 from alloop.tasks.scalars import as_scalars
 
+Unpack = Callable[..., tuple[Inputs, list[Any] | None]]  # as `unpack`
+
 
 class Data:
     """A pool of n inputs to choose from.
 
     Args:
         X: An array, tensor, memory map, sparse matrix, DataFrame or list of strings with n rows, or a
-            torch or Hugging Face dataset.
+            torch or Hugging Face dataset. Several inputs are a tuple or a dict of arrays.
         y: The n true labels, which only the simulated oracle sees. A dataset's own labels serve as y.
             For the task "multilabel", a list of classes a row, or a 0/1 matrix (n, classes).
         test: (inputs, labels), or a labelled dataset, to measure each round on.
@@ -35,8 +42,12 @@ class Data:
         ids: A permanent integer or string for each row. By default the row numbers.
         task: "classification", "multilabel" or "regression". By default regression if labels have
             fractions, and multilabel if they are lists of names.
-        label: Where a dataset's rows keep their label: a position, a key or a column. By default the
-            second element, or "label".
+        label: Where a dataset's rows keep their label: a position, a key, a column, or a tuple of those
+            for nested rows. By default the second element, or "label".
+        collate: Makes a batch of a list of rows, as a DataLoader's collate_fn does. It never gets a hidden label.
+        transform: A function of one input, for training alone. It may be random.
+        eval_transform: A function of one input, for scoring, measuring and prediction, and for training if
+            there is no `transform`.
 
     Example:
         >>> import alloop
@@ -54,10 +65,54 @@ class Data:
         known: Mapping[Any, Label] | None = None,
         ids: Any = None,
         task: str | None = None,
-        label: int | str | None = None,
+        label: LabelPlace | None = None,
+        collate: Callable[[list[Any]], Any] | None = None,
+        transform: Callable[[Any], Any] | None = None,
+        eval_transform: Callable[[Any], Any] | None = None,
     ) -> None:
-        self._dataset = build_dataset(X, y, test, classes, known, ids, task, label)
+        X = with_columns(X, y, "the inputs")
+        code = OwnCode(collate, transform, eval_transform)
+        if code:
+            reader = RowReader.for_pool(without_results(X, y, []), label, task, labelled=y is None)
+            self._dataset = build_dataset(X, y, test, classes, known, ids, task, read=reader.unpack)
+            code.attach(self._dataset, reader, y, has_classes=classes is not None)
+            _check_test(self._dataset)
+        else:
+            self._dataset = build_dataset(X, y, test, classes, known, ids, task, label)
         tell(self._dataset.notes)
+
+    @classmethod
+    def from_datamodule(
+        cls,
+        datamodule: Any,
+        *,
+        test: Any = None,
+        classes: Iterable[ClassName] | None = None,
+        known: Mapping[Any, Label] | None = None,
+        ids: Any = None,
+        task: str | None = None,
+        label: LabelPlace | None = None,
+        eval_transform: Callable[[Any], Any] | None = None,
+    ) -> "Data":
+        """The training set of a LightningDataModule as the pool, with the batches that its loaders make.
+
+        Rounds are measured on its test set, or else on its validation set, which is otherwise not used.
+        The other arguments are those of `Data`.
+
+        Args:
+            eval_transform: Takes the place of the training dataset's own transform outside training.
+                By default that of the test or validation dataset does.
+        """
+        project = Project(datamodule, label, task, eval_transform, wants_test=test is None)
+        if test is None:
+            test = project.test
+        dataset = build_dataset(
+            project.pool, None, test, classes, known, ids, task, read=project.reader.unpack
+        )
+        project.attach(dataset, has_classes=classes is not None)
+        _check_test(dataset)
+        tell(dataset.notes)
+        return data_of(dataset)
 
     def __len__(self) -> int:
         return len(self._dataset)
@@ -88,6 +143,20 @@ def data_of(dataset: Dataset) -> Data:
     return data
 
 
+def inputs_like(pool: Inputs | None, values: Any, what: str = "the inputs") -> Inputs:
+    """New inputs, or those of a Data, which go through the pool's evaluation transform and collate function."""
+    if isinstance(values, Data):
+        values = dataset_of(values).inputs
+    if pool is None or pool.feed is None or getattr(values, "feed", None) is not None:
+        return as_inputs(values, what)
+    return pool.feed.read(values, what)
+
+
+def _check_test(dataset: Dataset) -> None:
+    if dataset.test is not None:
+        check_alike(dataset.inputs, dataset.test.inputs)
+
+
 def require_labelled(dataset: Dataset) -> tuple[list[Label], LabelledSet]:
     """The true labels and the test set."""
     if dataset.hidden is None or dataset.test is None:
@@ -103,14 +172,15 @@ def build_dataset(
     known: Any = None,
     ids: Any = None,
     task_name: str | None = None,
-    label: int | str | None = None,
+    label: LabelPlace | None = None,
+    read: Unpack = unpack,
 ) -> Dataset:
     """From the arguments of `Data`. What was guessed is in the dataset's notes."""
     notes: list[str] = []
     check_not_parts(X, y, notes)
     X = without_results(X, y, notes)
     y = in_row_order(y, X, "y", notes)
-    inputs, carried = unpack(X, label=label, labelled=y is None)
+    inputs, carried = read(X, label=label, labelled=y is None)
     notes += inputs.notes
     row_ids = _checked_ids(in_row_order(ids, X, "ids", notes), len(inputs))
     known = known_by_id(known, X, None if ids is None else row_ids, notes)
@@ -145,7 +215,7 @@ def build_dataset(
     test_set = None
     every_label = [*(hidden or ()), *known.values()]
     if test is not None:
-        test_set = labelled_set(test, "the test set", kind, classes, label, notes)
+        test_set = labelled_set(test, "the test set", kind, classes, label, notes, read)
         classes = classes or getattr(test_set.labels, "classes", None)
         every_label += test_set.labels
         check_alike(inputs, test_set.inputs)
@@ -181,8 +251,9 @@ def labelled_set(
     what: str,
     kind: type[Task],
     classes: Sequence[ClassName] | None,
-    label: int | str | None = None,
+    label: LabelPlace | None = None,
     notes: list[str] | None = None,
+    read: Unpack = unpack,
 ) -> LabelledSet:
     """From (inputs, labels), a Data, or a dataset that carries its labels, at `label` if that is given.
 
@@ -196,10 +267,10 @@ def labelled_set(
     elif isinstance(given, tuple | list) and len(given) == 2:
         given, labels = given
         labels = in_row_order(labels, given, f"the labels of {what}", guesses)
-        given = without_results(given, labels, guesses)
+        given = with_columns(without_results(given, labels, guesses), labels, what)
     if labels is not None and not is_dataset(given):
         label = None
-    inputs, carried = unpack(given, what, label, labelled=labels is None)
+    inputs, carried = read(given, what, label, labelled=labels is None)
     guesses += inputs.guesses
     if notes is None:
         tell(guesses)
@@ -249,6 +320,8 @@ def _form(inputs: Inputs) -> str:
     if inputs.kind == "table":
         table, _ = unsampled(inputs)
         return f"shape ({len(table.names)},)"
+    if inputs.kind == "collated":
+        return "several parts or varying shapes"
     if inputs.kind == "sparse":
         return f"sparse rows of shape ({inputs.item(0).shape[1]},)"
     batch = inputs.take(inputs.rows[:1])

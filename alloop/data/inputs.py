@@ -4,7 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,9 @@ from torch.utils.data import default_collate
 from alloop.data.rows import label_place
 from alloop.errors import DataError, cause
 from alloop.numerics import to_numpy
+
+if TYPE_CHECKING:
+    from alloop.data.feeding.feed import Feed
 
 _BLOCK_VALUES = 2**17  # of a memory map that are in memory at once
 _PROBED_ROWS = 16  # of a dataset that are read twice, to notice random transforms
@@ -39,7 +42,8 @@ class Inputs(ABC):
     """n inputs. `rows` below is always an integer array of positions.
 
     Attributes:
-        kind: "tensor", "image", "text", "table" or "sparse".
+        kind: "tensor", "image", "text", "table" or "sparse"; or "collated" for what only a user's module reads.
+        feed: Makes the batches, where the user's code has a part in them or an input has several parts.
         label_key: Where rows that are dicts keep their label.
         guesses: The `notes` of whoever made these inputs.
     """
@@ -47,13 +51,24 @@ class Inputs(ABC):
     kind = "tensor"
     label_key: str | None = None
     guesses: Sequence[str] = ()
+    feed: "Feed | None" = None
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
     def take(self, rows: np.ndarray) -> Any:
-        """The batch that a torch module is called with."""
+        """The rows as one batch, without labels."""
+
+    def batch(self, rows: np.ndarray) -> Any:
+        """The same as a torch module's BatchPreparer takes it. A user's collate function may reorder the rows."""
+        if self.feed is None:
+            return self.take(rows)
+        return self.feed.batch(self, rows)[0]
+
+    def sample(self, row: int, training: bool = False) -> Any:
+        """One input after its transform, for the feed to collate."""
+        return self.item(row)
 
     def native(self, rows: np.ndarray) -> Any:
         """The rows in the form that the user gave, as a scikit-learn estimator takes them.
@@ -219,7 +234,9 @@ class DatasetInputs(Inputs):
         try:
             return default_collate([self.item(row) for row in rows])
         except (RuntimeError, TypeError) as error:
-            raise DataError(f"The dataset's inputs cannot be stacked into a batch: {error}") from error
+            raise DataError(
+                f"The dataset's inputs cannot be stacked into a batch ({error}). Pad them with collate=."
+            ) from error
 
     def _content(self, row: int) -> bytes:
         item = self.item(row)
@@ -232,19 +249,13 @@ class DatasetInputs(Inputs):
     def _contents(self) -> Iterator[bytes]:
         return map(self._content, range(len(self)))
 
-    def check(self) -> None:
-        """Refuse a dataset with random transforms."""
+    def is_random(self) -> bool:
+        """Whether reading a row again gives another input."""
         probed = range(min(len(self), _PROBED_ROWS))
-        if any(self._content(row) != self._content(row) for row in probed):
-            raise DataError(
-                "The dataset gives a different input each time a row is read, so scores and accuracy "
-                "would be noise. Move its random transforms to training={'augment': ...}."
-            )
+        return any(self._content(row) != self._content(row) for row in probed)
 
 
 def _arrays_in(value: Any) -> list[np.ndarray]:
-    if getattr(value, "layout", torch.strided) != torch.strided or sparse.issparse(value):
-        raise DataError("A dataset's rows cannot be sparse. Make each dense, or pass one sparse matrix as X.")
     try:
         return [to_numpy(value)]
     except ValueError:  # several inputs of different shapes
@@ -259,6 +270,7 @@ class Subset(Inputs):
         self.chosen = rows
         self.kind = whole.kind
         self.label_key = whole.label_key
+        self.feed = whole.feed
 
     def __len__(self) -> int:
         return len(self.chosen)
@@ -271,6 +283,9 @@ class Subset(Inputs):
 
     def item(self, row: int) -> Any:
         return self.whole.item(int(self.chosen[row]))
+
+    def sample(self, row: int, training: bool = False) -> Any:
+        return self.whole.sample(int(self.chosen[row]), training)
 
     def _contents(self) -> Iterator[Any]:
         return iter(self.whole.digests[self.chosen, None])
@@ -290,6 +305,8 @@ class Joined(Inputs):
         self.second = second
         self.kind = first.kind
         self.label_key = first.label_key
+        if second.feed is not None:
+            self.feed = first.feed
 
     def __len__(self) -> int:
         return len(self.first) + len(self.second)
@@ -317,6 +334,11 @@ class Joined(Inputs):
         if row < len(self.first):
             return self.first.item(row)
         return self.second.item(row - len(self.first))
+
+    def sample(self, row: int, training: bool = False) -> Any:
+        if row < len(self.first):
+            return self.first.sample(row, training)
+        return self.second.sample(row - len(self.first), training)
 
     def _contents(self) -> Iterator[Any]:
         return iter(np.concatenate([self.first.digests, self.second.digests])[:, None])

@@ -1,21 +1,38 @@
 """Finds the label in the rows of a torch dataset, and notices containers whose rows are not inputs."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import torch
 
 from alloop.data.notes import Aside
 from alloop.errors import DataError, SettingsError, listing, unknown
-from alloop.validation import plain
+from alloop.validation import is_indexable, plain
 
 _LABEL_KEYS = ("label", "labels")
 _LABEL_LIKE_KEYS = (*_LABEL_KEYS, "y", "target", "targets", "class", "category")
 _PROBED_ROWS = 40
 _MOST_PARTS = 8  # of a tuple that may hold several inputs, rather than so many rows
-_SEVERAL_INPUTS = (
-    "For a model with several inputs, pass a torch dataset whose rows are dicts, with the label as 'label'."
-)
+_SEVERAL_INPUTS = "For a model with several inputs, pass Data((A, B), y), or rows that end in their label."
+
+
+def check_has_rows(values: Any, what: str) -> None:
+    if isinstance(values, str | bytes | os.PathLike):
+        raise DataError(f"Expected data for {what}, not {values!r}. Read files with alloop.load_data.")
+    if isinstance(values, torch.utils.data.DataLoader):
+        raise DataError(
+            f"Cannot use a DataLoader as {what}. Pass its .dataset, and any collate_fn as collate=."
+        )
+    if isinstance(values, Mapping) or not is_indexable(values):
+        raise DataError(
+            f"Cannot use a {type(values).__name__} as {what}. Pass an array, a tensor, a DataFrame, "
+            "a list of strings, or one split of a dataset that has a length. Several inputs go in a tuple or "
+            "a dict of arrays."
+        )
+    if len(values) == 0 or 0 in getattr(values, "shape", ()):
+        raise DataError(f"There is nothing in {what}.")
 
 
 def label_place(dataset: Any, named: int | str | None, notes: list[str]) -> int | str | None:
@@ -55,7 +72,7 @@ def _checked_position(named: int | str, size: int, notes: list[str]) -> int:
             f"Each row of the dataset has {size} elements, counted from 0, and the first is the input. "
             f"So label cannot be {named!r}."
         )
-    if size > 2:
+    if size > 2 and named % size != size - 1:
         notes.append(Aside(f"Of each row's {size} elements, only the first is an input. {_SEVERAL_INPUTS}"))
     return named
 
@@ -71,12 +88,23 @@ def _guess_position(dataset: Any, size: int, notes: list[str]) -> int:
     position = 1
     if _may_be_labels(lasts) and (_are_row_numbers(seconds) or _is_measured_array(seconds[0])):
         position = -1
-    notes.append(
-        f"Each row of the dataset has {size} elements. Took element 0 for the input and element "
-        f"{position % size} for the label, and left the rest out. Name the label's position with label=. "
-        f"{_SEVERAL_INPUTS}"
-    )
+    found = f"Each row of the dataset has {size} elements."
+    if position == 1:
+        notes.append(
+            f"{found} Took element 0 for the input and element 1 for the label, and left the rest out. "
+            f"Name the label's position with label=. {_SEVERAL_INPUTS}"
+        )
+    else:
+        notes.append(f"{found} Took element {size - 1} for the label. Name the label's position with label=.")
     return position
+
+
+def has_several_inputs(dataset: Any, place: int | str | None) -> bool:
+    """Whether rows are (a, b, ..., label), and b is not just the row's number."""
+    first = dataset[0]
+    if not isinstance(first, tuple | list) or len(first) < 3 or place not in (-1, len(first) - 1):
+        return False
+    return not _are_row_numbers([plain(dataset[row][1]) for row in range(min(len(dataset), _PROBED_ROWS))])
 
 
 def _may_be_labels(values: list[Any]) -> bool:

@@ -10,7 +10,6 @@ from PIL import Image
 
 from alloop.data.images import ImageInputs
 from alloop.data.inputs import ArrayInputs, Inputs, TextInputs
-from alloop.data.sparse import is_sparse
 from alloop.errors import DataError
 from alloop.numerics import to_numpy
 
@@ -22,8 +21,6 @@ def from_sequence(values: Any, what: str) -> Inputs:
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         row = np.argwhere(np.ma.getmaskarray(values))[0, 0]
         raise DataError(f"Row {row} of {what} has masked values. Fill them in, as with .filled().")
-    if is_sparse(values[0]):
-        raise DataError(f"The rows of {what} are sparse. Stack them into one sparse matrix.")
     if str(getattr(values, "dtype", "object")) == "object" or isinstance(values[0], str):
         is_text = [isinstance(value, str) for value in values]
         if all(is_text):
@@ -36,7 +33,9 @@ def from_sequence(values: Any, what: str) -> Inputs:
         array = to_numpy(values)
     except ValueError:
         _refuse_rows_of_parts(values[0], what)
-        raise DataError(f"The rows of {what} differ in shape. Pad or resize them to one shape.") from None
+        raise DataError(
+            f"The rows of {what} differ in shape. Resize them to one shape, or pad each batch with Data(..., collate=)."
+        ) from None
     if array.dtype == object and all(isinstance(value, Real | np.bool_) for value in array.flat):
         array = array.astype(np.float64)  # the values of a DataFrame with booleans beside numbers
     if array.dtype.kind not in "biuf":
@@ -51,5 +50,5 @@ def _refuse_rows_of_parts(first: Any, what: str) -> None:
     if isinstance(first, Mapping | tuple):
         raise DataError(
             f"Each row of {what} is a {type(first).__name__} of {len(first)} elements. Pass inputs and labels "
-            "apart, mixed columns as a DataFrame, or rows with several inputs as a torch dataset."
+            "apart, mixed columns as a DataFrame, or several inputs as a tuple of arrays."
         )

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from PIL import Image
+from torch import Tensor
 
+from alloop.data import trees
 from alloop.data.dataset import Dataset, Id
 from alloop.data.pictures import as_image
 from alloop.errors import AlloopError
@@ -71,6 +73,12 @@ def _fields_of(value: Any) -> dict[str, str]:
         return {"text": value}
     if isinstance(value, Mapping):
         return {str(name): _field_text(item) for name, item in value.items()}
+    if trees.parts(value) is not None and type(value) not in (tuple, list):
+        return {
+            " ".join(map(str, path)): _field_text(part)
+            for path, part in trees.leaves(value).items()
+            if part is not None
+        }
     if isinstance(value, tuple | list) and any(getattr(part, "ndim", 0) for part in value):
         return {f"input {number}": _field_text(part) for number, part in enumerate(value, 1)}
     if hasattr(value, "tocoo"):
@@ -82,6 +90,8 @@ def _fields_of(value: Any) -> dict[str, str]:
 
 
 def _field_text(value: Any) -> str:
+    if isinstance(value, Tensor):
+        value = to_numpy(value)
     if hasattr(value, "tolist"):
         value = value.tolist()
     return as_text(value)

@@ -182,7 +182,9 @@ class Loop:
             with run.turn():
                 model = run.past.model(record)
         assert model is not None
-        return SavedModel(StoredModel(model, checkpoints.about(run.setup))).predict(inputs)
+        return SavedModel(StoredModel(model, checkpoints.about(run.setup), run.setup.dataset.inputs)).predict(
+            inputs
+        )
 
     def scores(self, round: int | None = None) -> pd.DataFrame:
         """The strategy's score for each unlabelled input, most urgent first, with the columns id and score.

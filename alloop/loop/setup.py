@@ -23,7 +23,7 @@ from alloop.tasks.classes import ClassName
 from alloop.tasks.registry import make_task
 
 # The keys of a description that say which model is fitted.
-MODEL_KEYS = frozenset({"learner", "model_fingerprint", "encoder", *LearnerSettings.model_fields})
+MODEL_KEYS = frozenset({"learner", "model_fingerprint", "encoder", "batches", *LearnerSettings.model_fields})
 
 
 class Setup:
@@ -55,6 +55,7 @@ class Setup:
         self._model_description = self.learner.describe(self.task)
         if self.learner.loss is not None:
             self._model_description["loss"] = self.learner.loss.describe()
+        self._note_feed()
         self.strategy_description = registry.recorded(settings.strategy)
         self._test_targets: dict[Task, Tensor] = {}
         self.metrics = own_metrics(settings.metrics, self.task)
@@ -83,6 +84,17 @@ class Setup:
         if settings.noise and Trait.CLASSES not in self.task.traits:
             raise SettingsError(
                 f"noise swaps one class for another, so it does not apply to {self.task.name}."
+            )
+
+    def _note_feed(self) -> None:
+        feed = self.dataset.inputs.feed
+        if feed is None:
+            return
+        self._model_description["batches"] = feed.description
+        if feed.augments and not self.learner.follows_feed:
+            warn(
+                "The data's augmentation has no effect on this model, which reads each input once, as for "
+                "scoring. Use a network that is trained on the inputs themselves."
             )
 
     def _described_metrics(self) -> dict[str, Any]:

@@ -262,6 +262,11 @@ class Learner(ABC):
     def rehearse(self, task: Task, labels: int, column_labels: bool) -> None:  # noqa: B027
         """Raise now if a fit to this many labels would learn nothing. Called before the first is asked for."""
 
+    @property
+    def follows_feed(self) -> bool:
+        """Whether it trains on the batches of the pool's Feed, and so with the user's augmentation."""
+        return False
+
     def prepare(self, inputs: Inputs) -> None:  # noqa: B027
         """These inputs will be read every round, perhaps on workers. Preprocess them now, once."""
 

@@ -124,7 +124,7 @@ def of_pool(inputs: Inputs) -> Deferred | None:
         return of_vectors(inputs, _vectorise)
     if inputs.kind == "sparse":
         return of_vectors(inputs, _TruncatedSVD)
-    if not isinstance(inputs.take(np.arange(1)), Tensor):
+    if inputs.kind == "collated" or not isinstance(inputs.take(np.arange(1)), Tensor):
         return None
     return Deferred(_fit_to_numbers, inputs)
 

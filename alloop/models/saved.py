@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from alloop.data.convert import as_inputs
-from alloop.data.core import Data, dataset_of
+from alloop.data.core import Data, dataset_of, inputs_like
+from alloop.data.inputs import Inputs
 from alloop.errors import DataError, ModelError, cause
 from alloop.files import PathLike
 from alloop.models import checkpoint, registry
@@ -24,6 +24,7 @@ class StoredModel:
 
     model: Model
     about: dict[str, Any]
+    pool: Inputs | None = None  # that of its run, if it is at hand
 
     def read(self, source: PathLike, labelled: bool = False, **options: Any) -> Reading:
         """Read a file as the training file was read, but for `options`."""
@@ -67,11 +68,8 @@ class SavedModel:
             inputs = reading.inputs
             ids = reading.ids
         elif isinstance(inputs, Data):
-            dataset = dataset_of(inputs)
-            inputs = dataset.inputs
-            ids = dataset.ids
-        else:
-            inputs = as_inputs(inputs)
+            ids = dataset_of(inputs).ids
+        inputs = inputs_like(self._stored.pool, inputs)
         predictions, confidences = self._stored.model.predict(inputs)
         return pd.DataFrame({"id": ids or inputs.rows, "prediction": predictions, "confidence": confidences})
 

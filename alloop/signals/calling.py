@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any
@@ -10,21 +10,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from alloop.data import trees
+from alloop.data.feeding.collation import Collated
+from alloop.data.trees import map_tensors as map_tensors
 from alloop.errors import ModelError, SettingsError, listing
+from alloop.seeds import seeded
+from alloop.signals.arguments import Arguments, Route, find_route, keywords
 
 OutputKey = int | str  # a position or a name among the values that a module returns
 _CHOSEN_OUTPUT = "_alloop_output"  # the attribute in which a module that alloop built notes its OutputKey
-
-
-def map_tensors(batch: Any, function: Callable[[Tensor], Tensor]) -> Any:
-    """The batch with each tensor replaced, however it is nested in mappings, lists and tuples."""
-    if isinstance(batch, Tensor):
-        return function(batch)
-    if isinstance(batch, Mapping):
-        return {key: map_tensors(value, function) for key, value in batch.items()}
-    if type(batch) in (list, tuple):
-        return type(batch)(map_tensors(value, function) for value in batch)
-    return batch
 
 
 def copied(batch: Any) -> Any:
@@ -42,7 +36,7 @@ def _tensors_in(batch: Any) -> list[Tensor]:
     tensors = []
 
     def collect(tensor: Tensor) -> Tensor:
-        tensors.append(tensor)
+        tensors.append(tensor.to_dense())
         return tensor
 
     map_tensors(batch, collect)
@@ -81,10 +75,17 @@ class ModuleAdapter:
         self.takes_tokens = any(is_layer(part, nn.Embedding, nn.EmbeddingBag) for part in module.modules())
         dtypes = (parameter.dtype for parameter in module.parameters() if parameter.is_floating_point())
         self._dtype = next(dtypes, torch.float32)
+        self._routes: dict[Any, Route] = {}  # by the form of a batch
 
     def fit(self, batch: Any, device: torch.device | None = None) -> Any:
         """The batch on the device, in the types that the module takes."""
         return map_tensors(batch, lambda tensor: tensor.to(device, self._dtype_for(tensor)))
+
+    def fit_floats(self, batch: Any) -> Any:
+        """For a batch that the user's code made, whose whole numbers may be lengths or indices."""
+        return map_tensors(
+            batch, lambda tensor: tensor.to(self._dtype) if tensor.is_floating_point() else tensor
+        )
 
     def _dtype_for(self, tensor: Tensor) -> torch.dtype:
         if tensor.is_floating_point() or not self.takes_tokens:
@@ -98,10 +99,37 @@ class ModuleAdapter:
 
     def run(self, batch: Any) -> Any:
         """All that the module returns."""
-        keywords = self._keywords(batch)
-        if keywords is None:
-            return self.module(batch)
-        return self.module(**keywords)
+        arguments = self.arguments(batch)
+        if isinstance(arguments, Arguments):
+            return self.module(*arguments.args, **arguments.kwargs)
+        return self.module(arguments)
+
+    @property
+    def takes_any_batch(self) -> bool:
+        """Whether the module hands each batch on to others, which prepare it for themselves."""
+        return getattr(type(self.module), "takes_any_batch", False)
+
+    def arguments(self, batch: Any) -> Any:
+        """The Arguments in a batch, or the module's only one."""
+        if isinstance(batch, Tensor | Arguments) or self.takes_any_batch:
+            return batch
+        label_paths = None
+        if isinstance(batch, Collated):
+            label_paths = batch.label_paths
+            batch = batch.value
+        elif trees.is_run(batch) or trees.parts(batch) is None:
+            return batch
+        elif named := keywords(self.module, batch):
+            return Arguments((), named)
+        form = (label_paths, *(trees.parts(batch) or ()))
+        if form not in self._routes:
+            with evaluating(self.module), seeded("arguments"):
+                self._routes[form] = find_route(self.module, batch, label_paths)
+            torch.clear_autocast_cache()  # weights that were cast without gradients
+        arguments = self._routes[form](self.module, batch)
+        if len(arguments.args) == 1 and not arguments.kwargs and isinstance(arguments.args[0], Tensor):
+            return arguments.args[0]
+        return arguments
 
     def read(self, result: Any) -> Tensor:
         """The outputs (n, width) in what the module returned."""
@@ -115,15 +143,6 @@ class ModuleAdapter:
         raise SettingsError(
             f"which_output={self.which_output!r} is not among the model's outputs: {listing(parts)}."
         )
-
-    def _keywords(self, batch: Any) -> Mapping[str, Any] | None:
-        """The part of a mapping that `forward` takes by name; None if it takes the batch whole."""
-        if not isinstance(batch, Mapping):
-            return None
-        parameters = inspect.signature(self.module.forward).parameters
-        if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-            return batch
-        return {key: value for key, value in batch.items() if key in parameters} or None
 
 
 def named_parts(result: Any) -> dict[Any, Any]:

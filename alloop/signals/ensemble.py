@@ -21,6 +21,8 @@ class Ensemble(nn.Module):
         adapters: One for each member.
     """
 
+    takes_any_batch = True
+
     def __init__(
         self, members: Iterable[nn.Module], task: Task, which_output: OutputKey | None = None
     ) -> None:

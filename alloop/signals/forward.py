@@ -1,14 +1,18 @@
 """One batch through a torch module, by the fastest way that proved right on a few rows."""
 
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
 
-from alloop.data.inputs import Inputs
+from alloop.data.feeding.transforms import sketch
+from alloop.data.inputs import Inputs, chunks
 from alloop.errors import AlloopError, ModelError, cause
 from alloop.seeds import derive
 from alloop.signals.activations import ActivationHooks
+from alloop.signals.arguments import Arguments
 from alloop.signals.batch import FEATURES, Needs, Signals
 from alloop.signals.calling import (
     ModuleAdapter,
@@ -25,6 +29,8 @@ from alloop.signals.outputs import check_choice, checked_outputs, warn_of_probab
 from alloop.signals.preparing import BatchPreparer, overrides
 from alloop.signals.sampler import Sample, Sampler
 from alloop.tasks.base import Task
+
+Fetched = tuple[Any, np.ndarray | None]  # a batch, and the order of its rows if a collate function changed it
 
 _MOST_SAMPLES = 2**20  # values in one batch, so that memory does not grow with the passes
 
@@ -54,7 +60,7 @@ class BatchForward:
         self._task = task
         self._rows = rows
         self._adapter = ModuleAdapter(module, which_output)
-        self._preparer = BatchPreparer(self._adapter, task, inputs.label_key)
+        self._preparer = BatchPreparer(self._adapter, task, inputs)
         self._is_first_batch = True
         self._device = device_of(module)
         self._hooks = ActivationHooks(module, needs.layers)
@@ -70,29 +76,41 @@ class BatchForward:
         most_rows = _MOST_SAMPLES // (max(1, needs.passes) * width)
         self.batch_size = max(1, min(self._preferred_batch_size(), most_rows))
 
-    def __call__(self, rows: np.ndarray) -> Signals:
-        count = len(rows)
-        # A lone row is doubled: a module that squeezes its output would lose the batch axis.
-        padded = rows.repeat(2) if count == 1 else rows
-        batch = self._batch(padded)
+    def fetch(self, rows: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, Fetched | None]]:
+        """Rows for one call after another. Where the user's loader has workers, those load them ahead."""
+        feed = self._inputs.feed
+        if feed is None or not feed.eval_workers.count:
+            return ((piece, None) for piece in chunks(rows, size))
+        pieces = list(chunks(rows, size))
+        source = getattr(getattr(self._inputs, "raw", None), "source", None)
+        return zip(pieces, feed.eval_workers.map(partial(_fetch, self._inputs), pieces, source), strict=True)
+
+    def __call__(self, rows: np.ndarray, fetched: Fetched | None = None) -> Signals:
+        batch, order = fetched or _fetch(self._inputs, rows)
+        batch = self._prepared(batch)
+        padded = _padded(rows)
+        as_asked: Any = slice(len(rows))
+        if order is not None:
+            padded = padded[order]
+            as_asked = np.argsort(order)[: len(rows)]
         outputs = None
         samples = None
         if self._sample is not None:
             outputs, returned = self._sample(copied(batch), len(padded), self._digests(padded))
-            samples = self._checked_samples(returned, padded)[:count]
+            samples = self._checked_samples(returned, padded)[as_asked]
         layers: dict[str, Tensor] = {}
         if outputs is None or self._hooks.wanted:
             with self._hooks.listening():
                 outputs = self._adapter(batch)
-            layers = {name: values[:count] for name, values in self._hooks.collect(outputs).items()}
+            layers = {name: values[as_asked] for name, values in self._hooks.collect(outputs).items()}
         if self._is_first_batch:
             self._is_first_batch = False
             warn_of_saturated(outputs, self._task)
-        outputs = checked_outputs(outputs, padded, self._task)[:count]
+        outputs = checked_outputs(outputs, padded, self._task)[as_asked]
         return Signals(self._task, rows, outputs, samples, layers, isinstance(self._module, Ensemble))
 
-    def _batch(self, rows: np.ndarray) -> Any:
-        batch = self._preparer.for_scoring(self._inputs.take(rows), self._device)
+    def _prepared(self, batch: Any) -> Any:
+        batch = self._preparer.for_scoring(batch, self._device)
         if self._channels_last:
             return channels_last(batch)
         return batch
@@ -108,7 +126,7 @@ class BatchForward:
 
     def _probe(self, size: int) -> Any:
         """A small batch of exactly this size, however few the rows."""
-        return self._batch(self._probe_rows(size))
+        return self._prepared(self._inputs.batch(self._probe_rows(size)))
 
     def _try_module(self) -> int:
         """Explain a module that does not suit the inputs or the task. Gives the width that it returns."""
@@ -157,11 +175,13 @@ class BatchForward:
 
     def _preferred_batch_size(self) -> int:
         """Small batches of pictures stay in the processor's cache; vectors need many to hide the overhead."""
-        one = self._probe(1)
-        is_vector = isinstance(one, Tensor) and one.ndim <= 2 and one.is_floating_point()
+        if self._inputs.feed is not None and self._inputs.feed.eval_batch_size:
+            return self._inputs.feed.eval_batch_size
+        two = self._probe(2)
+        is_vector = isinstance(two, Tensor) and two.ndim <= 2 and two.is_floating_point()
         size = 128
         if is_vector and not has_convolutions(self._module):
-            size = min(1024, max(32, 2**20 // one.numel()))
+            size = min(1024, max(32, 2**21 // two.numel()))
         if self._device.type != "cpu":
             size *= 8
         return size
@@ -172,7 +192,20 @@ class BatchForward:
         return flat.unflatten(0, (-1, passes))
 
 
+def _padded(rows: np.ndarray) -> np.ndarray:
+    """A lone row is doubled: a module that squeezes its output would lose the batch axis."""
+    return rows.repeat(2) if len(rows) == 1 else rows
+
+
+def _fetch(inputs: Inputs, rows: np.ndarray) -> Fetched:
+    if inputs.feed is None:
+        return inputs.take(_padded(rows)), None
+    return inputs.feed.batch(inputs, _padded(rows))
+
+
 def _form(batch: Any) -> str:
     if hasattr(batch, "shape"):
         return f"shape {tuple(batch.shape)}"
+    if isinstance(batch, Arguments):
+        return f"the arguments {sketch({**dict(enumerate(batch.args)), **batch.kwargs})}"
     return f"type {type(batch).__name__}"

@@ -25,12 +25,12 @@ def warn_of_odd_outputs(
 ) -> None:
     """Run a few inputs. Warn if the outputs are random, depend on the batch, or are a sigmoid's."""
     adapter = ModuleAdapter(module, which_output)
-    preparer = BatchPreparer(adapter, task, inputs.label_key)
+    preparer = BatchPreparer(adapter, task, inputs)
     rows = np.linspace(0, len(inputs) - 1, 5).astype(int)
     with evaluating(module), seeded("probe"):
         try:
             batch, again, other = (
-                preparer.for_scoring(inputs.take(rows[part])) for part in ([0, 2, 1], [0, 2, 1], [4, 2, 3])
+                preparer.for_scoring(inputs.batch(rows[part])) for part in ([0, 2, 1], [0, 2, 1], [4, 2, 3])
             )
             outputs = adapter(copied(batch))
             repeated = adapter(copied(batch))
@@ -51,6 +51,8 @@ def warn_of_odd_outputs(
             "The model gives random outputs in evaluation mode, so scores and accuracy are noisy. Pass "
             "training=self.training to F.dropout, and do not trace a module in training mode."
         )
+    elif inputs.feed is not None and inputs.feed.collation is not None and inputs.feed.collation.reorders:
+        return  # the row that both batches have is not in the same place
     elif same_tensors(batch, again) and (outputs[1] - among_others[1]).abs().max() > tolerance:
         warn(
             "The model's output for an input depends on the others in its batch, so scores and accuracy do too. "

@@ -2,22 +2,25 @@
 
 Both cast the batch to the module's types, and then pass it through a LightningModule's own batch hooks.
 In training the Trainer calls those. Here they are called in its order, on a batch of the same form.
+A batch of the user's own collate function has its form already, and also passes through a DataModule's hooks.
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
-from types import SimpleNamespace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from alloop.data import trees
+from alloop.data.feeding.collation import Collated
+from alloop.data.feeding.hooks import own_hooks, through_hooks
+from alloop.data.inputs import Inputs
 from alloop.errors import cause, warn
 from alloop.signals.calling import ModuleAdapter, copied, device_of, same_tensors
 from alloop.tasks.base import Task
 
-_HOOKS = ("on_before_batch_transfer", "transfer_batch_to_device", "on_after_batch_transfer")
 _LABEL_KEYS = ("labels", "label")
 
 
@@ -29,26 +32,37 @@ class BatchForm:
         label_key: Where the targets go if the inputs are a mapping.
         pair: What holds the two otherwise.
         column: Whether targets (n,) become (n, 1).
+        flat: Whether several inputs stand side by side with the targets, as (a, b, y).
     """
 
     label_key: str
     pair: type = tuple
     column: bool = False
+    flat: bool = False
 
     def join(self, inputs: Any, targets: Tensor) -> Any:
+        if isinstance(inputs, Collated):  # it has them already
+            return inputs.value
         if self.column and targets.ndim == 1:
             targets = targets[:, None]
         if isinstance(inputs, Mapping):
             return {**inputs, self.label_key: targets}
+        if self.flat:
+            return self.pair((*inputs, targets))
         return self.pair((inputs, targets))
 
 
 def batch_forms(inputs: Any, label_key: str | None, column: bool) -> list[BatchForm]:
     """The form of the user's dataset, and then those that a module's usual loader would have made of it."""
     own_key = label_key or "labels"
+    if isinstance(inputs, Collated):
+        return [BatchForm(own_key)]
     if isinstance(inputs, Mapping):  # the collators of transformers rename "label" to "labels"
         return [BatchForm(key, column=column) for key in dict.fromkeys([own_key, *_LABEL_KEYS])]
-    return [BatchForm(own_key, pair, column) for pair in (tuple, list)]
+    forms = [BatchForm(own_key, pair, column) for pair in (tuple, list)]
+    if isinstance(inputs, list) and not trees.is_run(inputs):
+        forms.append(BatchForm(own_key, list, column, flat=True))
+    return forms
 
 
 def lightning_base(module: nn.Module) -> type | None:
@@ -68,13 +82,15 @@ def overrides(module: nn.Module, method: str) -> bool:
 
 
 class BatchPreparer:
-    """Prepares batches for one module. `label_key` is where the inputs' dataset keeps its label."""
+    """Prepares the batches of these inputs for one module."""
 
-    def __init__(self, adapter: ModuleAdapter, task: Task, label_key: str | None = None) -> None:
+    def __init__(self, adapter: ModuleAdapter, task: Task, inputs: Inputs | None = None) -> None:
         self._adapter = adapter
         self._task = task
-        self._label_key = label_key
-        self._hooks = [name for name in _HOOKS if overrides(adapter.module, name)]
+        self._label_key = getattr(inputs, "label_key", None)
+        feed = getattr(inputs, "feed", None)
+        self._transfer = partial(through_hooks, datamodule=getattr(feed, "datamodule", None))
+        self._hooks = own_hooks(adapter.module) if lightning_base(adapter.module) else []
         self._is_tried = False
         self._form: BatchForm | None = None  # None: the hooks take the inputs alone
 
@@ -87,12 +103,32 @@ class BatchPreparer:
     def for_scoring(self, batch: Any, device: torch.device | None = None) -> Any:
         """What `forward` is called with, by default on the module's device."""
         device = device or device_of(self._adapter.module)
+        if isinstance(batch, Collated):
+            return self._as_authored(batch, device)
         if self._hooks and not self._is_tried:
             self._find_form(self.for_training(batch, device), device)
         batch = self.for_training(batch, device)
         if not self._hooks:
             return batch
         return self._through_hooks(batch, self._form, device)
+
+    def for_plain_module(self, batch: Collated, device: torch.device, training: bool) -> Any:
+        """The arguments of a module that has no hooks, and whose training step is alloop's."""
+        value = (batch.transfer or self._transfer)(batch.value, device, training=training)
+        arguments = self._adapter.arguments(batch._replace(value=self._adapter.fit_floats(value)))
+        if isinstance(arguments, Tensor) and not lightning_base(self._adapter.module):
+            return self._adapter.fit(arguments)
+        return arguments
+
+    def _as_authored(self, batch: Collated, device: torch.device) -> Any:
+        if self._adapter.takes_any_batch:
+            return batch._replace(transfer=self._transfer)
+        if self._hooks and not self._is_tried:
+            self._find_form(batch, device)
+        if not self._hooks:
+            return self.for_plain_module(batch, device, training=False)
+        value = self._adapter.fit_floats(self._through_hooks(batch, None, device))
+        return self._adapter.arguments(batch._replace(value=value))
 
     def _find_form(self, batch: Any, device: torch.device) -> None:
         self._is_tried = True
@@ -120,13 +156,12 @@ class BatchPreparer:
 
     def _through_hooks(self, inputs: Any, form: BatchForm | None, device: torch.device) -> Any:
         module: Any = self._adapter.module
+        if isinstance(inputs, Collated):
+            return (inputs.transfer or self._transfer)(inputs.value, device, module)
         batch = inputs
         if form is not None:
             batch = form.join(inputs, self._blank_targets(_count(inputs)))
-        with _predicting(module):
-            batch = module.on_before_batch_transfer(batch, 0)
-            batch = module.transfer_batch_to_device(batch, device, 0)
-            batch = module.on_after_batch_transfer(batch, 0)
+        batch = through_hooks(batch, device, module)
         if form is None:
             return batch
         return _inputs_in(batch, form, isinstance(inputs, Tensor))
@@ -147,34 +182,10 @@ def _count(inputs: Any) -> int:
 def _inputs_in(batch: Any, form: BatchForm, were_one_tensor: bool) -> Any:
     """The inputs in what the hooks returned, which may have another form than they were given."""
     if isinstance(batch, list | tuple):
-        return batch[0]
+        return list(batch[:-1]) if form.flat else batch[0]
     if not isinstance(batch, Mapping):
         return batch
     inputs = {key: value for key, value in batch.items() if key not in (form.label_key, *_LABEL_KEYS)}
     if were_one_tensor:
         return next(iter(inputs.values()))
     return inputs
-
-
-@contextmanager
-def _predicting(module: Any) -> Iterator[None]:
-    """Hooks ask `self.trainer` for the stage. They get one answer, whether or not the module has a Trainer."""
-    try:
-        trainer = module.trainer
-    except RuntimeError:
-        trainer = None
-    module.trainer = SimpleNamespace(
-        predicting=True,
-        training=False,
-        validating=False,
-        testing=False,
-        evaluating=False,
-        sanity_checking=False,
-        current_epoch=0,
-        global_step=0,
-        datamodule=None,
-    )
-    try:
-        yield
-    finally:
-        module.trainer = trainer

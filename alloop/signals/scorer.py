@@ -77,17 +77,17 @@ class Scorer:
             size = self.batch_size or forward.batch_size
             start = 0
             while start < len(rows):
-                batch_rows = rows[start : start + size]
-                try:
-                    with self._autocast():
-                        signals = forward(batch_rows)
-                except (RuntimeError, MemoryError) as error:
-                    size = _halved(len(batch_rows), error)
-                    continue
-                if EMBEDDING in needs.layers:
-                    signals.layers[EMBEDDING] = self._embedded(signals)
-                consume(signals)
-                start += len(batch_rows)
+                for batch_rows, fetched in forward.fetch(rows[start:], size):
+                    try:
+                        with self._autocast():
+                            signals = forward(batch_rows, fetched)
+                    except (RuntimeError, MemoryError) as error:
+                        size = _halved(len(batch_rows), error)
+                        break
+                    if EMBEDDING in needs.layers:
+                        signals.layers[EMBEDDING] = self._embedded(signals)
+                    consume(signals)
+                    start += len(batch_rows)
 
     def outputs(self, rows: np.ndarray | None = None) -> Tensor:
         """The outputs (n, width) for these rows, or for all, on the CPU."""

@@ -9,7 +9,8 @@ import numpy as np
 from torch import Tensor
 
 from alloop.data.convert import as_inputs, unpack
-from alloop.data.core import Data, dataset_of, split_labels
+from alloop.data.core import Data, dataset_of, inputs_like, split_labels
+from alloop.data.feeding.sources import with_columns
 from alloop.data.inputs import Inputs
 from alloop.data.notes import tell
 from alloop.errors import DataError
@@ -108,7 +109,9 @@ def prioritize(
     reference_set = None
     needs = reference_needs(chosen)
     if reference is not None and needs:
-        reference_inputs, targets = _read_reference(reference, model.task, any(need.labels for need in needs))
+        reference_inputs, targets = _read_reference(
+            reference, pool, model.task, any(need.labels for need in needs)
+        )
         source = model.signals(reference_inputs, batch_size=batch_size, precision=precision)
         reference_set = ReferenceSet(source, reference_inputs.rows, targets)
     source = model.signals(pool, batch_size=batch_size, precision=precision)
@@ -137,14 +140,16 @@ def rank(
     return Ranking(selection.order, selection.scores, task.as_array(predictions))
 
 
-def _read_reference(given: Any, task: Task, wants_labels: bool) -> tuple[Inputs, Tensor | None]:
+def _read_reference(given: Any, pool: Inputs, task: Task, wants_labels: bool) -> tuple[Inputs, Tensor | None]:
     what = "the reference"
     if isinstance(given, Data):
         inputs = dataset_of(given).inputs
         labels = dataset_of(given).hidden
     elif isinstance(given, tuple) and len(given) == 2:
-        inputs = as_inputs(given[0], what)
+        inputs = inputs_like(pool, with_columns(given[0], given[1], what), what)
         labels = given[1]
+    elif pool.feed is not None:
+        inputs, labels = pool.feed.unpack(given, what, labelled=wants_labels)
     else:
         inputs, labels = unpack(given, what, labelled=wants_labels)
     if not isinstance(given, Data):

@@ -130,7 +130,7 @@ class ModelUnderTest:
 
         if stored and isinstance(shifted, Data):
             shifted = data_of(resolver.as_first_read(dataset_of(shifted), count_misfits))
-        added = users_set(shifted, self.task)
+        added = users_set(shifted, self.task, self.setup.dataset.inputs)
         match_hashes(added.inputs, added.fingerprint, stored)
         return added
 

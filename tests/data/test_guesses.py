@@ -123,8 +123,9 @@ def test_two_columns_that_could_be_the_labels():
 
 def test_containers_of_several_inputs():
     for parts in [(X, X), [X, X[:, :2]], {"a": X, "b": X}]:
-        with pytest.raises(DataError, match="rows are dicts"):
-            Data(parts, Y)
+        assert len(Data(parts, Y)) == len(Y)
+    with pytest.raises(DataError, match="Pass inputs and labels apart"):
+        Data((X, Y))
     with pytest.raises(DataError, match="tuple of 2 elements"):
         Data([("a text", 1), ("another", 0)])
     with pytest.warns(AlloopWarning, match="Took it for 2 inputs"):
@@ -189,19 +190,10 @@ def test_sparse_tensors(form):
     assert as_inputs(form(counts)).take(np.arange(60)).equal(counts)
 
 
-def test_sparse_rows_are_refused_as_such():
+def test_sparse_rows():
     rows = [x.to_sparse() for x in X]
     for given in (rows, Subset(rows, range(60))):
-        with pytest.raises(DataError, match="sparse"):
-            Data(given, Y)
-
-
-@pytest.mark.parametrize("task", ["regression", None])
-def test_two_targets_are_refused_as_such(task):
-    targets = X[:, :2]
-    for arguments in [(X, targets), (X, targets.tolist()), (TensorDataset(X, targets),)]:
-        with pytest.raises(DataError, match="Regression takes one number a row"):
-            Data(*arguments, task=task)
+        assert built(given, Y).inputs.take(np.arange(60)).equal(X)
 
 
 def test_columns_that_may_be_missing():

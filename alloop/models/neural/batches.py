@@ -73,6 +73,9 @@ class Batches:
     def __len__(self) -> int:
         return self._count
 
+    def close(self) -> None:
+        """The fit is over."""
+
     def divided(self, processes: int) -> Self:
         """For DDP, where each process takes a batch of the usual size at each step."""
         divided = copy.copy(self)
@@ -139,5 +142,5 @@ def returned_width(module: nn.Module, task: Task, labelled: TrainingSet) -> int:
 def trial_outputs(module: nn.Module, task: Task, inputs: Inputs) -> Tensor:
     """What the module returns for a few copies of the first input."""
     adapter = ModuleAdapter(module)
-    preparer = BatchPreparer(adapter, task, inputs.label_key)
-    return adapter(preparer.for_scoring(inputs.take(np.zeros(3, int))))
+    preparer = BatchPreparer(adapter, task, inputs)
+    return adapter(preparer.for_scoring(inputs.batch(np.zeros(3, int))))

@@ -122,7 +122,7 @@ class NetworkBuilder(Builder):
     @cached_property
     def _shape(self) -> tuple[int, ...]:
         first = self.preprocessor(self.pool).take(np.arange(1))
-        if not isinstance(first, Tensor):
+        if not isinstance(first, Tensor) or self.preprocessor(self.pool).kind == "collated":
             raise SettingsError(
                 f"The built-in {self.built_in!r} cannot read these inputs. Pass a model of your own."
             )
@@ -259,7 +259,7 @@ class FunctionBuilder(Builder):
 
     @cached_property
     def trains_channels_last(self) -> bool:
-        if not self.profile.has_convolutions:
+        if not self.profile.has_convolutions or self.pool.kind == "collated":
             return False
         with seeded("layout"):
             spare = self._as_written(self._first_task, ("check",))

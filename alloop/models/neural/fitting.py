@@ -1,8 +1,9 @@
 """Training one module. The labels flow one way: split, spread, batched, and on to the Trainer."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
@@ -15,6 +16,7 @@ from alloop.models.base import Seed, TrainingSet
 from alloop.models.losses import Criterion, Loss
 from alloop.models.neural.augmentation import jitter
 from alloop.models.neural.batches import Batches, Transform
+from alloop.models.neural.fed_batches import FedBatches, Loading
 from alloop.models.neural.training import Training
 from alloop.models.propagation import Graph
 from alloop.seeds import seeded, stream
@@ -39,6 +41,7 @@ class Fitting:
         form: That of a LightningModule's batches; None for a plain module.
         loss: The user's, for a plain module.
         start: Sets a module's first weights from the labels that it is trained on.
+        loading: How much of the user's own loader is followed, where there is one.
     """
 
     task: Task
@@ -49,12 +52,14 @@ class Fitting:
     form: BatchForm | None = None
     loss: Loss | None = None
     start: Callable[[nn.Module, TrainingSet], None] | None = None
+    loading: Loading = field(default_factory=Loading)
 
     def for_rehearsal(self, form: BatchForm, batches: int | None) -> Self:
         """The same without anything of the user's that has a state. It stops after `batches`, if any."""
         training = self.training.model_copy(update={"augment": False})
         trainer = self.trainer.for_rehearsal(batches)
-        return replace(self, training=training, trainer=trainer, graph=None, form=form)
+        loading = self.loading._replace(uses_workers=False)
+        return replace(self, training=training, trainer=trainer, graph=None, form=form, loading=loading)
 
     def train(self, module: nn.Module, labelled: TrainingSet, seed: Seed) -> dict[str, float]:
         """Train `module` in place on preprocessed inputs. Returns the last value of everything logged."""
@@ -67,19 +72,30 @@ class Fitting:
             training = _lengthened(training, len(labelled.rows))
             labelled = _with_guesses(labelled, self.graph, self.task)
 
-        preparer = BatchPreparer(ModuleAdapter(module), self.task)
-        convert = partial(preparer.for_training, device=self.trainer.batch_device)
-        rng = stream(*seed, "batches")
-        batches = Batches(labelled, training.batch_size, convert, rng, self._transforms())
+        batches = self._batches(module, labelled, stream(*seed, "batches"), self._transforms())
         validation = None
         if held_out is not None:
-            validation = Batches(held_out, training.batch_size, convert)
+            validation = self._batches(module, held_out)
 
-        with seeded(*seed, "training"):
+        with seeded(*seed, "training"), closing(batches):
             criterion = self.criterion(labelled)
             logged = self.trainer.fit(module, criterion, training, batches, validation, self.form, seed)
         check_finite(module)
         return logged
+
+    def _batches(
+        self,
+        module: nn.Module,
+        labelled: TrainingSet,
+        rng: np.random.Generator | None = None,
+        transforms: Sequence[Transform] = (),
+    ) -> Batches:
+        size = self.training.batch_size
+        device = self.trainer.batch_device
+        if labelled.inputs.feed is not None:
+            return FedBatches(labelled, size, module, self.task, device, rng, transforms, self.loading)
+        preparer = BatchPreparer(ModuleAdapter(module), self.task)
+        return Batches(labelled, size, partial(preparer.for_training, device=device), rng, transforms)
 
     def criterion(self, labelled: TrainingSet) -> Criterion:
         if self.loss is None:
@@ -100,7 +116,7 @@ class Fitting:
 def usual_forms(labelled: TrainingSet) -> list[BatchForm]:
     """Those in which a LightningModule may expect these labels, the likeliest first."""
     inputs = labelled.inputs
-    return batch_forms(inputs.take(labelled.rows[:1]), inputs.label_key, labelled.column_labels)
+    return batch_forms(inputs.batch(labelled.rows[:1].repeat(2)), inputs.label_key, labelled.column_labels)
 
 
 def check_finite(module: nn.Module) -> None:

@@ -153,6 +153,8 @@ class LightningLearner(Learner):
 
     def training_defaults(self) -> dict[str, Any]:
         defaults = self._defaults_of_model()
+        if self.pool.feed is not None and self.pool.feed.batch_size:
+            defaults["batch_size"] = self.pool.feed.batch_size
         if self._awaited_metric is not None:
             defaults["validation"] = _VALIDATION_SHARE
         return defaults
@@ -184,6 +186,11 @@ class LightningLearner(Learner):
         return changed
 
     # The pool
+
+    @property
+    def follows_feed(self) -> bool:
+        is_solved = self._built_in is not None and self._built_in.solve is not None
+        return not is_solved and self._builder.preprocessor(self.pool).feed is not None
 
     def prepare(self, inputs: Inputs) -> None:
         self._builder.preprocessor.keep(inputs)

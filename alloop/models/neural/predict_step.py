@@ -25,7 +25,7 @@ def warn_of_predict_step(spare: Any, inputs: Inputs, task: Task) -> None:
     rows = np.linspace(0, len(inputs) - 1, _ROWS).astype(int)
     differs = False
     with suppress(Exception), evaluating(spare), seeded("probe"):
-        batch = BatchPreparer(adapter, task, inputs.label_key).for_scoring(inputs.take(rows))
+        batch = BatchPreparer(adapter, task, inputs).for_scoring(inputs.batch(rows))
         outputs = adapter(copied(batch))
         blank = task.predict(torch.zeros(_ROWS, task.width))
         labelled = batch_forms(batch, inputs.label_key, column=False)[0].join(batch, blank)

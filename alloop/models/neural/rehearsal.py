@@ -21,8 +21,8 @@ from alloop.models.neural.modes import start_training
 from alloop.models.neural.step_inputs import warn_of_step_preprocessing
 from alloop.models.neural.step_outputs import warn_of_head_in_step
 from alloop.seeds import seeded
-from alloop.signals.calling import ModuleAdapter, channels_last, copied, device_of, evaluating
-from alloop.signals.preparing import BatchForm, overrides
+from alloop.signals.calling import ModuleAdapter, channels_last, copied, evaluating
+from alloop.signals.preparing import BatchForm, BatchPreparer, overrides
 from alloop.tasks.base import Task, Trait
 
 _FEW_BATCHES = 3  # a warm-up may begin at a rate of zero
@@ -126,7 +126,8 @@ class Rehearsal:
             spare = self.build().to(self.fitting.trainer.device)
             start_training(spare)
             adapter = ModuleAdapter(spare)
-            batch = adapter.fit(self.labelled.inputs.take(self.labelled.rows[:size]), device_of(spare))
+            inputs = self.labelled.inputs
+            batch = BatchPreparer(adapter, task, inputs).for_scoring(inputs.batch(self.labelled.rows[:size]))
             if self.fitting.channels_last:
                 batch = channels_last(batch)
             outputs = task.read(adapter(copied(batch)))

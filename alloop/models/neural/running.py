@@ -18,8 +18,9 @@ from torch import nn
 
 from alloop.errors import AlloopError, ModelError, cause
 from alloop.models.base import Occasion
-from alloop.models.neural.batches import Batches
+from alloop.models.neural.batches import Batches, OwnStepBatches
 from alloop.models.neural.best import Keeper
+from alloop.models.neural.datamodules import stand_in
 from alloop.signals.preparing import lightning_base
 
 _PACKAGES = ("lightning.pytorch", "lightning.fabric", "pytorch_lightning", "lightning_fabric")
@@ -55,7 +56,15 @@ class Fit:
             callbacks.append(keeper)
         with quiet(), outside_slurm(), torch.inference_mode(False), torch.enable_grad():
             trainer = self.package.Trainer(**{**self.options, "callbacks": callbacks})
-            run_fit(trainer, self.module, self.loaders)
+            feed = self.batches.labelled.inputs.feed
+            datamodule = None
+            if (
+                feed is not None
+                and feed.datamodule is not None
+                and isinstance(self.loaders[0], OwnStepBatches)
+            ):
+                datamodule = stand_in(self.package, feed.datamodule, self.loaders)
+            run_fit(trainer, self.module, self.loaders, datamodule)
             logged = trainer.callback_metrics
             if keeper is not None and trainer.is_global_zero:
                 logged = keeper.restore_best(trainer)
@@ -70,11 +79,14 @@ def lightning_package(module: nn.Module) -> Any:
     return importlib.import_module(base.__module__.removesuffix(".core.module"))
 
 
-def run_fit(trainer: Any, module: Any, loaders: list[Any]) -> None:
+def run_fit(trainer: Any, module: Any, loaders: list[Any], datamodule: Any = None) -> None:
     """trainer.fit, but for Lightning's turning Ctrl-C into exit(1), and SIGTERM into exit(0)."""
     try:
         with _signal_handlers_kept():
-            trainer.fit(module, *loaders)
+            if datamodule is None:
+                trainer.fit(module, *loaders)
+            else:
+                trainer.fit(module, datamodule=datamodule)
     except SystemExit as stop:
         if isinstance(stop.__context__, KeyboardInterrupt):
             raise stop.__context__ from None

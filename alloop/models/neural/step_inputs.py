@@ -10,11 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from alloop.data.feeding.hooks import CPU, own_hooks, through_hooks
 from alloop.errors import AlloopError, warn
 from alloop.models.base import TrainingSet
 from alloop.models.neural.batches import trial_outputs
 from alloop.models.neural.fitting import Fitting
 from alloop.seeds import seeded
+from alloop.signals.arguments import intercept
 from alloop.signals.calling import evaluating
 from alloop.signals.preparing import BatchForm
 
@@ -30,6 +32,11 @@ def warn_of_step_preprocessing(
 
     A change that varies from batch to batch is augmentation. One that is always the same is preprocessing.
     """
+    feed = labelled.inputs.feed
+    if feed is not None and (feed.augments or own_hooks(feed.datamodule)):
+        if _passes_inputs_on(build(), form, labelled):
+            return
+        fitting = replace(fitting, loading=fitting.loading._replace(augments=False))
     targets = labelled.targets[np.arange(_ROWS) % len(labelled.rows)]
     copies = replace(labelled, rows=np.zeros(_ROWS, int), targets=targets)
     for batches in (1, _MANY_BATCHES):
@@ -41,6 +48,18 @@ def warn_of_step_preprocessing(
         "not. Scores, accuracy and predictions come from forward, so they are wrong. Move that preprocessing "
         "into forward or on_after_batch_transfer."
     )
+
+
+def _passes_inputs_on(spare: nn.Module, form: BatchForm, labelled: TrainingSet) -> bool:
+    """Whether training_step first calls the module or a layer with parts of its batch as they are."""
+    feed = labelled.inputs.feed
+    assert feed is not None
+    with suppress(Exception), seeded("rehearsal"):
+        inputs, _ = feed.training_batch(labelled.inputs, labelled.rows[:_ROWS])
+        batch = through_hooks(form.join(inputs, labelled.targets[:_ROWS]), CPU, spare, feed.datamodule, True)
+        call = intercept(spare, "training_step", batch, (), training=True)
+        return call is not None and call.picks is not None
+    return False
 
 
 def _layer_fed_otherwise(fitting: Fitting, spare: nn.Module, copies: TrainingSet) -> str | None:

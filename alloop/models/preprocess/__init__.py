@@ -31,7 +31,7 @@ def fit_vectors(pool: Inputs, outputs: int = 1) -> State:
     whole, _ = unsampled(pool)
     if isinstance(whole, ImageInputs):
         return {"kind": "image", **whole.fitted()}
-    return {"kind": "tensor"}
+    return {"kind": "tensor", **raw.of_feed(pool)}
 
 
 def fit_whole_vectors(pool: Inputs, outputs: int = 1) -> State:
@@ -69,6 +69,7 @@ def with_keywords(state: State, outputs: int) -> State:
 def apply(state: State, inputs: Inputs) -> Inputs:
     """The inputs as a network takes them."""
     kind = state["kind"]
+    raw.check_fed(state, inputs)
     if kind == "raw":
         return raw.apply(state, inputs)
     if "tuned" in state:

@@ -5,13 +5,30 @@ from typing import Any
 
 from alloop.data.frames import NumberTable, unsampled
 from alloop.data.inputs import Inputs, Subset
+from alloop.errors import warn
 
 
 def fit(pool: Inputs) -> dict[str, Any]:
     table, _ = unsampled(pool)
     if isinstance(table, NumberTable):
         return {"kind": "raw", "names": list(table.names)}
-    return {"kind": "raw"}
+    return {"kind": "raw", **of_feed(pool)}
+
+
+def of_feed(pool: Inputs) -> dict[str, Any]:
+    """A model notes that the user's code prepared its inputs, since that code is not saved with it."""
+    if pool.feed is not None and pool.feed.prepares:
+        return {"fed": True}
+    return {}
+
+
+def check_fed(state: dict[str, Any], inputs: Inputs) -> None:
+    if state.get("fed") and inputs.feed is None:
+        warn(
+            "The model was trained behind a Data's own transform, collate function or hooks, which are not saved "
+            "with it, so these inputs are taken as prepared already. For raw ones use loop.predict, or pass "
+            "a Data that has the same functions."
+        )
 
 
 def apply(state: dict[str, Any], inputs: Inputs) -> Inputs:

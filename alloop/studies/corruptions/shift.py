@@ -7,8 +7,12 @@ import numpy as np
 from pydantic import Field
 from torch import Tensor
 
+from alloop.data.convert import unpack
 from alloop.data.core import labelled_set
 from alloop.data.dataset import LabelledSet
+from alloop.data.feeding.collation import stack
+from alloop.data.feeding.feed import FedInputs, Feed
+from alloop.data.feeding.rows import Rows
 from alloop.data.inputs import ArrayInputs, Inputs, TextInputs, chunks
 from alloop.data.pictures import as_pictures, from_pictures
 from alloop.errors import SettingsError, unknown
@@ -54,13 +58,16 @@ def loaded(shifted: Any) -> Any:
     return shifted
 
 
-def users_set(shifted: Any, task: Task) -> LabelledSet:
+def users_set(shifted: Any, task: Task, pool: Inputs) -> LabelledSet:
     """From (inputs, labels), a Data, a source for load_data, or its arguments."""
-    return labelled_set(loaded(shifted), "the shifted set", type(task), task.classes or None)
+    read = unpack if pool.feed is None else pool.feed.unpack
+    return labelled_set(loaded(shifted), "the shifted set", type(task), task.classes or None, read=read)
 
 
 def corrupt(inputs: Inputs, shift: Shift) -> Inputs:
     """A twin of each input under one corruption, in the form and range of the original."""
+    if inputs.feed is not None:
+        return _corrupt_fed(inputs, inputs.feed, shift)
     rng = stream(shift.seed, "shift")
     if inputs.kind == "text":
         return _corrupt_texts(inputs.take(inputs.rows), shift, rng)
@@ -72,6 +79,18 @@ def corrupt(inputs: Inputs, shift: Shift) -> Inputs:
         "Only pictures and texts can be corrupted. Give pictures their height and width, or supply a "
         "shifted set of your own as shifted=(inputs, labels)."
     )
+
+
+def _corrupt_fed(inputs: Inputs, feed: Feed, shift: Shift) -> Inputs:
+    """After the user's transform, and before their collate function."""
+    samples = [inputs.sample(row) for row in inputs.rows]
+    plain: Inputs = Rows(samples, None)  # which is refused, with the remedy
+    if all(isinstance(sample, str) for sample in samples):
+        plain = TextInputs(samples)
+    elif inputs.kind == "image":
+        plain = ArrayInputs(stack(samples).numpy())
+    corrupted = corrupt(plain, shift)
+    return FedInputs(Rows(corrupted.take(corrupted.rows), None), feed, is_transformed=True)
 
 
 def _corrupt_texts(originals: list[str], shift: Shift, rng: np.random.Generator) -> Inputs:

@@ -1,0 +1,334 @@
+"""Reads a LightningDataModule: its training set is the pool, and its loaders say how batches are made."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader, IterableDataset, Subset, SubsetRandomSampler, default_collate
+
+from alloop.data.dataset import Dataset
+from alloop.data.feeding import assembly
+from alloop.data.feeding.collation import Collation, examine, is_random
+from alloop.data.feeding.feed import FedInputs, Feed
+from alloop.data.feeding.hooks import attached, own_hooks, stage
+from alloop.data.feeding.labels import LabelForm
+from alloop.data.feeding.reading import RawTransform, RowReader, type_of
+from alloop.data.feeding.rows import Rows, content
+from alloop.data.feeding.sampling import Sampling
+from alloop.data.feeding.slots import LabelPlace, likely_slots
+from alloop.data.feeding.unaugmented import transforms_in, unaugmented, with_transform
+from alloop.data.feeding.workers import Workers
+from alloop.data.notes import Aside
+from alloop.errors import DataError, SettingsError, cause
+from alloop.seeds import seeded
+from alloop.validation import is_indexable, plain
+
+_NAMES = {"train": "training", "val": "validation", "test": "test"}
+
+
+@dataclass(frozen=True, eq=False)
+class _Split:
+    """A loader, and the rows that it draws from."""
+
+    name: str
+    loader: DataLoader[Any]
+    dataset: Any
+
+
+class Project:
+    """What a DataModule holds, read in two steps: its rows, and then, once the task is known, its batches.
+
+    Attributes:
+        pool: The training set without augmentation.
+        test: The rows to measure on, if they are wanted and there are any.
+    """
+
+    def __init__(
+        self,
+        datamodule: Any,
+        label: LabelPlace | None,
+        task_name: str | None,
+        eval_transform: Any,
+        wants_test: bool,
+    ) -> None:
+        self._datamodule = datamodule
+        self._eval_transform = eval_transform
+        self._notes: list[str] = []
+        self._training, *self._others = _set_up(datamodule, self._notes)
+        with seeded("datamodule"):
+            self.reader = RowReader.for_pool(self._training.dataset, label, task_name)
+            self.reader.notes += self._notes
+            self.reader.workers = Workers.of(self._for_evaluation.loader)
+            self.pool = self._steady_rows(self._training)
+            self.reader.example = self.pool.item(0)
+            self.test = self._test_rows() if wants_test else None
+        if any(split.name == "validation" for split in self._others) and self._measured_on != "validation":
+            self._note(
+                Aside(
+                    "The DataModule's validation set is not used, since its labels would come free. To validate on "
+                    "labels that count in the budget, pass training={'validation': 0.2}."
+                )
+            )
+        self.reader.raw_transform = _raw_transform(self.pool)
+
+    _measured_on: str | None = None
+
+    @property
+    def _for_evaluation(self) -> _Split:
+        return next(iter(self._others), self._training)
+
+    def _note(self, note: str) -> None:
+        self.reader.notes.append(note)
+
+    def _steady_rows(self, split: _Split) -> Rows:
+        slot = self.reader.read(split.dataset, f"the {split.name} set").slot
+        is_pool = split is self._training
+        if not is_pool and not Rows(split.dataset, slot).is_random():
+            steady = split.dataset
+        elif self._eval_transform is not None:
+            steady = with_transform(split.dataset, self._eval_transform)
+            if steady is None:
+                raise SettingsError(
+                    f"eval_transform takes the place of a transform that the {split.name} dataset keeps in an "
+                    "attribute, such as `transform`, but it has none, or several."
+                )
+            if Rows(steady, slot).is_random():
+                steady = None
+        else:
+            others = [other.dataset for other in self._others if other is not split]
+            steady = unaugmented(split.dataset, slot, [other for other in others if _is_steady(other)])
+        if steady is None:
+            raise DataError(
+                f"The DataModule's {split.name} set gives a different input each time a row is read, so scores and "
+                "accuracy would be noise, and no other set of it shows how to read one without augmentation. Keep "
+                "the augmentation in the dataset's attribute `transform`, and pass what is to take its place "
+                "outside training as from_datamodule(dm, eval_transform=...)."
+            )
+        if steady is not split.dataset:
+            self._note(Aside(f"Outside training, the {split.name} set is read without its augmentation."))
+        return self.reader.read(steady, f"the {split.name} set")
+
+    def _test_rows(self) -> Rows | None:
+        for split in self._others:
+            rows = self._steady_rows(split)
+            if not _are_labels(rows.carried_labels()):
+                self._note(
+                    f"The DataModule's {split.name} set has no labels where its training set has them."
+                )
+                continue
+            self._measured_on = split.name
+            if split.name == "validation":
+                self._note(
+                    "The DataModule has no labelled test set, so rounds are measured on its validation set. Nothing "
+                    "is trained or chosen on it. Pass test= to measure on another."
+                )
+            return rows
+        self._note(
+            "The DataModule has no labelled test or validation set to measure rounds on. Pass one as test=."
+        )
+        return None
+
+    def attach(self, dataset: Dataset, has_classes: bool) -> None:
+        """Give the dataset of these rows its Feed."""
+        loader = self._training.loader
+        feed = Feed(self.reader, datamodule=self._datamodule)
+        feed.sampling = Sampling.of(loader, dataset.hidden)
+        feed.workers = Workers.of(loader)
+        feed.eval_workers = self.reader.workers
+        feed.batch_size = _batch_size(loader)
+        feed.eval_batch_size = _batch_size(self._for_evaluation.loader)
+        augmented = None
+        if self.pool.source is not self._training.dataset:
+            augmented = self.reader.read(self._training.dataset, "the training set")
+
+        pool = FedInputs(self.pool, feed, augmented)
+        samples = assembly.tried_samples(pool)
+        feed.collation = self._steady_collation(dataset, samples)
+        assembly.follow_class_order(dataset, feed.collation, samples[0], has_classes)
+        feed.training_collation = self._training_collation(dataset, feed.collation, pool)
+        if is_random(feed.collation, samples, with_hooks=True):
+            dataset.notes.append(
+                "The DataModule's batch hooks change a batch at random outside training too, so scores and "
+                "accuracy are noisy. Augment only `if self.trainer.training`."
+            )
+        has_other_collate = feed.training_collation is not feed.collation
+        feed.augments = augmented is not None or has_other_collate
+        feed.description = self._description()
+        assembly.feed_dataset(dataset, feed, augmented)
+        if self.reader.raw_transform is not None:
+            self.reader.raw_transform.known = [rows.digests for rows in (self.pool, self.test) if rows]
+
+    def _steady_collation(self, dataset: Dataset, samples: list[Any]) -> Collation:
+        """That of a loader for evaluation, since the training loader's may augment."""
+        slot = self.reader.slot or likely_slots(samples[0])[0]
+        form = LabelForm(assembly.example_label(dataset))
+        errors = []
+        for split in (*self._others, self._training):
+            try:
+                collation = examine(
+                    split.loader.collate_fn, slot, form, dataset.task, samples, self._datamodule
+                )
+            except DataError as error:
+                errors.append(error)
+                continue
+            if not is_random(collation, samples):
+                return collation
+        if errors:
+            raise errors[-1]
+        raise DataError(
+            "The DataModule's collate function gives another batch each time, so scores and accuracy would be "
+            "noise. Give its validation or test loader one without augmentation."
+        )
+
+    def _training_collation(self, dataset: Dataset, steady: Collation, pool: FedInputs) -> Collation:
+        collate = self._training.loader.collate_fn
+        if collate == steady.collate:
+            return steady
+        samples = assembly.tried_samples(pool, training=True)
+        with suppress(DataError):
+            return examine(collate, steady.slot, steady.form, dataset.task, samples, self._datamodule)
+        return replace(steady, collate=collate, reorders=False, mixes=True)
+
+    def _description(self) -> dict[str, Any]:
+        """The evaluation transform shows in the hashes of the inputs."""
+        loader = self._training.loader
+        description = {
+            "transform": [assembly.described(code) for _, _, code in transforms_in(self._training.dataset)],
+            "sampler": type(getattr(loader.batch_sampler, "sampler", loader.batch_sampler)).__name__,
+            "hooks": [
+                assembly.described(getattr(self._datamodule, name)) for name in own_hooks(self._datamodule)
+            ],
+        }
+        if loader.collate_fn is not default_collate:
+            description["collate"] = assembly.described(loader.collate_fn)
+        return description
+
+
+def _set_up(datamodule: Any, notes: list[str]) -> list[_Split]:
+    """The training set, and then the test and validation sets that there are."""
+    if isinstance(datamodule, type) or not _has_loader(datamodule, "train"):
+        raise DataError(
+            f"Expected a LightningDataModule with a train_dataloader, not {datamodule!r:.80}. For a dataset, "
+            "use Data(dataset, collate=, transform=, eval_transform=)."
+        )
+    # Seeded, or a random_split would give a resumed run another pool.
+    with attached(datamodule, stage(True, datamodule)), seeded("datamodule"):
+        _call(datamodule, "prepare_data")
+        _call(datamodule, "setup", stage="fit")
+        training = _split(datamodule, "train", notes)
+        validation = _optional_split(datamodule, "val", notes)
+        test = None
+        if _has_loader(datamodule, "test"):
+            _call(datamodule, "setup", stage="test")
+            test = _optional_split(datamodule, "test", notes)
+        if test is not None and _is_split_anew(datamodule, training, test):
+            training = _split(datamodule, "train", [])
+            validation = _optional_split(datamodule, "val", [])
+    return [split for split in (training, test, validation) if split is not None]
+
+
+def _is_split_anew(datamodule: Any, training: _Split, test: _Split) -> bool:
+    """A setup that ignores its stage makes all sets again, and only the new ones go together."""
+    try:
+        again = _split(datamodule, "train", [])
+    except DataError:
+        return False
+    if len(again.dataset) != len(training.dataset):
+        return False
+    # Or it keeps the rows of whichever stage in one attribute.
+    return len(again.dataset) != len(test.dataset) or _first_row(again) != _first_row(test)
+
+
+def _first_row(split: _Split) -> bytes:
+    with seeded("datamodule"):
+        return content(Rows(split.dataset, None).item(0))
+
+
+def _has_loader(datamodule: Any, stage_name: str) -> bool:
+    method = getattr(datamodule, f"{stage_name}_dataloader", None)
+    return callable(method) and not getattr(method, "__qualname__", "").startswith("DataHooks.")
+
+
+def _call(datamodule: Any, method: str, **arguments: Any) -> Any:
+    if not hasattr(datamodule, method):
+        return None
+    try:
+        return getattr(datamodule, method)(**arguments)
+    except Exception as error:
+        given = ", ".join(map(repr, arguments.values()))
+        raise DataError(f"The DataModule's {method}({given}) failed ({cause(error)}).") from error
+
+
+def _optional_split(datamodule: Any, stage_name: str, notes: list[str]) -> _Split | None:
+    if not _has_loader(datamodule, stage_name):
+        return None
+    try:
+        return _split(datamodule, stage_name, notes)
+    except DataError as error:
+        notes.append(f"{error} Its {_NAMES[stage_name]} set is left out.")
+        return None
+
+
+def _split(datamodule: Any, stage_name: str, notes: list[str]) -> _Split:
+    method = f"{stage_name}_dataloader"
+    given = _call(datamodule, method)
+    loaders = list(given.values()) if isinstance(given, Mapping) else given
+    if not isinstance(loaders, list | tuple):
+        loaders = [given]
+    if len(loaders) > 1 and stage_name == "train":
+        raise DataError(f"The DataModule's {method} gives {len(loaders)} loaders, but a pool is one dataset.")
+    if len(loaders) > 1:
+        notes.append(
+            f"Of the {len(loaders)} loaders that the DataModule's {method} gives, only the first is read."
+        )
+    loader = next(iter(loaders), None)
+    if not isinstance(loader, DataLoader):
+        raise DataError(f"The DataModule's {method} must give a DataLoader, not a {type(loader).__name__}.")
+    dataset: Any = loader.dataset
+    if isinstance(dataset, IterableDataset) or not is_indexable(dataset) or loader.batch_sampler is None:
+        raise DataError(
+            f"The DataModule's {method} must make batches of a dataset that has a length and gives one row by "
+            "position, since rows are chosen one by one. Collect a stream's rows in a list."
+        )
+    sampler: Any = getattr(loader.batch_sampler, "sampler", None)
+    if type(sampler) in (SubsetRandomSampler, list, range):  # the classic way to split one dataset
+        dataset = Subset(dataset, [int(index) for index in getattr(sampler, "indices", sampler)])
+    if not len(dataset):
+        raise DataError(f"The DataModule's {method} has no rows.")
+    return _Split(_NAMES[stage_name], loader, dataset)
+
+
+def _is_steady(dataset: Any) -> bool:
+    return not Rows(dataset, None).is_random()
+
+
+def _are_labels(values: list[Any] | None) -> bool:
+    """A competition's test set has none, or one placeholder throughout."""
+    if values is None or any(value is None for value in values):
+        return False
+    return not all(isinstance(plain(value), int | float) and plain(value) == -1 for value in values)
+
+
+def _batch_size(loader: DataLoader[Any]) -> int | None:
+    size = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None)
+    return size if isinstance(size, int) else None
+
+
+def _raw_transform(pool: Rows) -> RawTransform | None:
+    """The pool's transform, if it has one, and that takes a single input."""
+    found = transforms_in(pool.source)
+    if len(found) != 1 or hasattr(pool.source, "with_transform"):  # those of Hugging Face take whole batches
+        return None
+    function = found[0][2]
+    seen = []
+
+    def watch(input: Any) -> Any:
+        result = function(input)
+        seen.append(RawTransform(function, type_of(input), type_of(result)))
+        return result
+
+    with suppress(DataError), torch.no_grad():
+        Rows(with_transform(pool.source, watch), None).item(0)
+    return next(iter(seen), None)

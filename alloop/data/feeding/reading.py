@@ -1,0 +1,119 @@
+"""Reads a pool's rows, and then other rows and bare inputs alike."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from alloop.data import trees
+from alloop.data.feeding.rows import Rows, content, probed_rows, read_row
+from alloop.data.feeding.slots import LabelPlace, Slot, find_slot, named_slot, with_echoes
+from alloop.data.feeding.sources import Columns, source_of
+from alloop.data.feeding.transforms import fitting_transform
+from alloop.data.feeding.workers import Workers
+from alloop.data.inputs import digest
+
+
+@dataclass(eq=False)
+class RawTransform:
+    """The evaluation transform inside a DataModule's dataset, which inputs from elsewhere have not been through.
+
+    Attributes:
+        takes: The `type_of` what it is given, and `gives` that of what it returns.
+        known: The hashes of the inputs that the DataModule gives.
+    """
+
+    function: Callable[[Any], Any]
+    takes: Any
+    gives: Any
+    known: list[np.ndarray] = field(default_factory=list)
+
+    def is_due(self, input: Any) -> bool:
+        if any(np.uint64(digest(content(input))) in digests for digests in self.known):
+            return False
+        return self.takes == self.gives or type_of(input) != self.gives
+
+
+def type_of(input: Any) -> Any:
+    """What tells a raw input from a transformed one, by its first field."""
+    first = next((leaf for leaf in trees.leaves(input).values() if leaf is not None), None)
+    return type(first).__name__, str(getattr(first, "dtype", None)), getattr(first, "ndim", None)
+
+
+@dataclass(eq=False)
+class RowReader:
+    """Attributes:
+    slot: Where the pool's rows keep their labels, if they have any.
+    example: One of the pool's inputs.
+    """
+
+    slot: Slot | None = None
+    example: Any = None
+    task_name: str | None = None
+    notes: list[str] = field(default_factory=list)
+    workers: Workers = field(default_factory=Workers)
+    raw_transform: RawTransform | None = None
+
+    @classmethod
+    def for_pool(
+        cls, values: Any, label: LabelPlace | None = None, task_name: str | None = None, labelled: bool = True
+    ) -> "RowReader":
+        """`labelled` says whether the labels are to come from these rows."""
+        source = source_of(values, "the inputs")
+        first = read_row(source, 0)
+        reader = cls(example=first, task_name=task_name)
+        if label is not None:
+            reader.slot = named_slot(first, label)
+        elif isinstance(first, Mapping) or (labelled and not isinstance(source, Columns)):
+            reader.slot = find_slot(_sample(source), reader.notes, task_name, is_sure=labelled)
+        elif not _is_bare(source):
+            reader.slot = find_slot(_sample(source), reader.notes, task_name, is_sure=False)
+        if reader.slot is not None:
+            every_row = (read_row(source, row) for row in range(len(source)))
+            reader.slot = with_echoes(reader.slot, every_row, first, reader.notes)
+            reader.example = reader.slot.strip(first)
+        return reader
+
+    def read(self, values: Any, what: str) -> Rows:
+        """A dataset, or inputs with or without their labels."""
+        parts = len(self.example) if type(self.example) is tuple else 0
+        source = source_of(values, what, parts)
+        rows = Rows(source, self._slot_in(source), self.workers)
+        rows.guesses = self.notes
+        first = rows.item(0)
+        fields = [path for path, leaf in trees.leaves(self.example).items() if leaf is not None]
+        if len(fields) == 1 and fields[0] and trees.fields(first) is None:  # a picture for {"image": ...}
+            rows.steps.append(partial(trees.put, self.example, fields[0]))
+        if self.raw_transform and _is_bare(source) and self.raw_transform.is_due(rows.item(0)):
+            name = "The DataModule's evaluation transform"
+            rows.steps.append(fitting_transform(self.raw_transform.function, name, rows.item(0)))
+        return rows
+
+    def unpack(
+        self, values: Any, what: str = "the inputs", label: Any = None, labelled: bool = True
+    ) -> tuple[Rows, list[Any] | None]:
+        """As `alloop.data.convert.unpack`. The label's place is known already."""
+        rows = values if isinstance(values, Rows) else self.read(values, what)
+        return rows, rows.carried_labels() if labelled else None
+
+    def _slot_in(self, source: Any) -> Slot | None:
+        first = read_row(source, 0)
+        has_more = len(trees.leaves(first)) > len(trees.leaves(self.example))
+        if self.slot is not None and self.slot.is_in(first) and (has_more or not self.slot.sequence):
+            return self.slot
+        if has_more and self.slot is None:
+            return find_slot(_sample(source), self.notes, self.task_name)
+        return None
+
+
+def _sample(source: Any) -> list[Any]:
+    return [read_row(source, row) for row in probed_rows(len(source))]
+
+
+def _is_bare(source: Any) -> bool:
+    """Whether these are inputs in a container, rather than a dataset, which prepares its own rows."""
+    is_ours = type(source).__module__.startswith("alloop.")
+    return is_ours or isinstance(source, list | tuple | np.ndarray | torch.Tensor)

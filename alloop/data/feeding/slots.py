@@ -1,0 +1,257 @@
+"""Where a row keeps its label. Taking the label out leaves the input, and another label can be put in."""
+
+import copy
+import re
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from alloop.data import trees
+from alloop.data.notes import Aside
+from alloop.data.trees import Path
+from alloop.errors import SettingsError, listing
+from alloop.numerics import to_numpy
+from alloop.validation import plain
+
+LabelPlace = int | str | Path
+
+_NAMES = (
+    "label",
+    "labels",
+    "target",
+    "targets",
+    "y",
+    "label_id",
+    "label_ids",
+    "class",
+    "class_id",
+    "category",
+)
+_LABEL_LIKE = re.compile(r"(^|_)(labels?|targets?|class|category|y|one_?hot)($|_)", re.IGNORECASE)
+_LEAST_TO_RECUR = 10  # rows, from which on a value that never recurs is an id rather than a class
+
+
+@dataclass(frozen=True)
+class Slot:
+    """The place of the label in each row.
+
+    Attributes:
+        sequence: tuple or list, where the label is an element of one.
+        size: The elements of that, with the label.
+        echoes: Other keys of a dict that only repeat the label, such as "label_name", each with its values by label.
+    """
+
+    path: Path
+    sequence: type | None = None
+    size: int = 0
+    echoes: dict[Any, dict[Any, Any]] = field(default_factory=dict)
+
+    @classmethod
+    def at(cls, path: Path, row: Any) -> "Slot":
+        if len(path) == 1 and type(row) in (tuple, list):
+            return cls(path, type(row), len(row))
+        return cls(path)
+
+    def is_in(self, row: Any) -> bool:
+        """Whether a row has this form, rather than being an input alone."""
+        if self.sequence and (type(row) not in (tuple, list) or len(row) != self.size):
+            return False
+        return self.path in dict(trees.walk(row))
+
+    def label(self, row: Any) -> Any:
+        return trees.get(row, self.path)
+
+    def strip(self, row: Any) -> Any:
+        """The input. Where the label cannot be left out, None stands in its place."""
+        if self.sequence:
+            rest = tuple(part for position, part in enumerate(row) if (position,) != self.path)
+            return rest[0] if self.size == 2 else rest
+        if len(self.path) == 1 and isinstance(row, MutableMapping):
+            others = copy.copy(row)
+            for key in (*self.path, *self.echoes):
+                others.pop(key, None)
+            return others
+        return trees.put(row, self.path, None)
+
+    def fill(self, input: Any, label: Any) -> Any:
+        """The row that `strip` made this input of, with this label."""
+        if self.echoes:
+            repeated = {
+                key: by_label.get(_single(label), next(iter(by_label.values())))
+                for key, by_label in self.echoes.items()
+            }
+            input = trees.changed(input, repeated)
+        if not self.sequence:
+            return trees.put(input, self.path, label)
+        elements = [input] if self.size == 2 else list(input)
+        elements.insert(self.path[0], label)
+        return self.sequence(elements)
+
+
+def with_echoes(slot: Slot, rows: Iterable[Any], first: Any, notes: list[str]) -> Slot:
+    """Knows which other fields would give a hidden label away. It reads all rows only if a name suggests one."""
+    if (
+        len(slot.path) > 1
+        or not isinstance(first, MutableMapping)
+        or not isinstance(_single(slot.label(first)), int | str)
+    ):
+        return slot
+    keys = [key for key in first if (key,) != slot.path and _LABEL_LIKE.search(str(key))]
+    if not keys:
+        return slot
+    echoes: dict[Any, dict[Any, Any]] = {key: {} for key in keys}
+    for row in rows:
+        for key in list(echoes):
+            value = echoes[key].setdefault(_single(slot.label(row)), row[key])
+            if not np.array_equal(value, row[key]):
+                del echoes[key]
+    others = [key for key in keys if key not in echoes]
+    if others:
+        notes.append(
+            f"Took {trees.spelt(slot.path)} in each row for its label, so {listing(others)} counts as input, which "
+            "the model gets without asking. If that is the label, set label=."
+        )
+    return replace(slot, echoes=echoes)
+
+
+def likely_slots(input: Any) -> list[Slot]:
+    """Where a collate function may expect the label of a row that came without one."""
+    pair = Slot((1,), tuple, 2)
+    if isinstance(input, Mapping):
+        return [Slot(("label",)), Slot(("labels",)), pair]
+    if type(input) is tuple and len(input) > 1:
+        return [Slot((len(input),), tuple, len(input) + 1), pair]
+    return [pair]
+
+
+def named_slot(row: Any, named: LabelPlace) -> Slot:
+    """From the `label` argument: a position, a key, an attribute, or a tuple of those for a nested row."""
+    path: list[Any] = []
+    node = row
+    for name in named if isinstance(named, tuple) else (named,):
+        held = trees.parts(node) or {}
+        if name not in held and type(name) is int and -len(held) <= name < len(held):
+            name = list(held)[name]
+        if name not in held:
+            choices = ", ".join(trees.spelt(path) for path in list(trees.leaves(row))[:20] if path)
+            raise SettingsError(f"The dataset's rows have nothing at label={named!r}. They have: {choices}.")
+        path.append(name)
+        node = held[name]
+    return Slot.at(tuple(path), row)
+
+
+class _Look(IntEnum):
+    """How much a field's values look like labels, the likeliest first."""
+
+    CLASSES = 0
+    NUMBERS = 1
+    CONSTANT = 2
+    MARKS = 3  # a set of classes, or a mask
+    BOOKKEEPING = 4  # a row number or a length
+    INPUT = 5
+
+
+def find_slot(
+    rows: Sequence[Any], notes: list[str], task_name: str | None = None, is_sure: bool = True
+) -> Slot | None:
+    """From a sample of rows: by a usual name, and else by what the values look like.
+
+    Args:
+        is_sure: Whether the rows are expected to hold labels. If not, only the usual places count.
+    """
+    first = rows[0]
+    by_row = [trees.leaves(row) for row in rows]
+    paths = [path for path in by_row[0] if path and all(path in leaves for leaves in by_row)]
+    if len(by_row[0]) < 2:
+        return None
+    named = sorted((path for path in paths if path[-1] in _NAMES), key=lambda path: _NAMES.index(path[-1]))
+    if named:
+        _note_guess(named[0], [], notes, is_usual=True)
+        return Slot.at(named[0], first)
+
+    is_pair = type(first) in (tuple, list) and len(first) == 2
+    if is_pair and (1,) in paths and _look((1,), by_row, task_name) < _Look.MARKS:
+        may_be_reversed = isinstance(first[1], str) and _look((0,), by_row, task_name) == _Look.CLASSES
+        if not may_be_reversed:
+            return Slot.at((1,), first)
+    if not is_sure:
+        return None
+    looks = {path: _look(path, by_row, task_name) for path in reversed(paths)}  # of equals, the last
+    ranked = sorted((path for path in looks if looks[path] < _Look.INPUT), key=looks.__getitem__)
+    if is_pair and not any(looks[path] < _Look.MARKS for path in ranked):
+        return Slot.at((1,), first) if task_name or (1,) in ranked else None
+    if not ranked or looks[ranked[0]] == _Look.BOOKKEEPING:
+        return None
+    best = _shortest(rows, ranked, looks) if is_pair else ranked[0]
+    rivals = [path for path in ranked if path != best and looks[path] <= _Look.NUMBERS and not is_pair]
+    _note_guess(best, rivals, notes, is_usual=isinstance(first, tuple | list))
+    return Slot.at(best, first)
+
+
+def _shortest(rows: Sequence[Any], ranked: list[Path], looks: dict[Path, _Look]) -> Path:
+    """Of a pair of which both recur, as in (label, text) with many copies."""
+    alike = [path for path in ranked if looks[path] == looks[ranked[0]]]
+    return min(alike, key=lambda path: len({str(trees.get(row, path)) for row in rows}))
+
+
+def _note_guess(path: Path, rivals: list[Path], notes: list[str], is_usual: bool) -> None:
+    note = f"Took {trees.spelt(path)} in each row for its label. Name another place with label=."
+    if rivals:
+        others = listing(rival[0] if len(rival) == 1 else rival for rival in rivals)
+        notes.append(f"{note} It could also be {others}, which now counts as input.")
+    elif is_usual:
+        notes.append(Aside(note))
+    else:
+        notes.append(note)
+
+
+def _look(path: Path, by_row: list[dict[Path, Any]], task_name: str | None) -> _Look:
+    values = [_single(leaves[path]) for leaves in by_row]
+    given = [value for value in values if value is not None]
+    if not all(isinstance(value, int | float | str) for value in given):
+        return _Look.MARKS if _are_marks(given, task_name) else _Look.INPUT
+    distinct = set(given)
+    if len(distinct) < 2:
+        return _Look.CONSTANT
+    if any(isinstance(value, float) and not value.is_integer() for value in given):
+        return _Look.CLASSES if task_name == "regression" else _Look.NUMBERS
+    if isinstance(given[0], str):
+        recurs = len(distinct) < len(given) or (len(given) < _LEAST_TO_RECUR and " " not in given[0])
+        return _Look.CLASSES if recurs else _Look.INPUT
+    if len(distinct) == len(given) >= _LEAST_TO_RECUR or _are_lengths(values, by_row):
+        return _Look.BOOKKEEPING
+    return _Look.NUMBERS if task_name == "regression" else _Look.CLASSES
+
+
+def _single(value: Any) -> Any:
+    if getattr(value, "shape", None) == (1,):
+        value = value[0]
+    return plain(value)
+
+
+def _are_marks(values: list[Any], task_name: str | None) -> bool:
+    if all(isinstance(value, list | tuple) for value in values) and task_name == "multilabel":
+        return True
+    with suppress(ValueError, TypeError):
+        matrix = np.stack([to_numpy(value) for value in values])
+        return matrix.ndim == 2 and matrix.dtype.kind in "biuf" and bool(np.isin(matrix, (0, 1)).all())
+    return False
+
+
+def _are_lengths(values: list[Any], by_row: list[dict[Path, Any]]) -> bool:
+    """Whether each is the length of another field of its row, with or without its padding."""
+    return all(value in _lengths_in(leaves) for value, leaves in zip(values, by_row, strict=True))
+
+
+def _lengths_in(leaves: dict[Path, Any]) -> set[int]:
+    lengths: set[int] = set()
+    for value in leaves.values():
+        if isinstance(value, list) or getattr(value, "ndim", 0) > 0:
+            lengths.update(getattr(value, "shape", None) or [len(value)])
+        if getattr(value, "ndim", 0) == 1:
+            lengths.add(int(np.count_nonzero(to_numpy(value))))
+    return lengths
