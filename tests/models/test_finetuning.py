@@ -88,6 +88,15 @@ def test_the_defaults_train_the_encoder_gently_with_a_warm_up_and_a_least_number
     assert 0 < distance(model.native, bert) < 0.02
 
 
+def test_every_weight_that_is_not_frozen_gets_a_gradient_as_ddp_demands(bert):
+    module = fitted(bert)[2].native
+    module(TEXTS).sum().backward()
+    weights = dict(module.named_parameters())
+    frozen = [name for name, weight in weights.items() if not weight.requires_grad]
+    assert frozen == [name for name, weight in weights.items() if weight.grad is None]
+    assert all("pooler" in name for name in frozen)
+
+
 def test_training_and_trainer_overrule_the_defaults(bert):
     training = {"lr": 0.01, "schedule": "constant", "weight_decay": 0}
     _, _, model = fitted(bert, training=training, trainer={"max_steps": 1})
@@ -156,7 +165,7 @@ ARCHITECTURES = {
 def test_signals_do_not_depend_on_padding_and_survive_saving(architecture, tmp_path):
     name = save_text_model(tmp_path / "encoder", ARCHITECTURES[architecture])
     learner, _, model = fitted(name)
-    texts = ["good very " + "x " * 30, *TEXTS[10:14], "bad", ""]
+    texts = ["good very " + "x " * 30, *TEXTS[10:14], "bad \ud83d", ""]
     needs = Needs(passes=3, layers=(FEATURES,))
     alone = scanned(model, texts, needs, batch_size=1)
     (tmp_path / "model.safetensors").write_bytes(checkpoint.dump(model, learner.name))

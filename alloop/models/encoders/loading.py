@@ -51,18 +51,18 @@ def _text_encoder(folder: Path, device: str) -> Encode:
     model = text_model(folder, device)
 
     def encode(texts: list[str]) -> Tensor:
-        texts = without_empty(texts, model.tokenizer)
+        texts = tokenizable(texts, model.tokenizer)
         return model.encode(texts, batch_size=len(texts), convert_to_tensor=True, show_progress_bar=False)
 
     return encode
 
 
-def without_empty(texts: list[str], tokenizer: Any) -> list[str]:
-    """A model cannot read no token at all."""
+def tokenizable(texts: list[str], tokenizer: Any) -> list[str]:
+    """A tokenizer refuses half of a surrogate pair, and a model cannot read no token at all."""
     for_empty = ""
     if not tokenizer("")["input_ids"]:
         for_empty = tokenizer.pad_token
-    return [text if text.strip() else for_empty for text in texts]
+    return [text.encode(errors="replace").decode() if text.strip() else for_empty for text in texts]
 
 
 def text_model(folder: Path, device: str) -> Any:
@@ -109,8 +109,12 @@ def _complete_tokenizer(tokenizer: Any, folder: Path) -> None:
         tokenizer.pad_token = tokenizer.eos_token or tokenizer.unk_token
 
 
+def is_optional(weight_name: str) -> bool:
+    return any(part in weight_name for part in _UNUSED)
+
+
 def _refuse_random_weights(missing: Iterable[str], folder: Path) -> None:
-    needed = sorted(name for name in missing if not any(part in name for part in _UNUSED))
+    needed = sorted(name for name in missing if not is_optional(name))
     if needed:
         raise ModelError(
             f"The encoder in {folder} lacks the weights {listing(needed, 3)}, which would be left random. "
@@ -178,11 +182,9 @@ def image_processor(folder: Path) -> Process:
 
     config = stated(folder, "config.json")
     if timm_models.is_timm(config):
-        processor = timm_models.Processor(config["pretrained_cfg"])
-    else:
-        loaded = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
-        processor = partial(loaded, return_tensors="pt")
-    return partial(_processed, processor)
+        return partial(_processed, timm_models.Processor(config["pretrained_cfg"]))
+    processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+    return partial(_processed, partial(processor, return_tensors="pt"))
 
 
 def _processed(processor: Process, images: list[Any]) -> Mapping[str, Tensor]:

@@ -31,15 +31,17 @@ class TextBackbone(nn.Module):
 
     def count_tokens(self, texts: list[str]) -> np.ndarray:
         """(n,) before any is cut."""
-        return np.array([len(tokens) for tokens in self.model.tokenizer(texts, verbose=False)["input_ids"]])
+        tokenizer = self.model.tokenizer
+        encoded = tokenizer(loading.tokenizable(texts, tokenizer), verbose=False)
+        return np.array([len(tokens) for tokens in encoded["input_ids"]])
 
     def forward(self, texts: list[str]) -> Tensor:
         texts = [self._prompt + text.removeprefix(self._prompt) for text in texts]
-        texts = loading.without_empty(texts, self.model.tokenizer)
+        texts = loading.tokenizable(texts, self.model.tokenizer)
         if not torch.is_grad_enabled() or device_of(self).type != "cpu":
             return self._vectors(texts)
         # A random batch is mostly padding. Its texts of like length give the same gradient with less work.
-        groups = like_lengths(self.count_tokens(texts).clip(max=self.most_tokens))
+        groups = like_lengths(np.clip(self.count_tokens(texts), 0, self.most_tokens))
         vectors = torch.cat([self._vectors([texts[row] for row in group]) for group in groups])
         return vectors[np.concatenate(groups).argsort()]
 

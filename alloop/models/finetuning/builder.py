@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from alloop.data.inputs import Inputs
 from alloop.errors import AlloopError, ModelError, cause, warn
 from alloop.models import encoders
 from alloop.models.base import Seed
+from alloop.models.encoders.loading import is_optional
 from alloop.models.finetuning.backbones import Backbone, TextBackbone, load_backbone
 from alloop.models.finetuning.model import Files, lasting_files
 from alloop.models.finetuning.network import FineTuned
@@ -56,8 +57,9 @@ class BackboneBuilder(Builder):
                 columns = batch["columns"].shape[1]
                 batch = batch["texts"]
             backbone = load_backbone(self._folder, state).eval()
-            with seeded("backbone"), torch.no_grad():
+            with seeded("backbone"), torch.enable_grad():
                 vectors = backbone(batch)
+                _freeze_unused(backbone, vectors)
         except AlloopError:
             raise
         except Exception as error:
@@ -92,3 +94,12 @@ class BackboneBuilder(Builder):
                 f"that {self._name} reads, and are truncated to those. If the rest matters, split or shorten "
                 "them, or name a model that reads more."
             )
+
+
+def _freeze_unused(backbone: Backbone, vectors: Tensor) -> None:
+    """Such as BERT's pooler. DDP waits for a gradient of each weight that is not frozen."""
+    vectors.sum().backward()
+    for name, weight in backbone.named_parameters():
+        if weight.grad is None and is_optional(name):
+            weight.requires_grad_(False)
+    backbone.zero_grad()

@@ -26,6 +26,7 @@ _CLASS_PENALTY = 0.005
 _NUMBER_PENALTY = 0.5
 
 
+@torch.enable_grad()
 def start_head(network: FineTuned, task: Task, loss: Loss | None, labelled: TrainingSet) -> None:
     """Set the network's scales, and give its head the least penalised loss. `loss` is the user's."""
     if network.has_started:  # a warm start
