@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from alloop.models.saved import load_model
     from alloop.readers.load import load_data
     from alloop.reports.results import compare, study_prioritization, study_retraining
+    from alloop.reports.wins import win_matrix
     from alloop.strategies.base import Strategy
     from alloop.strategies.contract import check_strategy
     from alloop.strategies.custom import acquisition
@@ -61,6 +62,7 @@ __all__ = [
     "strategy",
     "study_prioritization",
     "study_retraining",
+    "win_matrix",
 ]
 
 # Imported on first use, so that `alloop --help` needs no torch and prioritizing no Lightning.
@@ -82,6 +84,7 @@ _HOMES = {
     "strategy": "strategies.registry",
     "study_prioritization": "reports.results",
     "study_retraining": "reports.results",
+    "win_matrix": "reports.wins",
 }
 
 

@@ -13,12 +13,14 @@ from typing import Any
 import yaml
 
 from alloop.errors import FORMAT, SettingsError, cause, check_format, unknown
+from alloop.loop.settings import named_metrics
+from alloop.models.base import LearnerSettings
 from alloop.readers.load import load_data
 from alloop.references import imported
 from alloop.reports.results import Report
 from alloop.store import ownership
-from alloop.strategies import registry
 from alloop.studies import comparison, prioritization, retraining
+from alloop.studies.arguments import resolve_strategies
 from alloop.studies.study import Findings
 from alloop.validation import check_type
 
@@ -31,7 +33,7 @@ _STUDIES: dict[str, Callable[..., Findings]] = {
 }
 _HEADER = {"format": FORMAT, "kind": comparison.KIND, "about": ""}
 _SET_BY_THE_CALLER = ("directory", "executor")
-_CHECKED_LATER = ("data", "strategies", "seeds", "sizes")
+_CHECKED_LATER = ("data", "strategies", "seeds", "sizes", "baseline")
 _MAX_BYTES = 2**20
 _NAME_LIKE = re.compile(r"yes|no|on|off|0\d+", re.I)
 
@@ -71,9 +73,9 @@ def load(name: str, overrides: Sequence[str] = ()) -> Recipe:
     given["data"] = _data_settings(given["data"])
     _check_arguments(given["data"], load_data, data_keys(), "data setting")
     if "strategies" in given:
-        if not isinstance(given["strategies"], list | str):
-            raise SettingsError("strategies must be a list, such as [random, margin].")
-        registry.resolve_all(given["strategies"])
+        if not isinstance(given["strategies"], list | dict | str):
+            raise SettingsError("strategies must be a list, such as [random, margin], or {name: strategy}.")
+        resolve_strategies(given["strategies"])
     return header | given
 
 
@@ -207,9 +209,13 @@ def _with_objects(value: Any) -> Any:
 def _resolved(recipe: Recipe, findings: Findings) -> Recipe:
     """The recipe, with the value that the study took for each key that it leaves out."""
     taken = findings.settings | findings.request
-    taken["strategies"] = [findings.strategies[label] for label in findings.request["strategies"]]
-    if not isinstance(taken["model"], str):  # the description of an object, from which none can be built
+    taken["strategies"] = _taken_strategies(findings)
+    if findings.models:
+        taken["model"] = {name: _taken_model(settings) for name, settings in findings.models.items()}
+    elif not isinstance(taken["model"], str):  # the description of an object, from which none can be built
         del taken["model"]
+    if "metrics" in taken:
+        taken["metrics"] = named_metrics(taken["metrics"])
     resolved = {key: recipe[key] for key in _HEADER}
     for key in keys(recipe["kind"]):
         given = recipe.get(key)
@@ -222,3 +228,18 @@ def _resolved(recipe: Recipe, findings: Findings) -> Recipe:
     defaults = {name: parameter.default for name, parameter in _parameters(load_data).items()}
     resolved["data"] = defaults | recipe["data"]
     return resolved
+
+
+def _taken_strategies(findings: Findings) -> list[Any] | dict[str, Any]:
+    """By name, if the user has named any."""
+    described = {label: findings.strategies[label] for label in findings.request["strategies"]}
+    if all(label.partition("(")[0] == entry["name"] for label, entry in described.items()):
+        return list(described.values())
+    return described
+
+
+def _taken_model(settings: Mapping[str, Any]) -> dict[str, Any]:
+    taken = {key: settings[key] for key in LearnerSettings.model_fields if settings.get(key) is not None}
+    if not isinstance(taken["model"], str):
+        del taken["model"]
+    return taken

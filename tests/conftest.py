@@ -2,6 +2,7 @@ import os
 
 import pytest
 import torch
+from jupyter_client import KernelManager
 
 import alloop
 from alloop.cli.main import main
@@ -46,3 +47,34 @@ def cli(monkeypatch, capsys, tmp_path):
         return (1, code) if isinstance(code, str) else (code or 0, captured.out + captured.err)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def cell(tmp_path_factory):
+    """Runs code in a real notebook kernel, which talks over local sockets."""
+    folder = tmp_path_factory.mktemp("notebook")
+    manager = KernelManager(ip="127.0.0.1", connection_file=str(folder / "kernel.json"))
+    manager.start_kernel(cwd=folder)
+    client = manager.client()
+    client.start_channels()
+    client.wait_for_ready(timeout=120)
+
+    def run(code, typed=()):
+        """Returns what the cell displayed, and what it printed."""
+        messages = []
+        answers = iter(typed)
+        reply = client.execute_interactive(
+            code,
+            allow_stdin=True,
+            output_hook=messages.append,
+            stdin_hook=lambda request: client.input(next(answers)),
+            timeout=300,
+        )
+        assert reply["content"]["status"] == "ok", reply["content"].get("evalue")
+        contents = [message["content"] for message in messages]
+        shown = [content["data"] for content in contents if "data" in content]
+        return shown, "".join(content.get("text", "") for content in contents)
+
+    yield run
+    client.stop_channels()
+    manager.shutdown_kernel(now=True)

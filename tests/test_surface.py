@@ -51,7 +51,9 @@ def python(tmp_path):
     saved = alloop.load_model(tmp_path / "run")
     result = alloop.compare(data, "mlp", ["random"], seeds=1, budget=5, training=BRIEF)
     ranking = alloop.prioritize(loop.model, points()[0])
-    for thing in (data, loop, item, saved, result, ranking):
+    paired = alloop.compare(data, "mlp", ["random", "margin"], seeds=2, budget=5, training=BRIEF)
+    wins = alloop.win_matrix([paired], rounds=[0])
+    for thing in (data, loop, item, saved, result, wins, ranking):
         yield from members(type(thing).__name__, type(thing), thing)
     yield from members("signals", Signals, Signals(None, None))
     yield from columns("labels", loop.labels())

@@ -229,7 +229,10 @@ class Rounds:
         if number > 0 or self._first_model_file is None:
             return self._fit_and_test_here(task, number, pool)
         labelled = pool.training_set(task)
-        key = {"labels": digest(labelled.rows.tobytes() + labelled.targets.numpy().tobytes())}
+        key = {
+            "labels": digest(labelled.rows.tobytes() + labelled.targets.numpy().tobytes()),
+            "metrics": self._setup.measured_metrics or None,
+        }
         state = checkpoint.intact(self._first_model_file, key)
         if state is not None:
             model = learner.restore(task, state, self._seed(number))

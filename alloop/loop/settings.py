@@ -141,7 +141,7 @@ def _inherited(stored: Mapping[str, Any], given: Mapping[str, Any], unfitted: by
         for name in (*unsupported, *_SUITED_TO_ONE_MODEL):
             inherited.pop(name, None)
     if "metrics" in inherited:
-        inherited["metrics"] = _named_metrics(stored["metrics"])
+        inherited["metrics"] = named_metrics(stored["metrics"])
     if _holds_objects(inherited.get("trainer")):
         raise _defined_in_python("trainer")
     if losses.is_code(inherited.get("loss")):
@@ -149,7 +149,7 @@ def _inherited(stored: Mapping[str, Any], given: Mapping[str, Any], unfitted: by
     return inherited
 
 
-def _named_metrics(stored: Mapping[str, Any]) -> dict[str, str]:
+def named_metrics(stored: Mapping[str, Any]) -> dict[str, str]:
     """Those that scikit-learn names. The others are measured when they are next given."""
     return {name: entry["metric"] for name, entry in stored.items() if isinstance(entry["metric"], str)}
 

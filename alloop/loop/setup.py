@@ -59,7 +59,8 @@ class Setup:
         self.strategy_description = registry.recorded(settings.strategy)
         self._test_targets: dict[Task, Tensor] = {}
         self.metrics = own_metrics(settings.metrics, self.task)
-        self._metrics_description = (stored or {}).get("metrics", {}) | self._described_metrics()
+        self.measured_metrics = self._described_metrics()
+        self._metrics_description = (stored or {}).get("metrics", {}) | self.measured_metrics
         self.check_strategies(settings.strategy)
         if stored is None:
             self.learner.rehearse(self.task, settings.initial, dataset.column_labels)

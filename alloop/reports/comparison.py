@@ -2,25 +2,59 @@
 
 import math
 import sys
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from alloop.loop import holdout
-from alloop.reports import accuracy, style, wording
+from alloop.reports import accuracy, latex, learning_curves, style, wording
+from alloop.reports.figures import PaperFigure
 from alloop.reports.page import Page
-from alloop.reports.verdict import Verdict, labels_to_match
+from alloop.reports.verdict import Verdict, is_ranked_by_labels, labels_to_match
 from alloop.studies import curves
+from alloop.studies.layout import UNNAMED
 from alloop.studies.statistics import half_width
 from alloop.studies.study import Findings
+
+
+def can_rank(findings: Findings) -> bool:
+    """A user's metric may have failed, so that no label count has it in every run."""
+    for own in findings.by_model().values():
+        shared = curves.common_curves(own.results, findings.metric.name)
+        if shared.empty or len(shared) < len(own.results.groupby(["strategy", "seed"])):
+            return False
+    return True
 
 
 def summary(findings: Findings) -> pd.DataFrame:
     if _has_holdout(findings):
         return _holdout_summary(findings)
-    return curves.summarize(_curve_points(findings), findings.task, findings.settings.get("target"))
+    if not findings.models:
+        return _summary_of_model(findings)
+    tables = {model: _summary_of_model(own) for model, own in findings.by_model().items()}
+    return pd.concat(tables, names=["model"]).reset_index("model").reset_index(drop=True)
+
+
+def _summary_of_model(findings: Findings) -> pd.DataFrame:
+    results = _curve_points(findings)
+    table = curves.summarize(results, findings.metric, findings.baseline)
+    target = findings.settings.get("target")
+    if target is not None:
+        table = curves.with_target(table, results, findings.task, target)
+    if is_ranked_by_labels(findings):
+        table = table.sort_values("labels_spent", kind="stable", ignore_index=True)
+    return table
+
+
+def _by_model(findings: Findings, summary: pd.DataFrame) -> Iterator[tuple[str, Findings, pd.DataFrame]]:
+    """Each model's name, findings and summary."""
+    for model, own in findings.by_model().items():
+        if model == UNNAMED:
+            yield model, own, summary
+        else:
+            yield model, own, summary[summary["model"] == model]
 
 
 def _holdout_summary(findings: Findings) -> pd.DataFrame:
@@ -29,9 +63,9 @@ def _holdout_summary(findings: Findings) -> pd.DataFrame:
     latest = _latest(findings)
     if not accuracy.is_known(task, latest):
         placeholder = findings.results.tail(1).assign(**{task.metric: 0.0})
-        table = curves.summarize(placeholder, task, None)
+        table = curves.summarize(placeholder, findings.metric, findings.baseline)
         return table[["strategy", "seeds", "labels"]].reindex(columns=table.columns)
-    table = curves.summarize(_curve_points(findings), task, None)
+    table = curves.summarize(_curve_points(findings), findings.metric, findings.baseline)
     table["final_low"] = latest.get(f"{task.metric}_low", math.nan)
     table["final_high"] = latest.get(f"{task.metric}_high", math.nan)
     return table
@@ -44,7 +78,7 @@ def _curve_points(findings: Findings) -> pd.DataFrame:
     The later round then takes its place, since the mean of the two was never measured.
     """
     results = findings.results
-    if len(results.groupby(["strategy", "seed"])) == 1:
+    if len(results.groupby(["strategy", "seed"])) == 1 and not findings.models:
         fewest_later = results["labels"][::-1].cummin().shift(fill_value=sys.maxsize)[::-1]
         results = results[results["labels"] < fewest_later]
     if _has_holdout(findings):
@@ -52,54 +86,28 @@ def _curve_points(findings: Findings) -> pd.DataFrame:
     return results
 
 
-def plots(findings: Findings) -> dict[str, Figure]:
-    metric = findings.task.metric
+def plots(findings: Findings, summary: pd.DataFrame) -> dict[str, PaperFigure]:
     if _has_holdout(findings) and not accuracy.is_known(findings.task, _latest(findings)):
         return {"curves": style.blank(f"The {findings.task.metric_title} is not known yet.")}
-    figure, (axes,) = style.panels(1)
-    styles = style.line_styles(findings.request["strategies"])
-    results = _curve_points(findings)
-    for name, runs in results.groupby("strategy", sort=False):
-        by_seed = curves.common_curves(runs, metric)
-        mean = by_seed.mean()
-        margin = by_seed.apply(half_width)
-        axes.plot(
-            mean.index, mean, "o", markersize=3, clip_on=False, label=style.literal(name), **styles[name]
-        )
-        axes.fill_between(mean.index, mean - margin, mean + margin, **style.band(styles[name]["color"]))
-
-    seeds = results["seed"].nunique()
-    if seeds > 1:
-        axes.set_title(f"Mean of {seeds} seeds, with 95% confidence bands")
-    elif f"{metric}_low" in results and len(styles) == 1:
-        (colour,) = (line["color"] for line in styles.values())
-        interval = (results[f"{metric}_low"], results[f"{metric}_high"])
-        axes.fill_between(results["labels"], *interval, **style.band(colour))
-        axes.vlines(results["labels"], *interval, color=colour, alpha=0.4)  # one round makes no band
-        axes.set_title("On randomly chosen labels kept out of training, with the 95% interval")
-    else:
-        axes.set_title("One seed: no confidence bands")
-    if findings.task.metric_is_share:  # a band over few seeds can reach past what is possible
-        low, high = axes.get_ylim()
-        axes.set_ylim(max(low, 0), min(high, 1))
     measured_on = "Held-out" if _has_holdout(findings) else "Test"
-    axes.set(xlabel="Labels", ylabel=f"{measured_on} {findings.task.metric_title}")
-    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
-    axes.legend(frameon=False)
-    return {"curves": figure}
+    drawn = replace(findings, results=_curve_points(findings))
+    return {"curves": learning_curves.plot(drawn, summary, measured_on)}
 
 
 def page(findings: Findings, summary: pd.DataFrame) -> Page:
     if _has_holdout(findings):
         return _holdout_page(findings)
-    last_count = summary["labels"].iloc[0]
-    return Page(
-        title="Which strategy needs the fewest labels?",
-        verdict=Verdict(findings, summary).sentences(),
-        tables={"Strategies": _table(findings, summary)},
-        notes=_notes(findings.task.metric_title),
-        warnings=_warnings(findings.results, last_count),
-    )
+    made = Page("Which strategy needs the fewest labels?", [], {}, _notes(findings))
+    for model, own, rows in _by_model(findings, summary):
+        verdict = Verdict(own, rows).sentences()
+        warnings = _warnings(own.results, rows["labels"].iloc[0])
+        if model != UNNAMED:
+            verdict = [f"{model}: {' '.join(verdict)}"]
+            warnings = [f"{model}: {warning}" for warning in warnings]
+        made.verdict += verdict
+        made.warnings += warnings
+        made.tables[model or "Strategies"] = _table(own, rows)
+    return made
 
 
 def _has_holdout(findings: Findings) -> bool:
@@ -122,18 +130,20 @@ def _holdout_page(findings: Findings) -> Page:
 
 
 def _table(findings: Findings, summary: pd.DataFrame) -> pd.DataFrame:
-    task = findings.task
-    form = wording.metric_format(task, findings.results[task.metric])
+    metric = findings.metric
+    form = wording.metric_format(metric, findings.results[metric.name])
     lines = []
     for _, row in summary.iterrows():
-        final = wording.interval(row[f"final_{task.metric}"], row["final_high"], form)
+        final = wording.interval(row[f"final_{metric.name}"], row["final_high"], form)
         lines.append(
             {
                 "Strategy": row["strategy"],
                 "Seeds": str(row["seeds"]),
-                f"Mean {task.metric_title}": wording.number(row[f"mean_{task.metric}"], form),
+                f"Mean {metric.title}": wording.number(row[f"mean_{metric.name}"], form),
                 f"At {row['labels']:,} labels": final,
-                "Gain over random": wording.signed_interval(row["gain"], row["gain_high"], form),
+                f"Gain over {findings.baseline}": wording.signed_interval(
+                    row["gain"], row["gain_high"], form
+                ),
                 "p": wording.p_value(row["p_value"]),
                 "Effect": wording.number(row["effect_size"], ".2f"),
                 "Labels to match": wording.MISSING if math.isnan(row["gain"]) else labels_to_match(row),
@@ -143,18 +153,71 @@ def _table(findings: Findings, summary: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(lines)
 
 
-def _notes(metric: str) -> list[str]:
-    return [
-        f"Mean {metric} is the area under the curve over its width. Strategies are ranked by it.",
+def paper_tables(findings: Findings, summary: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """By model. They are narrower than the page's: a column that would tell nothing is left out."""
+    metric = findings.metric
+    form = wording.metric_format(metric, findings.results[metric.name])
+    tables = {}
+    for model, own, rows in _by_model(findings, summary):
+        margins = curves.curve_means(curves.common_curves(own.results, metric.name))
+        margins = margins.apply(lambda means: half_width(means.dropna()))
+        means = rows[f"mean_{metric.name}"]
+        finals = rows[f"final_{metric.name}"]
+        mean_highs = means + rows["strategy"].map(margins)
+        table = pd.DataFrame({"Strategy": rows["strategy"]})
+        if summary["seeds"].nunique() > 1:
+            table["Seeds"] = rows["seeds"].map(str)
+        table[f"Mean {metric.title}"] = _with_best_bold(means, mean_highs, metric.sign, form)
+        final_heading = f"At {rows['labels'].iloc[0]:,} labels"
+        if summary["labels"].nunique() > 1:
+            table["Labels"] = rows["labels"].map("{:,}".format)
+            final_heading = "At those"
+        table[final_heading] = _with_best_bold(finals, rows["final_high"], metric.sign, form)
+        if summary["gain"].notna().any():
+            gains = [wording.signed_interval(row.gain, row.gain_high, form) for row in rows.itertuples()]
+            table[f"Gain over {findings.baseline}"] = gains
+            table["p"] = rows["p_value"].map(wording.p_value)
+        if "labels_spent" in summary:
+            table["On target"] = [f"{row.reached_target} of {row.seeds}" for row in rows.itertuples()]
+            table["Labels spent"] = rows["labels_spent"].map("{:,.0f}".format)
+        tables[model] = table
+    return tables
+
+
+def _with_best_bold(values: pd.Series, highs: pd.Series, sign: int, form: str) -> pd.Series:
+    """Values that print alike are equally the best."""
+    best = format(sign * (sign * values).max(), form)
+    cells = []
+    for value, high in zip(values, highs, strict=True):
+        cell = wording.interval(value, high, form)
+        if format(value, form) == best and len(values) > 1:
+            cell = latex.Bold(cell)
+        cells.append(cell)
+    return pd.Series(cells, values.index, dtype=object)
+
+
+def _notes(findings: Findings) -> list[str]:
+    metric = findings.metric.title
+    baseline = findings.baseline
+    ranking = "Strategies are ranked by it."
+    if is_ranked_by_labels(findings):
+        ranking = "Strategies are ranked by the labels that they spent on the target."
+    elif findings.metric.sign < 0:
+        ranking = "Strategies are ranked by it, and less is better."
+    notes = [
+        f"Mean {metric} is the area under the curve over its width. {ranking}",
         "± gives the 95% confidence interval over seeds. The pool and the test set are the same for every "
         "seed, so it says nothing of other data.",
         f"Gain is the improvement in mean {metric}, paired by seed. p is from Wilcoxon's signed-rank test with "
-        "Holm's correction. Effect is Vargha and Delaney's: the chance that a run beats a random one.",
+        f"Holm's correction. Effect is Vargha and Delaney's: the chance that a run beats one of {baseline}.",
         "A seed fixes the weights and the first labels. auto, typiclust and the herding strategies choose their "
         "own first labels unless first_query is off.",
-        f"Labels to match is where the mean curve first reaches random's final {metric}, interpolated between "
-        "rounds. Saved is what random needed for the same, less that.",
+        f"Labels to match is where the mean curve first reaches {baseline}'s final {metric}, interpolated "
+        f"between rounds. Saved is what {baseline} needed for the same, less that.",
     ]
+    if findings.models:
+        notes.append(f"Each model is set against its own runs of {baseline}, and p is corrected within it.")
+    return notes
 
 
 def _warnings(results: pd.DataFrame, last_count: int) -> list[str]:

@@ -1,14 +1,12 @@
-"""A report's content, and its forms: the terminal, and one self-contained HTML file."""
+"""A report's content, and its forms: the terminal, a notebook, and one self-contained HTML file."""
 
 import base64
-import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import jinja2
 import pandas as pd
-from matplotlib.figure import Figure
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -29,16 +27,28 @@ class Page:
     data: str = ""  # which data it is about
 
 
-def png(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=130)
-    return buffer.getvalue()
+@dataclass
+class Image:
+    png: bytes
+    width: int  # on the page, in pixels
 
 
-def html(page: Page, plots: Mapping[str, bytes], settings: Mapping[str, Any]) -> str:
+def html(page: Page, plots: Mapping[str, Image], settings: Mapping[str, Any]) -> str:
+    images = {
+        name: {"png": base64.b64encode(image.png).decode(), "width": image.width}
+        for name, image in plots.items()
+    }
+    return _template("report.html").render(page=page, images=images, settings=settings)
+
+
+def fragment(page: Page) -> str:
+    """The verdict and the tables, for a notebook."""
+    return _template("findings.html").render(page=page).strip()
+
+
+def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(loader=jinja2.PackageLoader("alloop.reports"), autoescape=True)
-    images = {name: base64.b64encode(content).decode() for name, content in plots.items()}
-    return environment.get_template("report.html").render(page=page, images=images, settings=settings)
+    return environment.get_template(name)
 
 
 def show(page: Page) -> None:

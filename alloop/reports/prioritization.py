@@ -5,12 +5,12 @@ import math
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from alloop.reports import style, wording
+from alloop.reports.figures import PaperFigure
 from alloop.reports.page import Page
 from alloop.studies import prioritization
-from alloop.studies.curves import BASELINE
+from alloop.studies.criteria import BASELINE
 from alloop.studies.study import Findings
 
 _MOST_LINES = 7
@@ -38,14 +38,14 @@ def summary(findings: Findings) -> pd.DataFrame:
     return table
 
 
-def plots(findings: Findings) -> dict[str, Figure]:
+def plots(findings: Findings, summary: pd.DataFrame) -> dict[str, PaperFigure]:
     test_sets = findings.results.groupby("test_set", sort=False)
-    figure, panels = style.panels(len(test_sets), width=6.4, height=5.2)
+    figure, panels = style.panels(len(test_sets))
     strategies = _strategies_to_draw(findings.results)
     for axes, (test_set, rows) in zip(panels, test_sets, strict=True):
         _draw_faults_found(axes, rows, strategies)
         axes.set(xlabel="Inputs labelled", ylabel="Faults found", title=f"{test_set.capitalize()} test set")
-    style.legend_below(figure, panels[0], columns=2 * len(panels))
+    style.legend_below(figure)
     return {"faults": figure}
 
 
@@ -55,10 +55,11 @@ def _draw_faults_found(axes: Axes, rows: pd.DataFrame, strategies: list[str]) ->
     labelled = np.unique(np.linspace(0, inputs, _POINTS_ON_A_LINE).round())
     ideal = np.minimum(labelled[:, None], faults_by_seed).mean(1)
     axes.plot(labelled, ideal, ":", color=style.GREY, label="ideal")
-    for name, line_style in style.line_styles(strategies).items():
+    for position, (name, line_style) in enumerate(style.line_styles(strategies).items()):
         ranks_by_seed = rows.loc[rows["strategy"] == name, "fault_ranks"]
         found = [np.searchsorted(ranks, labelled, "right") for ranks in ranks_by_seed]
-        axes.plot(labelled, np.mean(found, 0), label=style.literal(name), **line_style)
+        markers = style.markers(len(labelled), position)
+        axes.plot(labelled, np.mean(found, 0), label=style.literal(name), **line_style, **markers)
     axes.plot([0, inputs], [0, faults_by_seed.mean()], "--", color=style.GREY, label="random order")
 
 

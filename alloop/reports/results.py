@@ -1,6 +1,7 @@
 """A study's findings with their report, and the public studies that return one."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, wraps
 from pathlib import Path
 from typing import ParamSpec
@@ -8,12 +9,14 @@ from typing import ParamSpec
 import pandas as pd
 from matplotlib.figure import Figure
 
-from alloop.errors import StoreError
+from alloop.errors import StoreError, warn
 from alloop.readers.sheets import write_table
 from alloop.reports import comparison as comparison_report
+from alloop.reports import latex
 from alloop.reports import prioritization as prioritization_report
 from alloop.reports import retraining as retraining_report
-from alloop.reports.page import Page, html, png
+from alloop.reports.figures import PaperFigure, paper_settings
+from alloop.reports.page import Image, Page, fragment, html
 from alloop.store import ownership
 from alloop.studies import comparison, prioritization, retraining
 from alloop.studies.directory import StudyDirectory
@@ -43,18 +46,33 @@ class Report:
         if findings.results.empty:
             raise StoreError("No job of this study has finished yet, so there is nothing to report.")
         self.findings = findings
+        self._warnings: list[str] = []
+        if "rank_by" in findings.request and not comparison_report.can_rank(findings):
+            request = {key: value for key, value in findings.request.items() if key != "rank_by"}
+            self.findings = replace(findings, request=request)
+            self._warnings.append(
+                f"{findings.metric.title} has no value in too many rounds, so the strategies are ranked by "
+                f"{self.findings.metric.title}."
+            )
 
     @cached_property
     def summary(self) -> pd.DataFrame:
         return _LAYOUTS[self.findings.kind].summary(self.findings)
 
-    def plots(self) -> dict[str, Figure]:
+    def plots(self) -> dict[str, PaperFigure]:
         """By name, with the main one first."""
-        return _LAYOUTS[self.findings.kind].plots(self.findings)
+        with paper_settings():
+            return _LAYOUTS[self.findings.kind].plots(self.findings, self.summary)
+
+    def latex(self) -> str:
+        if self.findings.kind == comparison.KIND:
+            return latex.tabular(comparison_report.paper_tables(self.findings, self.summary))
+        return latex.tabular(self.page.tables)
 
     @cached_property
     def page(self) -> Page:
         page = _LAYOUTS[self.findings.kind].page(self.findings, self.summary)
+        page.warnings += self._warnings
         page.data = self.findings.data
         unfinished = self.findings.unfinished
         if unfinished:
@@ -66,15 +84,21 @@ class Report:
         return page
 
     def save(self, directory: Path) -> None:
-        """Write results.csv, summary.csv, a PNG file for each plot, and report.html."""
-        plots = {name: png(figure) for name, figure in self.plots().items()}
+        """Write results.csv, summary.csv, summary.tex, each plot in each format, and report.html."""
         for name, table in {"results.csv": self.findings.results, "summary.csv": self.summary}.items():
             with ownership.replacing(directory / name):
                 write_table(directory / name, table)
-        for name, content in plots.items():
-            ownership.write(directory / f"{name}.png", content)
-        settings = self.findings.request | self.findings.settings
-        ownership.write(directory / REPORT_FILE, html(self.page, plots, settings))
+        if self.page.tables:
+            ownership.write(directory / "summary.tex", self.latex())
+        images = {}
+        for name, figure in self.plots().items():
+            contents = figure.contents()
+            for file_format, content in contents.items():
+                ownership.write(directory / f"{name}.{file_format}", content)
+            images[name] = Image(contents["png"], figure.screen_width)
+        models = {f"model {name}": settings for name, settings in self.findings.models.items()}
+        settings = self.findings.request | self.findings.settings | models
+        ownership.write(directory / REPORT_FILE, html(self.page, images, settings))
 
 
 class Result:
@@ -107,12 +131,27 @@ class Result:
         return self._report.findings.failures
 
     def plot(self) -> Figure:
-        """The main plot, as a matplotlib figure."""
-        return next(iter(self._report.plots().values()))
+        """The main plot, as a matplotlib figure of a paper's size. Its `savefig` writes PDF, SVG or PNG."""
+        figure = next(iter(self._report.plots().values()))
+        figure.show_after_cell()
+        return figure
+
+    def to_latex(self) -> str:
+        """The summary as a `tabular` for the package booktabs. ± gives the 95% interval over seeds."""
+        for message in self._report.page.warnings:
+            warn(f"The table does not say this: {message}")
+        return self._report.latex()
+
+    def _repr_html_(self) -> str:
+        return fragment(self._report.page)
 
     def __repr__(self) -> str:
         page = self._report.page
         return "\n".join(page.warnings + page.verdict)
+
+
+def findings_of(result: Result) -> Findings:
+    return result._report.findings  # noqa: SLF001
 
 
 def stored_findings(directory: Path) -> Findings:

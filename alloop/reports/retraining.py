@@ -6,18 +6,17 @@ import math
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from alloop.reports import style, wording
+from alloop.reports.figures import PaperFigure
 from alloop.reports.page import Page
 from alloop.studies import retraining
-from alloop.studies.curves import BASELINE
 from alloop.studies.statistics import ALPHA, paired, seeds_needed
 from alloop.studies.study import Findings
 
 _GROUP_WIDTH = 0.8  # of the bars for one size
 _PALE = 0.2  # the strength of the colour for a difference that is not significant
-_MOST_ANNOTATED = 10  # strategies for which the p-values fit into the cells
+_MOST_ANNOTATED = 6  # strategies for which the p-values fit into the cells
 _NOTES = [
     "Each seed splits a test set in two. Inputs are selected from the observed half and added to the training "
     "set. Only the future half gives an unbiased figure: the observed half holds inputs that were trained on.",
@@ -28,27 +27,27 @@ _NOTES = [
 
 
 def summary(findings: Findings) -> pd.DataFrame:
-    return retraining.summarize(findings.results, findings.task)
+    return retraining.summarize(findings.results, findings.task, findings.baseline)
 
 
-def plots(findings: Findings) -> dict[str, Figure]:
-    return {"gains": _gains_plot(findings), "significance": _significance_plot(findings)}
+def plots(findings: Findings, summary: pd.DataFrame) -> dict[str, PaperFigure]:
+    return {"gains": _gains_plot(findings, summary), "significance": _significance_plot(findings)}
 
 
-def _gains_plot(findings: Findings) -> Figure:
-    test_sets = summary(findings).query("half == 'future'").groupby("test_set", sort=False)
-    figure, panels = style.panels(len(test_sets), width=6.2)
+def _gains_plot(findings: Findings, summary: pd.DataFrame) -> PaperFigure:
+    test_sets = summary.query("half == 'future'").groupby("test_set", sort=False)
+    figure, panels = style.panels(len(test_sets))
     for axes, (test_set, rows) in zip(panels, test_sets, strict=True):
         _draw_bars(axes, rows, findings.request["strategies"], findings.request["sizes"])
         axes.set_title(f"{test_set.capitalize()} set, future half (95% intervals)")
         axes.set_xlabel("Inputs selected")
-        axes.set_ylabel(f"Improvement in {findings.task.metric_title} over the original")
-    style.legend_below(figure, panels[0], columns=4)
+        axes.set_ylabel(f"Improvement in {findings.task.metric_title}\nover the original")
+    style.legend_below(figure)
     return figure
 
 
 def _draw_bars(axes: Axes, rows: pd.DataFrame, strategies: list[str], sizes: list[int]) -> None:
-    styles = style.line_styles(strategies)
+    styles = style.bar_styles(strategies)
     width = _GROUP_WIDTH / len(strategies)
     for name, own_rows in rows.groupby("strategy", sort=False):
         offset = width * (strategies.index(name) + 0.5) - _GROUP_WIDTH / 2
@@ -57,26 +56,28 @@ def _draw_bars(axes: Axes, rows: pd.DataFrame, strategies: list[str], sizes: lis
             own_rows["improvement"],
             width=0.9 * width,
             yerr=own_rows["improvement_high"] - own_rows["improvement"],
-            color=styles[name]["color"],
+            error_kw={"linewidth": 0.6},
             label=style.literal(name),
+            **styles[name],
         )
     axes.set_xticks(range(len(sizes)), [f"{size:,}" for size in sizes])
     axes.axhline(0, color="black", linewidth=0.8)
 
 
-def _significance_plot(findings: Findings) -> Figure:
+def _significance_plot(findings: Findings) -> PaperFigure:
     test_sets = findings.results.query("half == 'future'").groupby("test_set", sort=False)
     strategy_count = len(findings.request["strategies"])
-    side = max(4.6, 2 + 0.3 * strategy_count)
-    figure, panels = style.panels(len(test_sets), side + 1, side)
+    figure, panels = style.panels(len(test_sets), height=max(2.8, 1 + 0.12 * strategy_count))
     for axes, (test_set, rows) in zip(panels, test_sets, strict=True):
         _draw_pairs(axes, findings.task.sign * rows.pivot_table("retrained", "seed", "strategy"))
-        axes.set_title(f"{test_set.capitalize()} set, future half, mean over sizes", fontsize="medium")
-    title = "Corrected p. Blue: the row is ahead; red: behind.\nPale: not significant."
+        axes.set_title(f"{test_set.capitalize()} set, future half")
+    title = (
+        "Corrected p, of the mean over sizes. Pale: not significant.\nBlue: the row is ahead; red: behind."
+    )
     needed = seeds_needed(math.comb(strategy_count, 2))
     if findings.results["seed"].nunique() < needed:
-        title += f" No pair can be under {needed} seeds."
-    figure.suptitle(title, fontsize="medium")
+        title += f"\nNo pair can be significant under {needed} seeds."
+    figure.suptitle(title, fontsize="small")
     return figure
 
 
@@ -92,7 +93,7 @@ def _draw_pairs(axes: Axes, by_seed: pd.DataFrame) -> None:
         leads[row, column] = np.sign(pair.gain) * strength
         if has_room:
             for x, y in ((row, column), (column, row)):
-                axes.text(x, y, wording.p_value(pair.p_value), ha="center", va="center", fontsize="small")
+                axes.text(x, y, wording.p_value(pair.p_value), ha="center", va="center", fontsize="x-small")
     axes.imshow(leads - leads.T, cmap="RdBu", vmin=-2, vmax=2)
 
     labels = [f"{style.literal(name)}  {number}" for number, name in enumerate(names, 1)]
@@ -105,7 +106,7 @@ def _draw_pairs(axes: Axes, by_seed: pd.DataFrame) -> None:
 
 def page(findings: Findings, summary: pd.DataFrame) -> Page:
     metric = findings.task.metric_title
-    form = wording.metric_format(findings.task, summary["original"])
+    form = wording.metric_format(findings.metric, summary["original"])
     tables = {}
     verdict = []
     for (test_set, size), rows in summary.groupby(["test_set", "size"], sort=False):
@@ -114,7 +115,7 @@ def page(findings: Findings, summary: pd.DataFrame) -> Page:
         original = future["original"].iloc[0]
         caption = f"{size:,} inputs from the {test_set} set; original {metric} {original:{form}}"
         tables[caption] = _table(future, observed, metric, form)
-        verdict.append(_verdict(future, metric, form))
+        verdict.append(_verdict(future, findings.baseline, metric, form))
     return Page("What does retraining gain?", verdict, tables, _NOTES)
 
 
@@ -134,9 +135,9 @@ def _table(future: pd.DataFrame, observed: pd.DataFrame, metric: str, form: str)
     )
 
 
-def _verdict(future: pd.DataFrame, metric: str, form: str) -> str:
+def _verdict(future: pd.DataFrame, baseline: str, metric: str, form: str) -> str:
     best = future.iloc[0]
-    random_leads = best.name == BASELINE and len(future) > 1
+    random_leads = best.name == baseline and len(future) > 1
     outcome = f"{best.name} did best"
     if random_leads or best["gain"] <= 0:
         outcome = "no strategy beat random"

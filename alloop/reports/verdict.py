@@ -6,16 +6,21 @@ import pandas as pd
 
 from alloop.reports import wording
 from alloop.studies import curves
-from alloop.studies.curves import BASELINE
+from alloop.studies.criteria import BASELINE
 from alloop.studies.statistics import ALPHA, against
 from alloop.studies.study import Findings
 
 
 def labels_to_match(row: pd.Series) -> str:
-    """For a row of the summary: the labels with which it equalled random."""
+    """For a row of the summary: the labels with which it equalled the baseline."""
     if math.isnan(row["labels_to_match"]):
         return f"more than {row['labels']:,}"
     return f"{row['labels_to_match']:,.0f}"
+
+
+def is_ranked_by_labels(findings: Findings) -> bool:
+    """With a target, what counts is the labels spent on reaching it, unless a metric is chosen."""
+    return findings.settings.get("target") is not None and "rank_by" not in findings.request
 
 
 def _claim(p_value: float) -> str:
@@ -28,85 +33,92 @@ class Verdict:
     def __init__(self, findings: Findings, summary: pd.DataFrame) -> None:
         self._findings = findings
         self._summary = summary
-        self._task = findings.task
+        self._metric = findings.metric
+        self._baseline = findings.baseline
         self._best = summary.iloc[0]
         self._winner = self._best["strategy"]
-        self._curves = curves.common_curves(findings.results, self._task.metric)
+        self._curves = curves.common_curves(findings.results, self._metric.name)
         self._means = curves.curve_means(self._curves)
-        self._form = wording.metric_format(self._task, findings.results[self._task.metric])
+        self._form = wording.metric_format(self._metric, findings.results[self._metric.name])
 
     def sentences(self) -> list[str]:
         summary = self._summary
         if len(summary) == 1:
             return [f"{self._winner} has {self._figures()}. There is no other strategy to compare it with."]
-        if "reached_target" in summary and summary["reached_target"].any():
+        is_reached = "reached_target" in summary and summary["reached_target"].any()
+        if is_reached and is_ranked_by_labels(self._findings):
             return self._labels_saved_on_target() + self._labels_spent_on_target()
-        if summary[f"mean_{self._task.metric}"].nunique() == 1:
+        if summary[f"mean_{self._metric.name}"].nunique() == 1:
             return [f"No strategy won: each has {self._figures()}."]
-        return self._against_random() + self._close_rivals()
+        return self._against_baseline() + self._close_rivals()
 
     def _figures(self) -> str:
-        task = self._task
-        mean = self._best[f"mean_{task.metric}"]
-        final = self._best[f"final_{task.metric}"]
+        metric = self._metric
+        mean = self._best[f"mean_{metric.name}"]
+        final = self._best[f"final_{metric.name}"]
         return (
-            f"a mean {task.metric_title} of {mean:{self._form}} over the curve, "
+            f"a mean {metric.title} of {mean:{self._form}} over the curve, "
             f"and {final:{self._form}} at {self._best['labels']:,} labels"
         )
 
     def _support(self, p_value: float, seeds: int) -> str:
         return wording.support(p_value, seeds, comparisons=len(self._summary) - 1)
 
-    def _against_random(self) -> list[str]:
+    def _against_baseline(self) -> list[str]:
         best = self._best
-        if self._winner == BASELINE:
-            return [f"No strategy beat random, which has {self._figures()}."]
+        if self._winner == self._baseline:
+            return [f"No strategy beat {self._baseline}, which has {self._figures()}."]
         headline = f"{self._winner} {_claim(best['p_value'])}, with {self._figures()}."
         if math.isnan(best["gain"]):
-            return [headline, "Labels saved cannot be given without runs of random to compare with."]
-        paired_seeds = len(self._means[[self._winner, BASELINE]].dropna())
+            return [
+                headline,
+                f"Labels saved cannot be given without runs of {self._baseline} to compare with.",
+            ]
+        paired_seeds = len(self._means[[self._winner, self._baseline]].dropna())
         support = self._support(best["p_value"], paired_seeds)
         return [
             headline,
-            f"It gained {best['gain']:{self._form}} over random. {support}",
+            f"It gained {best['gain']:{self._form}} over {self._baseline}. {support}",
             self._labels_saved(),
         ]
 
     def _labels_saved(self) -> str:
         best = self._best
-        task = self._task
-        random_curve = self._curves.loc[BASELINE].mean()
+        metric = self._metric
+        baseline_curve = self._curves.loc[self._baseline].mean()
         text = (
-            f"It needed {labels_to_match(best)} labels to reach random's final {task.metric_title} "
-            f"of {random_curve.iloc[-1]:{self._form}}"
+            f"It needed {labels_to_match(best)} labels to reach {self._baseline}'s final {metric.title} "
+            f"of {baseline_curve.iloc[-1]:{self._form}}"
         )
         if best["labels_saved"] > 0:
             share = best["labels_saved"] / (best["labels_saved"] + best["labels_to_match"])
             text += f", which saved {best['labels_saved']:,.0f} labels ({share:.0%})."
         else:
             text += ", so it saved none."
-        final = best[f"final_{task.metric}"]
-        if math.isnan(curves.labels_to_reach(task.sign * random_curve, task.sign * final)):
-            text += f" Random would need more than {best['labels']:,} labels to reach {final:{self._form}}."
+        final = best[f"final_{metric.name}"]
+        if math.isnan(curves.labels_to_reach(metric.sign * baseline_curve, metric.sign * final)):
+            subject = "Random" if self._baseline == BASELINE else self._baseline
+            text += (
+                f" {subject} would need more than {best['labels']:,} labels to reach {final:{self._form}}."
+            )
         return text
 
     def _close_rivals(self) -> list[str]:
-        p_values = against(self._means, self._winner, self._task.sign)["p_value"]
-        p_values = p_values.drop([self._winner, BASELINE], errors="ignore")
+        p_values = against(self._means, self._winner, self._metric.sign)["p_value"]
+        p_values = p_values.drop([self._winner, self._baseline], errors="ignore")
         separated = p_values < ALPHA
         if separated.all():
             return []
         return [f"These seeds do not separate {self._winner} from {', '.join(p_values.index[~separated])}."]
 
     def _labels_saved_on_target(self) -> list[str]:
-        """With a target, what counts is the labels spent on reaching it."""
         spent = curves.labels_spent(self._findings.results)
-        saving = against(spent, BASELINE, sign=-1).loc[self._winner]
+        saving = against(spent, self._baseline, sign=-1).loc[self._winner]
         if not saving["gain"] > 0:
             return []
         return [
             f"{self._winner} {_claim(saving['p_value'])}: it spent {saving['gain']:,.0f} fewer labels than "
-            f"random. {self._support(saving['p_value'], self._best['seeds'])}"
+            f"{self._baseline}. {self._support(saving['p_value'], self._best['seeds'])}"
         ]
 
     def _labels_spent_on_target(self) -> list[str]:

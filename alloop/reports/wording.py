@@ -4,17 +4,17 @@ import math
 
 import pandas as pd
 
+from alloop.studies.criteria import Metric
 from alloop.studies.statistics import ALPHA, seeds_needed
-from alloop.tasks.base import Task
 
 MISSING = "–"
 _DECIMALS = 3
 
 
-def metric_format(task: Task, values: pd.Series) -> str:
-    """A format for the task's metric. One that has a unit gets enough decimals for these values."""
+def metric_format(metric: Metric, values: pd.Series) -> str:
+    """A format for a metric. One that has a unit gets enough decimals for these values."""
     typical = values.abs().median()
-    if task.metric_is_share or not 0 < typical < 1:
+    if metric.is_share or not 0 < typical < 1:
         return f".{_DECIMALS}f"
     leading_zeros = -math.floor(math.log10(typical)) - 1
     return f".{_DECIMALS + leading_zeros}f"

@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pandas as pd
 
+from alloop.studies.criteria import Metric
 from alloop.studies.statistics import against, half_width
 from alloop.tasks.base import Task
 
-BASELINE = "random"
 _RUN = ["strategy", "seed"]
 
 
@@ -54,10 +54,9 @@ def labels_to_reach(curve: pd.Series, level: float) -> float:
     return float(np.interp(level, crossing.to_numpy(), crossing.index.to_numpy(float)))
 
 
-def summarize(results: pd.DataFrame, task: Task, target: float | None) -> pd.DataFrame:
+def summarize(results: pd.DataFrame, metric: Metric, baseline: str) -> pd.DataFrame:
     """One row a strategy, best first."""
-    metric = task.metric
-    curves = common_curves(results, metric)
+    curves = common_curves(results, metric.name)
     means = curve_means(curves)
     finals = curves.iloc[:, -1].groupby("strategy")
     margin = finals.agg(half_width)
@@ -65,41 +64,45 @@ def summarize(results: pd.DataFrame, task: Task, target: float | None) -> pd.Dat
         {
             "seeds": means.count(),
             "labels": curves.columns[-1],
-            f"mean_{metric}": means.mean(),
-            f"final_{metric}": finals.mean(),
+            f"mean_{metric.name}": means.mean(),
+            f"final_{metric.name}": finals.mean(),
             "final_low": finals.mean() - margin,
             "final_high": finals.mean() + margin,
         }
     )
-    summary = summary.join(against(means, BASELINE, task.sign))
-    summary = summary.join(_savings(task.sign * curves))
-    summary = summary.sort_values(f"mean_{metric}", ascending=task.sign < 0, kind="stable")
-    if target is not None:
-        on_target = results[task.sign * results[metric] >= task.sign * target]
-        reached = on_target.groupby("strategy")["seed"].nunique()
-        summary["reached_target"] = reached.reindex(summary.index, fill_value=0)
-        summary["labels_spent"] = labels_spent(results).mean()
-        summary = summary.sort_values("labels_spent", kind="stable")
+    summary = summary.join(against(means, baseline, metric.sign))
+    summary = summary.join(_savings(metric.sign * curves, baseline))
+    summary = summary.sort_values(f"mean_{metric.name}", ascending=metric.sign < 0, kind="stable")
     return summary.rename_axis("strategy").reset_index()
 
 
-def _savings(rising_curves: pd.DataFrame) -> pd.DataFrame:
-    """For each strategy, the labels that it took to equal random's last round, and how many fewer those are."""
+def with_target(summary: pd.DataFrame, results: pd.DataFrame, task: Task, target: float) -> pd.DataFrame:
+    """The summary, with the seeds that reached the target and the labels that were spent."""
+    on_target = results[task.sign * results[task.metric] >= task.sign * target]
+    reached = on_target.groupby("strategy")["seed"].nunique()
+    return summary.assign(
+        reached_target=reached.reindex(summary["strategy"], fill_value=0).to_numpy(),
+        labels_spent=summary["strategy"].map(labels_spent(results).mean()),
+    )
+
+
+def _savings(rising_curves: pd.DataFrame, baseline: str) -> pd.DataFrame:
+    """For each strategy, the labels that it took to equal the baseline's last round, and how many fewer."""
     strategies = rising_curves.index.unique("strategy")
     savings = pd.DataFrame(math.nan, strategies, ["labels_to_match", "labels_saved"])
-    if BASELINE not in strategies:
+    if baseline not in strategies:
         return savings
-    random_runs = rising_curves.loc[BASELINE]
-    for name in strategies.drop(BASELINE):
+    baseline_runs = rising_curves.loc[baseline]
+    for name in strategies.drop(baseline):
         own_runs = rising_curves.loc[name]
-        seeds = own_runs.index.intersection(random_runs.index)
+        seeds = own_runs.index.intersection(baseline_runs.index)
         if seeds.empty:
             continue
-        random_curve = random_runs.loc[seeds].mean()
-        level = random_curve.iloc[-1]
+        baseline_curve = baseline_runs.loc[seeds].mean()
+        level = baseline_curve.iloc[-1]
         needed = _whole_labels_to_reach(own_runs.loc[seeds].mean(), level)
         savings.loc[name, "labels_to_match"] = needed
-        savings.loc[name, "labels_saved"] = _whole_labels_to_reach(random_curve, level) - needed
+        savings.loc[name, "labels_saved"] = _whole_labels_to_reach(baseline_curve, level) - needed
     return savings
 
 

@@ -3,9 +3,10 @@
 import re
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, fields
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from alloop.studies.job_files import MODEL_FILE, RESULT_FILE, read_result
 # The folders of the three kinds of study; {} stands for a strategy.
 _RUNS = "runs/{}/seed-*"
 _SHARED = ("seed-*", "first-rounds/seed-*")
+_ANY_MODEL = ("", "models/*")  # a comparison has those folders for each of its models
+_FIRST_REVISION = 1  # of everything in a study that records none
 _SEED_FOLDER = re.compile(r"seed--?\d+")
 
 
@@ -34,8 +37,14 @@ class Record:
     revisions: dict[str, int] = field(default_factory=dict)  # of the learner and the strategies
     unfitted_model: bytes | None = None
     source: str = ""  # the data's file or name, for reports only
-    strategy_values: dict[str, Any] = field(default_factory=dict)  # by label: a user's function's closure
+    strategy_values: dict[str, Any] = field(default_factory=dict)  # by label: what a user's code holds
     first_format: int | None = None  # that it began in, if it has been migrated
+    models: dict[str, Any] = field(default_factory=dict)  # by name: its folder, settings and unfitted model
+    model_options: dict[str, Any] = field(default_factory=dict)  # settings that were given to all of those
+    renamed: dict[str, str] = field(default_factory=dict)  # for a label, the earlier one whose runs it uses
+
+    def revision(self, name: str) -> int:
+        return self.revisions.get(name, _FIRST_REVISION)
 
 
 class StudyDirectory:
@@ -62,18 +71,33 @@ class StudyDirectory:
         """The strategies that failed and have no result, so that changing them falsifies nothing."""
         if not record.failures:
             return set()
-        return {label for label in record.strategies if not self._has_result(label)}
+        return {label for label in record.strategies if not self.has_result(record.renamed.get(label, label))}
+
+    def mendable_models(self, record: Record) -> set[str]:
+        """The same for a comparison's named models."""
+        if not record.failures:
+            return set()
+        return {name for name, entry in record.models.items() if not self.model_has_result(entry["folder"])}
+
+    def model_has_result(self, model_folder: str) -> bool:
+        runs = self._folders(_RUNS.format("*"), within=[model_folder])
+        return any(read_result(folder / RESULT_FILE) is not None for folder in runs)
+
+    def remove_model(self, model_folder: str) -> None:
+        for folder in self._folders(_RUNS.format("*"), within=[model_folder]):
+            job_files.remove_all(folder)
+        self.remove_shared_models(within=[model_folder])
 
     def remove_runs(self, label: str) -> None:
         for folder in self._folders(_RUNS.format(slug(label))):
             job_files.remove_all(folder)
 
-    def remove_shared_models(self) -> None:
-        for folder in self._folders(*_SHARED):
+    def remove_shared_models(self, within: Sequence[str] = _ANY_MODEL) -> None:
+        for folder in self._folders(*_SHARED, within=within):
             if folder / MODEL_FILE in job_files.own(folder):
                 job_files.remove(folder / MODEL_FILE)
 
-    def _has_result(self, label: str) -> bool:
+    def has_result(self, label: str) -> bool:
         name = slug(label)
         paths = [folder / RESULT_FILE for folder in self._folders(_RUNS.format(name))]
         for folder in self._folders(*_SHARED):
@@ -84,10 +108,11 @@ class StudyDirectory:
         for folder in self._folders(*_SHARED, _RUNS.format("*")):
             yield from job_files.own(folder)
 
-    def _folders(self, *patterns: str) -> Iterator[Path]:
+    def _folders(self, *patterns: str, within: Sequence[str] = _ANY_MODEL) -> Iterator[Path]:
         """Not a copy that the user made of one, such as seed-0-backup."""
-        for pattern in patterns:
-            yield from (path for path in self.root.glob(pattern) if _SEED_FOLDER.fullmatch(path.name))
+        for parent, pattern in product(within, patterns):
+            found = self.root.glob(Path(parent, pattern).as_posix())
+            yield from (path for path in found if _SEED_FOLDER.fullmatch(path.name))
 
 
 def is_study(directory: Path) -> bool:
@@ -109,7 +134,7 @@ def locked(directory: files.PathLike | None) -> Iterator[StudyDirectory]:
 
 
 def slug(label: str) -> str:
-    """A file name for a strategy's label, distinct even where letter case is ignored."""
+    """A file name for a strategy's label or a model's name, distinct even where letter case is ignored."""
     safe = re.sub(r"[^a-z0-9_-]+", "-", label).strip("-")[:60]
     if safe == label:
         return label

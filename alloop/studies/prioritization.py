@@ -36,7 +36,9 @@ _FOR_SCORING = {"accelerator", "devices", "precision"}  # of a Trainer's argumen
 def study_prioritization(
     data: Data,
     model: Any = None,
-    strategies: Sequence[StrategyLike] = stored_or(("random", "deepgini", "dsa", "second-opinion")),
+    strategies: Sequence[StrategyLike] | Mapping[str, StrategyLike] = stored_or(
+        ("random", "deepgini", "dsa", "second-opinion")
+    ),
     *,
     seeds: int | Iterable[int] = stored_or(3),
     shifted: Any = None,

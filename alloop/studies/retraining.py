@@ -21,7 +21,6 @@ from alloop.seeds import stream
 from alloop.strategies.base import Strategy
 from alloop.strategies.registry import StrategyLike
 from alloop.studies.arguments import ArgumentResolver
-from alloop.studies.curves import BASELINE
 from alloop.studies.directory import Record, slug
 from alloop.studies.job_files import read_result, write_result
 from alloop.studies.jobs import Advance, Job
@@ -36,7 +35,7 @@ KIND = "retraining"
 def study_retraining(
     data: Data,
     model: Any = None,
-    strategies: Sequence[StrategyLike] = stored_or(("random", "deepgini")),
+    strategies: Sequence[StrategyLike] | Mapping[str, StrategyLike] = stored_or(("random", "deepgini")),
     *,
     sizes: int | Iterable[int] = stored_or(100),
     seeds: int | Iterable[int] = stored_or(10),
@@ -239,7 +238,7 @@ class Retraining(Study):
         return Findings.of(record, rows, unfinished)
 
 
-def summarize(results: pd.DataFrame, task: Task) -> pd.DataFrame:
+def summarize(results: pd.DataFrame, task: Task, baseline: str) -> pd.DataFrame:
     """One row for each test set, size, half and strategy, best first. `gain` is over random."""
     results = results.assign(improvement=task.sign * (results["retrained"] - results["original"]))
     parts = []
@@ -251,6 +250,6 @@ def summarize(results: pd.DataFrame, task: Task) -> pd.DataFrame:
         part["improvement_low"] = part["improvement"] - margin
         part["improvement_high"] = part["improvement"] + margin
         by_seed = rows.pivot(index="seed", columns="strategy", values="retrained")
-        part = part.join(against(by_seed, BASELINE, task.sign))
+        part = part.join(against(by_seed, baseline, task.sign))
         parts.append(part.sort_values("improvement", ascending=False))
     return pd.concat(parts).reset_index()

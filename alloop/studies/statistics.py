@@ -21,6 +21,11 @@ def half_width(values: Sequence[float] | np.ndarray | pd.Series) -> float:
     return float(quantile * np.std(values, ddof=1) / math.sqrt(count))
 
 
+def is_above(gains: pd.Series) -> bool:
+    """Whether paired differences are positive by a two-sided t-test at ALPHA."""
+    return bool(round(gains.mean() - half_width(gains), _DIGITS) > 0)
+
+
 def signed_rank_p(differences: np.ndarray) -> float:
     """The two-sided signed-rank test of Wilcoxon (1945).
 

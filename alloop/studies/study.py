@@ -1,5 +1,6 @@
 """What the studies share: check the directory's record, run the jobs that are missing, and read the results."""
 
+import inspect
 from abc import ABC, abstractmethod
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -11,20 +12,22 @@ import pandas as pd
 from alloop.errors import MismatchError, ModelError, listing, warn
 from alloop.files import PathLike
 from alloop.loop.setup import Setup, strategy_closure, with_strategy_defaults
+from alloop.models.base import Learner
 from alloop.progress import progress
 from alloop.references import describe, differences
+from alloop.references.closures import closure_values, is_users
 from alloop.strategies.auto import revision_for
 from alloop.strategies.base import Strategy
 from alloop.strategies.registry import recorded
 from alloop.studies import workers
 from alloop.studies.arguments import check_kind
+from alloop.studies.criteria import Metric, default_baseline, known_metrics
 from alloop.studies.directory import Record, StudyDirectory, locked
 from alloop.studies.dispatch import run_jobs
 from alloop.studies.jobs import Advance, Job
+from alloop.studies.layout import UNNAMED
 from alloop.tasks.base import Task
 from alloop.tasks.registry import make_task
-
-_FIRST_REVISION = 1  # of everything in a study that records none
 
 
 @dataclass
@@ -39,6 +42,7 @@ class Findings:
     failures: dict[str, str] = field(default_factory=dict)
     strategies: dict[str, Any] = field(default_factory=dict)  # their descriptions, by label
     data: str = ""  # its file or name, if it has one
+    models: dict[str, Any] = field(default_factory=dict)  # the settings of a comparison's named ones
 
     @classmethod
     def of(cls, record: Record, rows: list[dict[str, Any]], unfinished: list[str]) -> Self:
@@ -58,6 +62,25 @@ class Findings:
     @property
     def task(self) -> Task:
         return make_task(self.settings["task"])
+
+    @property
+    def metric(self) -> Metric:
+        """What a comparison is ranked by."""
+        metrics = known_metrics(self.task, self.settings.get("metrics", {}))
+        return metrics[self.request.get("rank_by", self.task.metric)]
+
+    @property
+    def baseline(self) -> str:
+        """What gains are over. It may be none of its strategies."""
+        described = {label: self.strategies.get(label, {}) for label in self.request["strategies"]}
+        return self.request.get("baseline") or default_baseline(described)
+
+    def by_model(self) -> dict[str, Self]:
+        """The findings of each model that has any. A model without a name has the empty one."""
+        if not self.models:
+            return {UNNAMED: self}
+        groups = self.results.groupby("model", sort=False)
+        return {str(name): replace(self, results=rows, models={}) for name, rows in groups}
 
 
 class Study(ABC):
@@ -100,6 +123,18 @@ class Study(ABC):
         defaults = self.setup.with_new_defaults(stored)
         return stored | {name: defaults.get(name, value) for name, value in now.items()}
 
+    def learners(self) -> dict[str, Learner]:
+        """By the name under which each one's revision is recorded."""
+        return {"learner": self.setup.learner}
+
+    def changes(self, directory: StudyDirectory, record: Record, settings: dict[str, Any]) -> list[str]:
+        """A phrase for each way in which this call's settings differ from those of a study that has begun."""
+        return differences(self.completed(record.settings, settings), settings)
+
+    def extended(self, directory: StudyDirectory, before: Record, record: Record) -> Record:
+        """This call's record, with what only this kind of study keeps. It may still refuse the call."""
+        return record
+
     def run(self, directory: PathLike | None, processes: int, executor: Any) -> Findings:
         workers.check(processes, executor)
         self.on_workers = executor is not None or processes > 1
@@ -118,8 +153,9 @@ class Study(ABC):
     def _run_jobs(self, jobs: list[Job], root: Path, processes: int, executor: Any) -> dict[str, str]:
         """The error of each job that fails."""
         errors = {}
+        names_device = any(learner.names_device for learner in self.learners().values())
         with (
-            workers.started(processes, executor, share_gpus=not self.setup.learner.names_device) as running,
+            workers.started(processes, executor, share_gpus=not names_device) as running,
             progress(self.title, sum(job.size for job in jobs)) as advance,
             closing(run_jobs(running, self.run_job, jobs, root, advance)) as outcomes,
         ):
@@ -139,7 +175,7 @@ class Study(ABC):
         settings = describe(self.description())
         kept = self._discard_mended(directory, before, settings)
         strategies = {label: recorded(strategy) for label, strategy in self.strategies.items()}
-        values = {label: strategy_closure(strategy) for label, strategy in self.strategies.items()}
+        values = {label: _own_values(strategy) for label, strategy in self.strategies.items()}
         record = Record(
             kind=self.kind,
             settings=settings,
@@ -151,6 +187,7 @@ class Study(ABC):
             strategy_values=kept.strategy_values | values,
             first_format=kept.first_format,
         )
+        record = self.extended(directory, kept, record)
         directory.write(record)
         return record
 
@@ -159,7 +196,7 @@ class Study(ABC):
         mendable = directory.mendable(record)
         changes = []
         if record.settings:
-            changes = differences(self.completed(record.settings, settings), settings)
+            changes = self.changes(directory, record, settings)
         if changes and mendable == record.strategies.keys():
             for label in mendable:
                 directory.remove_runs(label)
@@ -187,20 +224,21 @@ class Study(ABC):
             return []
         strategy = self.strategies[label]
         stored = with_strategy_defaults(record.strategies[label], strategy)
-        values = strategy_closure(strategy)
+        values = _own_values(strategy)
         stored_values = record.strategy_values.get(label, values)  # format 1 has none
         changes = differences({label: stored}, {label: recorded(strategy)})
         return changes + differences({label: stored_values}, {label: values})
 
     def _revisions(self, root: Path, record: Record) -> dict[str, int]:
         """Those that the study began with. Warns of any that this version of alloop has replaced."""
-        now = {"learner": self.setup.learner.revision}
+        now = {name: learner.revision for name, learner in self.learners().items()}
         for label, strategy in self.strategies.items():
             now[f"strategy {label}"] = revision_for(strategy, self.setup.task)
         in_use = [f"strategy {label}" for label in record.strategies]
-        if record.settings:
+        in_use += [f"model {name}" for name in record.models]
+        if "model" in record.settings:
             in_use.append("learner")
-        before = {name: record.revisions.get(name, _FIRST_REVISION) for name in in_use}
+        before = {name: record.revision(name) for name in in_use}
         revised = [name for name in now if before.get(name, now[name]) != now[name]]
         if revised:
             warn(
@@ -208,6 +246,18 @@ class Study(ABC):
                 "To compare like with like, use a new directory."
             )
         return now | before
+
+
+def _own_values(strategy: Strategy) -> dict[str, Any]:
+    """What a user's strategy is made of besides its settings: a function's closure, or a class's methods."""
+    kind = type(strategy)
+    methods = {
+        f"{base.__name__}.{name}": describe(member)
+        for base in filter(is_users, kind.__mro__)
+        for name, member in vars(base).items()
+        if inspect.isfunction(member) and is_users(member)
+    }
+    return strategy_closure(strategy) | closure_values(kind) | methods
 
 
 def _report_failures(failures: dict[str, str], job_count: int) -> None:

@@ -2,41 +2,10 @@
 
 import numpy as np
 import pytest
-from jupyter_client import KernelManager
 from sklearn.linear_model import LogisticRegression
 
 import alloop
 from tests.support import points
-
-
-@pytest.fixture(scope="module")
-def cell(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("notebook")
-    manager = KernelManager(ip="127.0.0.1", connection_file=str(folder / "kernel.json"))
-    manager.start_kernel(cwd=folder)
-    client = manager.client()
-    client.start_channels()
-    client.wait_for_ready(timeout=120)
-
-    def run(code, typed=()):
-        """Returns what the cell displayed, and what it printed."""
-        messages = []
-        answers = iter(typed)
-        reply = client.execute_interactive(
-            code,
-            allow_stdin=True,
-            output_hook=messages.append,
-            stdin_hook=lambda request: client.input(next(answers)),
-            timeout=300,
-        )
-        assert reply["content"]["status"] == "ok", reply["content"].get("evalue")
-        contents = [message["content"] for message in messages]
-        shown = [content["data"] for content in contents if "data" in content]
-        return shown, "".join(content.get("text", "") for content in contents)
-
-    yield run
-    client.stop_channels()
-    manager.shutdown_kernel(now=True)
 
 
 def html(shown):

@@ -1,0 +1,80 @@
+"""The plot of a metric against labels, with a panel for each model."""
+
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from alloop.reports import style
+from alloop.reports.figures import PaperFigure
+from alloop.studies import curves
+from alloop.studies.statistics import half_width
+from alloop.studies.study import Findings
+
+_MOST_BANDS = 5  # more would hide the lines
+
+
+def plot(findings: Findings, summary: pd.DataFrame, measured_on: str) -> PaperFigure:
+    metric = findings.metric
+    by_model = findings.by_model()
+    figure, panels = style.panels(len(by_model), same_scale=True)
+    styles = style.line_styles(findings.request["strategies"], findings.baseline)
+    for axes, (model, own) in zip(panels, by_model.items(), strict=True):
+        banded = list(styles)
+        if len(styles) > _MOST_BANDS:
+            banded = [_best(summary, model, findings.baseline), findings.baseline]
+        _draw_lines(axes, own, styles, banded)
+        axes.set_title(style.literal(model, width=30))
+        axes.set_xlabel("Labels")
+        axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+        if axes.get_subplotspec().is_first_col():
+            axes.set_ylabel(style.literal(f"{measured_on} {metric.title}"))
+
+    if f"{metric.name}_low" in findings.results and len(styles) == 1:
+        _draw_interval(panels[0], findings, next(iter(styles.values()))["color"])
+        figure.suptitle("On random labels kept out of training, with the 95% interval", fontsize="small")
+    else:
+        figure.suptitle(_about_bands(summary["seeds"], len(styles)), fontsize="small")
+    if metric.is_share:  # a band over few seeds can reach past what is possible
+        low, high = panels[0].get_ylim()
+        panels[0].set_ylim(max(low, 0), min(high, 1))
+    style.legend_below(figure)
+    return figure
+
+
+def _best(summary: pd.DataFrame, model: str, baseline: str) -> str:
+    """Besides the baseline, unless that is all that has finished."""
+    if "model" in summary:
+        summary = summary[summary["model"] == model]
+    return next((name for name in summary["strategy"] if name != baseline), baseline)
+
+
+def _draw_lines(axes: Axes, findings: Findings, styles: dict[str, dict[str, Any]], banded: list[str]) -> None:
+    for position, (name, runs) in enumerate(findings.results.groupby("strategy", sort=False)):
+        by_seed = curves.common_curves(runs, findings.metric.name)
+        mean = by_seed.mean()
+        keywords = styles[name] | style.markers(len(mean), position)
+        axes.plot(mean.index, mean, clip_on=False, label=style.literal(name), **keywords)
+        if name in banded:
+            margin = by_seed.apply(half_width)
+            axes.fill_between(mean.index, mean - margin, mean + margin, **style.band(keywords["color"]))
+
+
+def _draw_interval(axes: Axes, findings: Findings, colour: str) -> None:
+    """That of a single run, from its held-out labels."""
+    results = findings.results
+    interval = (results[f"{findings.metric.name}_low"], results[f"{findings.metric.name}_high"])
+    axes.fill_between(results["labels"], *interval, **style.band(colour))
+    axes.vlines(results["labels"], *interval, color=colour, alpha=0.4)  # one round makes no band
+
+
+def _about_bands(seeds: pd.Series, strategies: int) -> str:
+    if seeds.max() == 1:
+        return "One seed: no confidence bands"
+    number = f"{seeds.max()}"
+    if seeds.min() < seeds.max():
+        number = f"{seeds.min()} to {number}"
+    if strategies > _MOST_BANDS:
+        return f"Mean of {number} seeds; 95% bands for the best and the baseline"
+    return f"Mean of {number} seeds, with 95% confidence bands"
