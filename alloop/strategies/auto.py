@@ -51,8 +51,8 @@ class Auto(Diverse):
     Herding with weights and a kernel width of our own, after Bae, Oliveira and Sutherland 2025,
     "Uncertainty Herding: One Active Learning Method for All Label Budgets".
 
-    For regression, once there are labels, it is LCMD, from
-    Holzmüller et al. 2023, "A Framework and Benchmark for Deep Batch Active Learning for Regression".
+    For regression it is LCMD, from Holzmüller et al. 2023, "A Framework and Benchmark for Deep Batch
+    Active Learning for Regression".
     """
 
     name = "auto"
@@ -65,7 +65,7 @@ class Auto(Diverse):
         return as_layers(self.layer)
 
     def choose(self, shortlist: Shortlist, count: int, context: Context) -> Picks:
-        if Trait.NUMBERS in context.task.traits and len(shortlist.labelled):
+        if Trait.NUMBERS in context.task.traits:
             return largest_cluster(shortlist.points, shortlist.labelled, count)
         weights = _weights(shortlist, context)
         return herd_sample(shortlist.points, shortlist.labelled, weights, None, count, context.rng)

@@ -45,8 +45,12 @@ def coreset(points: Tensor, labelled: Tensor, count: int) -> Picks:
 def largest_cluster(points: Tensor, labelled: Tensor, count: int) -> Picks:
     """Again and again, the farthest point of the cluster whose squared distances add up to most.
 
-    A cluster holds the points that are nearest to one labelled or chosen point, of which there must be one.
+    A cluster holds the points that are nearest to one labelled or chosen point. With none, the first is chosen.
     """
+    if not len(labelled):
+        picks, gains = largest_cluster(points, points[:1], count)
+        picks = [0, *(pick for pick in picks if pick != 0)]
+        return picks[:count], gains
     distances, clusters = Points(labelled).nearest(points)
     distances = distances.square()
     pool = Points(points)

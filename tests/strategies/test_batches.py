@@ -124,7 +124,11 @@ def test_largest_cluster_follows_its_definition_and_never_repeats_a_pick():
         in_largest = squares.argmin(1) == np.bincount(squares.argmin(1), squares.min(1)).argmax()
         expected.append(int((squares.min(1) * in_largest).argmax()))
     assert batches.largest_cluster(torch.tensor(points), torch.tensor(labelled), 20)[0] == expected
-    assert sorted(batches.largest_cluster(torch.ones(5, 2), torch.ones(1, 2), 5)[0]) == list(range(5))
+    for count in (0, 1):
+        assert sorted(batches.largest_cluster(torch.ones(5, 2), torch.ones(count, 2), 5)[0]) == list(range(5))
+    with_first = torch.tensor(np.vstack([labelled[:1], points]))
+    after_first, _ = batches.largest_cluster(with_first, with_first[:1], 4)
+    assert batches.largest_cluster(with_first, with_first[:0], 5)[0] == [0, *after_first]
 
 
 def test_auto_for_regression_asks_far_from_the_labels_and_counts_as_revised():
