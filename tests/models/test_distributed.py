@@ -11,7 +11,7 @@ import lightning.pytorch as pl
 import pandas as pd
 import pytest
 import torch
-from lightning.pytorch.callbacks import LambdaCallback
+from lightning.pytorch.callbacks import LambdaCallback, OnExceptionCheckpoint
 from torch import nn
 
 from alloop.errors import ModelError, SettingsError
@@ -89,13 +89,17 @@ def test_two_processes_equal_one_with_twice_the_batch_and_outlive_a_failure(data
     fault = tmp_path / "fault"
 
     def fail(trainer, *_):
-        if trainer.global_rank == 1 and fault.exists():
+        if fault.exists() and fault.read_text() == "stop":
+            if trainer.is_global_zero and trainer.global_step:
+                os.kill(os.getpid(), signal.SIGTERM)
+        elif trainer.global_rank == 1 and fault.exists():
             if fault.read_text() == "die":
                 os.kill(os.getpid(), signal.SIGKILL)
             raise ZeroDivisionError("on rank 1")
 
     def loop(size, **trainer):
-        trainer |= {"max_epochs": 4, "callbacks": LambdaCallback(on_train_batch_start=fail)}
+        callbacks = [LambdaCallback(on_train_batch_start=fail), OnExceptionCheckpoint(tmp_path)]
+        trainer |= {"max_epochs": 4, "callbacks": callbacks}
         options = {"initial": 16, "query_size": 8, "budget": 24, "training": {"batch_size": size}}
         return small_loop(data, "random", lambda: nn.Linear(6, 3), trainer=trainer, **options)
 
@@ -105,6 +109,12 @@ def test_two_processes_equal_one_with_twice_the_batch_and_outlive_a_failure(data
         fault.write_text(text)
         with pytest.raises(ModelError, match=message):
             two.run()
+        (tmp_path / "on_exception.ckpt").unlink(missing_ok=True)
+    fault.write_text("stop")
+    with pytest.raises(SystemExit, match="143"):
+        two.run()
+    assert (tmp_path / "on_exception.ckpt").exists()
+    (tmp_path / "on_exception.ckpt").unlink()
     fault.unlink()
     one = loop(8)
     assert two.run().loss.tolist() == pytest.approx(one.run().loss.tolist(), rel=1e-4)

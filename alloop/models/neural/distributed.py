@@ -10,6 +10,7 @@ import pickle
 import signal
 import sys
 import tempfile
+import threading
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Future, wait
@@ -177,7 +178,32 @@ def _run_rank(fit: Fit, rank: int, group: _Group) -> dict[str, float]:
             *fit.options.get("plugins", ()),
             environments.LightningEnvironment(),
         ]  # whatever the cluster
-        return replace(fit, options={**fit.options, "plugins": plugins}).run()
+        callbacks = [_ending_alone(fit.package), *fit.options["callbacks"]]
+        return replace(fit, options={**fit.options, "plugins": plugins, "callbacks": callbacks}).run()
+
+
+def _ending_alone(package: Any) -> Any:
+    """A rank that is stopped, or fails, must wait for no other: they know nothing of it, and wait for its gradients."""
+    before = signal.getsignal(signal.SIGTERM)
+
+    def terminate(number: int, frame: Any) -> None:
+        if callable(before):
+            before(number, frame)
+        raise SystemExit(128 + number)
+
+    class EndingAlone(package.Callback):
+        def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+            if threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGTERM, terminate)  # Lightning's own handler makes a broadcast
+
+        on_sanity_check_start = on_train_start
+
+        def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
+            """For callbacks that now save a checkpoint."""
+            trainer.strategy.barrier = lambda *args, **kwargs: None
+            trainer.strategy.reduce_boolean_decision = lambda decision, all=True: decision
+
+    return EndingAlone()
 
 
 @contextmanager
