@@ -73,7 +73,7 @@ class Data:
         X = with_columns(X, y, "the inputs")
         code = OwnCode(collate, transform, eval_transform)
         if code:
-            reader = RowReader.for_pool(without_results(X, y, []), label, task, labelled=y is None)
+            reader = RowReader.for_pool(without_results(X, y, []), label, task, y)
             self._dataset = build_dataset(X, y, test, classes, known, ids, task, read=reader.unpack)
             code.attach(self._dataset, reader, y, has_classes=classes is not None)
             _check_test(self._dataset)
@@ -104,6 +104,8 @@ class Data:
                 By default that of the test or validation dataset does.
         """
         project = Project(datamodule, label, task, eval_transform, wants_test=test is None)
+        if classes is None and known is None and task is None:
+            project.require_labels()
         if test is None:
             test = project.test
         dataset = build_dataset(

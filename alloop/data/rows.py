@@ -25,6 +25,8 @@ def check_has_rows(values: Any, what: str) -> None:
         raise DataError(
             f"Cannot use a DataLoader as {what}. Pass its .dataset, and any collate_fn as collate=."
         )
+    if hasattr(values, "train_dataloader"):
+        raise DataError(f"Cannot use a DataModule as {what}. Pass alloop.Data.from_datamodule(datamodule).")
     if isinstance(values, Mapping) or not is_indexable(values):
         raise DataError(
             f"Cannot use a {type(values).__name__} as {what}. Pass an array, a tensor, a DataFrame, "

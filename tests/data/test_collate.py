@@ -10,7 +10,7 @@ from PIL import Image
 from torch import nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_padded_sequence
-from torch.utils.data import Subset, TensorDataset
+from torch.utils.data import Subset, TensorDataset, default_collate
 
 import alloop
 from alloop import AlloopWarning, Data, DataError, SettingsError
@@ -300,3 +300,16 @@ def test_sparse_rows():
 
     data = Data(X.relu().to_sparse(), Y, test=rows, collate=collate)
     assert loop_of(data, Sparse, "bald").run().accuracy.iloc[-1] > 0.6
+
+
+def test_labels_that_are_given_apart_are_taken_out_of_the_rows_too():
+    rows = Subset([(x, int(y), row) for row, (x, y) in enumerate(zip(X, Y, strict=True))], range(90))
+    batch = dataset_of(Data(rows, Y.numpy(), collate=default_collate)).inputs.batch(np.arange(6)).value
+    assert batch[1].tolist() == [0] * 6
+    assert batch[2].tolist() == list(range(6))
+
+
+def test_new_inputs_of_another_form_are_refused():
+    rows = [{"left": x[:3], "right": x[3:], "label": y} for x, y in zip(X, Y, strict=True)]
+    with pytest.raises(DataError, match=r"like \{left: Tensor"):
+        Data(rows, test=(X, Y), collate=default_collate)

@@ -358,12 +358,13 @@ def test_workers_load_the_same_batches_and_end():
 
 
 def test_a_comparison_on_workers():
-    data = Data.from_datamodule(Hooked(Points(X, Y, noisy), Points(TEST_X, TEST_Y, doubled)))
+    loading = {"batch_size": 8, "shuffle": True, "num_workers": 1}
+    data = Data.from_datamodule(Hooked(Points(X, Y, noisy), Points(TEST_X, TEST_Y, doubled), **loading))
     settings = {"initial": 12, "budget": 16, "query_size": 4, "training": {"min_steps": 8, "epochs": 1}}
     here, there = (
-        alloop.compare(data, Net, ["random", "margin"], seeds=1, jobs=jobs, **settings)
-        for jobs in (1, 2)
+        alloop.compare(data, Net, ["random", "margin"], seeds=1, jobs=jobs, **settings) for jobs in (1, 2)
     )
+    assert not there.failures
     assert outcome(here.curves) == outcome(there.curves)
 
 
@@ -383,3 +384,46 @@ def test_what_cannot_be_a_pool():
     ]:
         with pytest.raises(DataError, match=message):
             Data.from_datamodule(given)
+
+
+@pytest.mark.parametrize("rows", [TensorDataset(X), list(X), [(x, None) for x in X]])
+def test_a_training_set_without_labels(rows):
+    names = ["c", "a", "b"]
+    datamodule = Loaders(rows)
+    data = Data.from_datamodule(datamodule, classes=names, test=(TEST_X, [names[y] for y in TEST_Y]))
+    loop = loop_of(data, budget=18)
+    loop.run(lambda item: names[Y[item.id]])
+    assert all(y.equal(Y[rows_in(x)]) for x, y in loop.model.batches)
+    assert loop.predict(DataLoader(TEST, 4)).equals(loop.predict(TEST_X))
+
+
+def test_labels_that_are_not_found():
+    with pytest.raises(DataError, match="Found no label"):
+        Data.from_datamodule(Loaders(TensorDataset(X, X)))
+
+
+def test_preprocessing_in_the_step_is_noticed_beside_augmentation():
+    class Scaling(Net):
+        def loss(self, batch):
+            return super().loss((batch[0] / 5, batch[1]))
+
+    data = Data.from_datamodule(Loaders(Points(X, Y, noisy), Points(TEST_X, TEST_Y, doubled)))
+    with pytest.warns(AlloopWarning, match="training_step changes the inputs"):
+        loop_of(data, Scaling)
+
+
+def test_studies_of_a_trained_model():
+    def pictures(x):
+        return x.view(1, 2, 3).repeat(1, 4, 3)
+
+    def model():
+        return torch.nn.Sequential(torch.nn.Flatten(), net(size=72))
+
+    train = Points(X, Y, lambda x: pictures(noisy(x)))
+    data = Data.from_datamodule(Hooked(train, Points(TEST_X, TEST_Y, lambda x: pictures(doubled(x)))))
+    brief = {"min_steps": 30, "epochs": 1}
+    found = alloop.study_retraining(
+        data, model, ["deepgini"], shifted=True, seeds=1, sizes=[4], training=brief
+    )
+    assert not found.failures
+    assert set(found.summary.test_set) == {"nominal", "shifted"}

@@ -31,7 +31,7 @@ def stacked(
     values: Any, what: str, label: LabelPlace | None, labelled: bool, first_suffices: bool = False
 ) -> tuple[FedInputs, list[Any] | None]:
     """Rows that need no code of the user's, but are more than one array each. With them come their labels."""
-    reader = RowReader.for_pool(values, label, labelled=labelled)
+    reader = RowReader.for_pool(values, label, y=None if labelled else ())
     rows = reader.read(values, what)
     rows.checks_numbers = True
     refuse_random(rows)

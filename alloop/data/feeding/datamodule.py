@@ -1,5 +1,6 @@
 """Reads a LightningDataModule: its training set is the pool, and its loaders say how batches are made."""
 
+import itertools
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,9 +16,10 @@ from alloop.data.feeding.feed import FedInputs, Feed
 from alloop.data.feeding.hooks import attached, own_hooks, stage
 from alloop.data.feeding.labels import LabelForm
 from alloop.data.feeding.reading import RawTransform, RowReader, type_of
-from alloop.data.feeding.rows import Rows, content
+from alloop.data.feeding.rows import Rows, content, probed_rows
 from alloop.data.feeding.sampling import Sampling
 from alloop.data.feeding.slots import LabelPlace, likely_slots
+from alloop.data.feeding.transforms import sketch
 from alloop.data.feeding.unaugmented import transforms_in, unaugmented, with_transform
 from alloop.data.feeding.workers import Workers
 from alloop.data.notes import Aside
@@ -55,11 +57,12 @@ class Project:
     ) -> None:
         self._datamodule = datamodule
         self._eval_transform = eval_transform
-        self._notes: list[str] = []
-        self._training, *self._others = _set_up(datamodule, self._notes)
+        self._measured_on: str | None = None
+        notes: list[str] = []
+        self._training, *self._others = _set_up(datamodule, notes)
         with seeded("datamodule"):
             self.reader = RowReader.for_pool(self._training.dataset, label, task_name)
-            self.reader.notes += self._notes
+            self.reader.notes += notes
             self.reader.workers = Workers.of(self._for_evaluation.loader)
             self.pool = self._steady_rows(self._training)
             self.reader.example = self.pool.item(0)
@@ -72,8 +75,6 @@ class Project:
                 )
             )
         self.reader.raw_transform = _raw_transform(self.pool)
-
-    _measured_on: str | None = None
 
     @property
     def _for_evaluation(self) -> _Split:
@@ -130,6 +131,14 @@ class Project:
         )
         return None
 
+    def require_labels(self) -> None:
+        """For where nothing else says what the task is."""
+        if self.reader.slot is None:
+            raise DataError(
+                f"Found no label in the training set's rows, such as {sketch(self.reader.example)}. Name its place "
+                "with label=, or, if they have none yet, list the classes in classes=."
+            )
+
     def attach(self, dataset: Dataset, has_classes: bool) -> None:
         """Give the dataset of these rows its Feed."""
         loader = self._training.loader
@@ -154,7 +163,7 @@ class Project:
                 "accuracy are noisy. Augment only `if self.trainer.training`."
             )
         has_other_collate = feed.training_collation is not feed.collation
-        feed.augments = augmented is not None or has_other_collate
+        feed.augments = has_other_collate or (augmented is not None and _differ(augmented, self.pool))
         feed.description = self._description()
         assembly.feed_dataset(dataset, feed, augmented)
         if self.reader.raw_transform is not None:
@@ -163,9 +172,12 @@ class Project:
     def _steady_collation(self, dataset: Dataset, samples: list[Any]) -> Collation:
         """That of a loader for evaluation, since the training loader's may augment."""
         slot = self.reader.slot or likely_slots(samples[0])[0]
-        form = LabelForm(assembly.example_label(dataset))
+        example = assembly.example_label(dataset)
+        forms = [LabelForm(example)]
+        if not isinstance(example, str) and any(isinstance(name, str) for name in dataset.task.classes):
+            forms.insert(0, LabelForm(example, as_positions=True))  # the user has named numbered classes
         errors = []
-        for split in (*self._others, self._training):
+        for split, form in itertools.product((*self._others, self._training), forms):
             try:
                 collation = examine(
                     split.loader.collate_fn, slot, form, dataset.task, samples, self._datamodule
@@ -298,6 +310,11 @@ def _split(datamodule: Any, stage_name: str, notes: list[str]) -> _Split:
     if not len(dataset):
         raise DataError(f"The DataModule's {method} has no rows.")
     return _Split(_NAMES[stage_name], loader, dataset)
+
+
+def _differ(rows: Rows, others: Rows) -> bool:
+    with seeded("datamodule"):
+        return any(content(rows.item(row)) != content(others.item(row)) for row in probed_rows(len(rows)))
 
 
 def _is_steady(dataset: Any) -> bool:

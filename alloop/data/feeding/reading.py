@@ -7,14 +7,25 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.data import DataLoader, SequentialSampler
 
 from alloop.data import trees
 from alloop.data.feeding.rows import Rows, content, probed_rows, read_row
-from alloop.data.feeding.slots import LabelPlace, Slot, find_slot, named_slot, with_echoes
+from alloop.data.feeding.slots import (
+    LabelPlace,
+    Slot,
+    find_slot,
+    named_slot,
+    slot_holding,
+    usual_slot,
+    with_echoes,
+)
 from alloop.data.feeding.sources import Columns, source_of
-from alloop.data.feeding.transforms import fitting_transform
+from alloop.data.feeding.transforms import fitting_transform, sketch
 from alloop.data.feeding.workers import Workers
 from alloop.data.inputs import digest
+from alloop.errors import DataError
+from alloop.validation import is_indexable
 
 
 @dataclass(eq=False)
@@ -59,18 +70,18 @@ class RowReader:
 
     @classmethod
     def for_pool(
-        cls, values: Any, label: LabelPlace | None = None, task_name: str | None = None, labelled: bool = True
+        cls, values: Any, label: LabelPlace | None = None, task_name: str | None = None, y: Any = None
     ) -> "RowReader":
-        """`labelled` says whether the labels are to come from these rows."""
+        """`y` holds the labels if they are given apart. Then any in the rows are only left out."""
         source = source_of(values, "the inputs")
         first = read_row(source, 0)
-        reader = cls(example=first, task_name=task_name)
+        reader = cls(example=Rows(source, None).item(0), task_name=task_name)
         if label is not None:
             reader.slot = named_slot(first, label)
-        elif isinstance(first, Mapping) or (labelled and not isinstance(source, Columns)):
-            reader.slot = find_slot(_sample(source), reader.notes, task_name, is_sure=labelled)
-        elif not _is_bare(source):
-            reader.slot = find_slot(_sample(source), reader.notes, task_name, is_sure=False)
+        elif y is None and not isinstance(source, Columns):
+            reader.slot = find_slot(_sample(source), reader.notes, task_name)
+        elif trees.fields(first) is not None:
+            reader.slot = _slot_beside(source, y, reader.notes, task_name)
         if reader.slot is not None:
             every_row = (read_row(source, row) for row in range(len(source)))
             reader.slot = with_echoes(reader.slot, every_row, first, reader.notes)
@@ -79,6 +90,8 @@ class RowReader:
 
     def read(self, values: Any, what: str) -> Rows:
         """A dataset, or inputs with or without their labels."""
+        if isinstance(values, DataLoader) and isinstance(values.sampler, SequentialSampler):
+            values = values.dataset
         parts = len(self.example) if type(self.example) is tuple else 0
         source = source_of(values, what, parts)
         rows = Rows(source, self._slot_in(source), self.workers)
@@ -90,6 +103,11 @@ class RowReader:
         if self.raw_transform and _is_bare(source) and self.raw_transform.is_due(rows.item(0)):
             name = "The DataModule's evaluation transform"
             rows.steps.append(fitting_transform(self.raw_transform.function, name, rows.item(0)))
+        if trees.fields(self.example) is not None and trees.fields(rows.item(0)) is None:
+            raise DataError(
+                f"Each input of the pool is like {sketch(self.example)}, but {what} hold {sketch(rows.item(0))}. "
+                "Give them in that form, or in a dataset like the pool's."
+            )
         return rows
 
     def unpack(
@@ -107,6 +125,19 @@ class RowReader:
         if has_more and self.slot is None:
             return find_slot(_sample(source), self.notes, self.task_name)
         return None
+
+
+def _slot_beside(source: Any, y: Any, notes: list[str], task_name: str | None) -> Slot | None:
+    """Where the labels need not come from the rows, a field is taken for one only on good grounds."""
+    rows = _sample(source)
+    if isinstance(rows[0], Mapping) or not _is_bare(source):
+        usual = usual_slot(rows, notes, task_name)
+        if usual is not None:
+            return usual
+    if not is_indexable(y) or isinstance(y, Mapping) or len(y) != len(source):
+        return None
+    labels = getattr(y, "iloc", y)
+    return slot_holding(rows, [labels[row] for row in probed_rows(len(source))])
 
 
 def _sample(source: Any) -> list[Any]:

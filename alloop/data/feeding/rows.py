@@ -79,6 +79,8 @@ class Rows(Inputs):
                     f"Row {row} has no label at {trees.spelt(self.slot.path)}, as others do."
                 ) from None
             input = self.slot.strip(input)
+        elif type(input) is tuple and len(input) == 1:  # as a TensorDataset gives it
+            (input,) = input
         for step in self.steps:
             input = step(input)
         return input, label

@@ -9,6 +9,7 @@ from enum import IntEnum
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from alloop.data import trees
 from alloop.data.notes import Aside
@@ -155,47 +156,73 @@ class _Look(IntEnum):
     INPUT = 5
 
 
-def find_slot(
-    rows: Sequence[Any], notes: list[str], task_name: str | None = None, is_sure: bool = True
-) -> Slot | None:
-    """From a sample of rows: by a usual name, and else by what the values look like.
-
-    Args:
-        is_sure: Whether the rows are expected to hold labels. If not, only the usual places count.
-    """
+def find_slot(rows: Sequence[Any], notes: list[str], task_name: str | None = None) -> Slot | None:
+    """From a sample of rows that are expected to hold labels: in a usual place, or by what values look like."""
+    usual = usual_slot(rows, notes, task_name)
+    if usual is not None:
+        return usual
     first = rows[0]
     by_row = [trees.leaves(row) for row in rows]
-    paths = [path for path in by_row[0] if path and all(path in leaves for leaves in by_row)]
-    if len(by_row[0]) < 2:
-        return None
-    named = sorted((path for path in paths if path[-1] in _NAMES), key=lambda path: _NAMES.index(path[-1]))
-    if named:
-        _note_guess(named[0], [], notes, is_usual=True)
-        return Slot.at(named[0], first)
-
-    is_pair = type(first) in (tuple, list) and len(first) == 2
-    if is_pair and (1,) in paths and _look((1,), by_row, task_name) < _Look.MARKS:
-        may_be_reversed = isinstance(first[1], str) and _look((0,), by_row, task_name) == _Look.CLASSES
-        if not may_be_reversed:
-            return Slot.at((1,), first)
-    if not is_sure:
-        return None
-    looks = {path: _look(path, by_row, task_name) for path in reversed(paths)}  # of equals, the last
+    looks = {path: _look(path, by_row, task_name) for path in reversed(_paths(by_row))}  # of equals, the last
     ranked = sorted((path for path in looks if looks[path] < _Look.INPUT), key=looks.__getitem__)
-    if is_pair and not any(looks[path] < _Look.MARKS for path in ranked):
+    if _is_pair(first) and not any(looks[path] < _Look.MARKS for path in ranked):
         return Slot.at((1,), first) if task_name or (1,) in ranked else None
-    if not ranked or looks[ranked[0]] == _Look.BOOKKEEPING:
+    if not ranked:
         return None
-    best = _shortest(rows, ranked, looks) if is_pair else ranked[0]
-    rivals = [path for path in ranked if path != best and looks[path] <= _Look.NUMBERS and not is_pair]
-    _note_guess(best, rivals, notes, is_usual=isinstance(first, tuple | list))
+    best = ranked[0]
+    rivals = [path for path in ranked[1:] if looks[path] <= _Look.NUMBERS]
+    if _is_pair(first):  # as in (label, text), where texts may recur too
+        best = min([best, *rivals], key=lambda path: len({str(leaves[path]) for leaves in by_row}))
+        rivals = []
+    is_usual = isinstance(first, tuple | list) and looks[best] != _Look.BOOKKEEPING
+    _note_guess(best, rivals, notes, is_usual)
     return Slot.at(best, first)
 
 
-def _shortest(rows: Sequence[Any], ranked: list[Path], looks: dict[Path, _Look]) -> Path:
-    """Of a pair of which both recur, as in (label, text) with many copies."""
-    alike = [path for path in ranked if looks[path] == looks[ranked[0]]]
-    return min(alike, key=lambda path: len({str(trees.get(row, path)) for row in rows}))
+def usual_slot(rows: Sequence[Any], notes: list[str], task_name: str | None = None) -> Slot | None:
+    """A field with a usual name, or the second of a pair."""
+    first = rows[0]
+    by_row = [trees.leaves(row) for row in rows]
+    paths = _paths(by_row)
+    named = [path for path in paths if path[-1] in _NAMES]
+    if named:
+        best = min(named, key=lambda path: _NAMES.index(path[-1]))
+        _note_guess(best, [], notes, is_usual=True)
+        return Slot.at(best, first)
+    if not _is_pair(first) or (1,) not in paths or _look((1,), by_row, task_name) >= _Look.MARKS:
+        return None
+    if isinstance(first[1], str) and (0,) in paths and _look((0,), by_row, task_name) == _Look.CLASSES:
+        return None  # it may be (label, text)
+    return Slot.at((1,), first)
+
+
+def slot_holding(rows: Sequence[Any], labels: Sequence[Any]) -> Slot | None:
+    """The field that repeats labels which were also given apart."""
+    by_row = [trees.leaves(row) for row in rows]
+    for path in reversed(_paths(by_row)):
+        pairs = zip(by_row, labels, strict=True)
+        if all(_are_equal(leaves[path], label) for leaves, label in pairs):
+            return Slot.at(path, rows[0])
+    return None
+
+
+def _are_equal(value: Any, label: Any) -> bool:
+    if isinstance(value, Image.Image) or getattr(value, "ndim", 0) > 1:
+        return False
+    with suppress(TypeError, ValueError):
+        return np.array_equal(to_numpy(value), to_numpy(label))
+    return False
+
+
+def _paths(by_row: list[dict[Path, Any]]) -> list[Path]:
+    """The fields that every row has. A lone one is the input."""
+    if len(by_row[0]) < 2:
+        return []
+    return [path for path in by_row[0] if all(path in leaves for leaves in by_row)]
+
+
+def _is_pair(row: Any) -> bool:
+    return type(row) in (tuple, list) and len(row) == 2 and not (type(row) is list and trees.is_run(row))
 
 
 def _note_guess(path: Path, rivals: list[Path], notes: list[str], is_usual: bool) -> None:

@@ -142,6 +142,10 @@ def _like(dataset: Any, other: Any) -> Iterator[Any]:
         for name, value in values.items():
             yield with_changes(dataset, {**transforms, kind: {**transforms[kind], name: value}})
     if settings:
+        # Whole numbers are more often a size, an offset or a seed, which choose the rows.
+        for values in settings.values():
+            for name in [name for name, value in values.items() if type(value) is int]:
+                del values[name]
         yield with_changes(dataset, settings)
         return
     theirs = transforms_in(other)

@@ -9,6 +9,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 _OPTIONS = ("worker_init_fn", "prefetch_factor", "multiprocessing_context", "timeout")
+_USUAL_START = multiprocessing.get_all_start_methods()[0]
 _LEAST_JOBS = 4  # fewer are done before the workers have started
 
 
@@ -28,6 +29,11 @@ class Workers:
             not self.count or are_few or multiprocessing.current_process().daemon
         ):  # which may have no children
             return map(function, jobs)
+        options = dict(self.options)
+        if (
+            multiprocessing.get_start_method(allow_none=True) == "loky"
+        ):  # in a job or a rank; torch cannot use it
+            options["multiprocessing_context"] = options.get("multiprocessing_context") or _USUAL_START
         loader = DataLoader(
             _Jobs(function, dataset),
             batch_size=None,
@@ -35,7 +41,7 @@ class Workers:
             num_workers=self.count,
             collate_fn=_as_it_is,
             generator=torch.Generator().manual_seed(0),  # or it would draw from the model's random stream
-            **self.options,
+            **options,
         )
         return iter(loader)
 

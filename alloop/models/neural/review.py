@@ -96,6 +96,9 @@ class Review:
                 "The training setting 'validation' only keeps labels from training, since the module has no "
                 "validation_step. Add one, or leave the setting out."
             )
+        feed = self.builder.pool.feed
+        if feed is not None and feed.sampling is not None and feed.sampling.gives_batches:
+            _warn(chosen, ("batch_size",), "the loader's batch_sampler makes the batches")
         if self.trainer.sets_length:
             _warn(chosen, _OF_LENGTH, "max_epochs or max_steps in trainer decides the length")
         elif "epochs" in chosen and "min_steps" not in chosen:
