@@ -40,7 +40,7 @@ def test_weights_and_held_out_errors_are_those_of_scikit_learn_refitted_without_
     targets = torch.from_numpy(np.sin(X[:40, :2]) + X[40:80, :2] / 2)
     tuned = regression.best_solution(points[:tuned_on], targets[:tuned_on])
     solution = regression.solution_like(tuned, points, targets)
-    kernel = kernel_of(points.double(), points.double(), solution.smoothness)
+    kernel = kernel_of(points.double(), points.double(), float(solution.smoothness))
     reference = KernelRidge(alpha=solution.penalty, kernel="precomputed")
     assert solution.weights.numpy() == pytest.approx(reference.fit(kernel, targets).dual_coef_, abs=5e-3)
     for row in (0, 17, 39):
@@ -55,7 +55,7 @@ def test_with_more_labels_than_centres_every_label_counts(monkeypatch):
     monkeypatch.setattr(regression, "MOST_CENTRES", 20)
     points = torch.from_numpy(X).double() / 6
     targets = torch.from_numpy(np.sin(X[:, :1])).double()
-    tuned = regression.Solution(0.02, 0.1, torch.zeros(10, 1), torch.zeros(10, 1))
+    tuned = regression.Solution(torch.tensor(0.02), 0.1, torch.zeros(10, 1), torch.zeros(10, 1))
     solution = regression.solution_like(tuned, points, targets)
     kernel = kernel_of(points, points[:20], 0.02)
 
@@ -144,13 +144,14 @@ def finished(tmp_path_factory):
     return loop, directory
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
+@pytest.mark.filterwarnings("ignore:.*torch.jit.")
 def test_the_module_is_like_any_other(finished):
     loop, directory = finished
     batch = torch.from_numpy(X[200:])
     outputs = loop.model(batch)
     assert alloop.load_model(directory).predict(X[200:]).prediction.tolist() == outputs.argmax(1).tolist()
     assert torch.allclose(torch.jit.trace(loop.model, batch[:3])(batch), outputs, atol=1e-4)
+    assert torch.allclose(torch.jit.script(loop.model)(batch), outputs, atol=1e-4)
     (gradient,) = torch.autograd.grad(loop.model(batch.requires_grad_())[:, 0].sum(), batch)
     assert gradient.isfinite().all()
     assert gradient.any()

@@ -17,12 +17,12 @@ _ROUNDING = 1e-6  # of a standardised value
 _LINEAR_RANGE = 2  # median deviations, beyond which a column is read on a logarithmic scale
 
 
-def similarities(points: Tensor, centres: Tensor, smoothness: Tensor | float) -> Tensor:
+def similarities(points: Tensor, centres: Tensor, smoothness: Tensor) -> Tensor:
     """(points, centres) Laplace's kernel, with its peak rounded over a width of `smoothness`."""
     return (smoothness - rounded_distances(points, centres, smoothness)).exp_()
 
 
-def rounded_distances(points: Tensor, centres: Tensor, smoothness: Tensor | float) -> Tensor:
+def rounded_distances(points: Tensor, centres: Tensor, smoothness: Tensor) -> Tensor:
     squares = torch.addmm(centres.square().sum(1) + smoothness**2, points, centres.T, alpha=-2)
     return squares.add_(points.square().sum(1, keepdim=True)).clamp_min_(0).sqrt_()
 

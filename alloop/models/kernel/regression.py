@@ -10,8 +10,8 @@ from alloop.models.kernel.network import similarities
 
 MOST_CENTRES = 3000
 MOST_HELD_OUT = 1000
-_SHARP = 0.02
-_SMOOTH = 0.5
+_SHARP = torch.tensor(0.02)
+_SMOOTH = torch.tensor(0.5)
 _FEW_LABELS = 50  # with fewer, a smooth kernel can win by chance and then overshoot
 _PENALTIES = (1e-3, 1e-2, 1e-1, 1.0)
 _ROWS_AT_ONCE = 1024
@@ -27,7 +27,7 @@ class Solution:
         errors: (k, outputs) the leave-one-out errors of the first k points.
     """
 
-    smoothness: float
+    smoothness: Tensor
     penalty: float
     weights: Tensor
     errors: Tensor

@@ -52,7 +52,7 @@ def solve(network: Kernel, task: Task, inputs: Inputs, targets: Tensor) -> None:
             "centres": centres,
             "weights": basis,
             "offset": offset,
-            "smoothness": torch.tensor(solution.smoothness),
+            "smoothness": solution.smoothness,
         }
     )
     network.head.weight.copy_(slope * head)
