@@ -201,6 +201,20 @@ def test_a_callback_that_cannot_be_copied_is_refused_at_once(data):
         loop_with(data, locked)
 
 
+def test_a_learning_rate_finder_tunes_each_round(data):
+    class Tuned(Lit):
+        lr = 1e-9
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), self.lr)
+
+    finder = callbacks.LearningRateFinder(1e-4, num_training_steps=20, early_stop_threshold=None)
+    loop = loop_with(data, finder, model=Tuned, max_epochs=30, more={"budget": 10})
+    loop.run()
+    assert loop.model.lr > 1e-4
+    assert not files()
+
+
 def test_stochastic_weight_averaging_gives_each_round_its_own_average(data):
     weights = []
     watcher = LambdaCallback(

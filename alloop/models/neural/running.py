@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -23,6 +24,7 @@ from alloop.models.neural.best import Keeper
 from alloop.models.neural.datamodules import stand_in
 from alloop.signals.preparing import lightning_base
 
+_OF_TUNERS = (".lr_find_", ".scale_batch_size_")  # files from which a tuner restores the fit's own start
 _PACKAGES = ("lightning.pytorch", "lightning.fabric", "pytorch_lightning", "lightning_fabric")
 
 
@@ -103,7 +105,7 @@ def run_fit(trainer: Any, module: Any, loaders: list[Any], datamodule: Any = Non
         raise ModelError(f"{message} Stored labels are kept.") from error
     if trainer.received_sigterm:
         raise SystemExit(128 + signal.SIGTERM)
-    if trainer.ckpt_path:
+    if trainer.ckpt_path and not Path(trainer.ckpt_path).name.startswith(_OF_TUNERS):
         raise ModelError(
             f"Lightning resumed from {trainer.ckpt_path}, which is not this round's model. Move that file away, "
             "or leave out the callback that wrote it. Stored labels are kept."
