@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from pydantic import Field, StrictBool, StrictInt, StrictStr
+from pydantic import Field, StrictBool, StrictInt, StrictStr, field_validator
 from torch import Tensor
 
 from alloop.data.inputs import Inputs, chunks
@@ -46,6 +46,16 @@ class LearnerSettings(Options):
     outputs: str = "logits"
     which_output: StrictInt | StrictStr | None = None
     loss: Any = None
+
+    @field_validator("trainer", mode="before")
+    @classmethod
+    def _no_trainer_itself(cls, value: Any) -> Any:
+        if any(base.__name__ == "Trainer" for base in type(value).__mro__):
+            raise SettingsError(
+                "trainer takes a Trainer's arguments, since each round needs a new one. Write dict(...) in "
+                "place of Trainer(...), as in trainer=dict(max_epochs=10)."
+            )
+        return value
 
 
 @dataclass(frozen=True)

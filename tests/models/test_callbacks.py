@@ -279,6 +279,15 @@ def test_validation_never_takes_a_classs_only_label():
     assert [sorted(labels.tolist()) for labels in trained] == [[0, 0, 0, 1, 2]] * 4
 
 
+def test_a_module_can_count_the_rounds_labels(data):
+    class Counting(Lit):
+        def on_train_start(self):
+            self.counts = torch.cat([y for x, y in self.trainer.train_dataloader]).bincount(minlength=3)
+
+    loop = loop_with(data, model=Counting, training={"batch_size": 4})
+    assert loop.run().class_counts.iloc[-1] == loop.model.counts.tolist()
+
+
 def test_options_for_a_large_set_suit_a_single_label(data):
     options = {"val_check_interval": 500, "limit_val_batches": 0.25, "limit_train_batches": 0.5}
     loop = loop_with(data, EarlyStopping("val_dip"), more={"initial": 1, "budget": 5}, **options)

@@ -21,6 +21,18 @@ def test_a_module_without_a_forward_is_refused(data):
         small_loop(data, model=type("Stepping", (Lit,), {"forward": pl.LightningModule.forward}))
 
 
+def test_a_trainer_itself_is_pointed_to_its_arguments(data):
+    with pytest.raises(alloop.SettingsError, match=r"dict\(...\) in place of Trainer"):
+        small_loop(data, trainer=pl.Trainer(logger=False))
+
+
+@pytest.mark.parametrize("model", [lambda hidden_dim: net(), lambda size, num_classes=3: net()])
+def test_a_required_parameter_that_hardly_means_the_outputs_is_named(model, data):
+    with pytest.warns(AlloopWarning, match=r"(hidden_dim|size)=3\), since"):
+        small_loop(data, model=model)
+    small_loop(data, model=lambda width: net(classes=width))
+
+
 def with_head(loss, frozen=False):
     class Headed(Lit):
         def __init__(self):

@@ -223,6 +223,7 @@ class FunctionBuilder(Builder):
     @cached_property
     def profile(self) -> Profile:
         task = self._first_task
+        functions.warn_of_unlikely_parameter(self._function, task.width)
         module, twin, other = (self._as_written(task, (seed,)) for seed in ("check", "check", "other"))
         functions.check_fresh(module, twin)
         specimens = fingerprint.Specimens(module, twin, other)

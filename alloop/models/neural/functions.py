@@ -3,6 +3,7 @@
 import dis
 import inspect
 import json
+import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -10,13 +11,16 @@ from typing import Any
 from torch import nn
 
 from alloop.data.inputs import digest
-from alloop.errors import ModelError, SettingsError, cause
+from alloop.errors import ModelError, SettingsError, cause, warn
 from alloop.references import describe, imported
 from alloop.signals.preparing import lightning_base, overrides
 from alloop.tasks.base import Task
 
 _IS_SET_UP = "_alloop_is_set_up"  # the attribute in which a module notes that its `setup` has been called
 _TOLD_NAMES = {"task", "outputs", "num_classes", "n_classes", "num_outputs", "n_outputs"}
+_OTHER_MEANINGS = re.compile(
+    "vocab|hidden|embed|input|^in_|^lr$|rate|dropout|layers|batch|config|cfg|args|params"
+)
 _LAYER_SETTINGS = (
     "p",
     "dropout",
@@ -114,6 +118,20 @@ def told_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
     if len(required) == 1:
         return required
     return [parameter for parameter in required if parameter.name in _TOLD_NAMES]
+
+
+def warn_of_unlikely_parameter(function: Callable[..., Any], width: int) -> None:
+    """The only required parameter gets the number of outputs, which a class's own constructor seldom means."""
+    told = [parameter.name for parameter in told_parameters(function)]
+    if len(told) != 1 or told[0] in _TOLD_NAMES or re.search("out(put|_)|class|label|target", told[0]):
+        return
+    has_likelier = not _TOLD_NAMES.isdisjoint(inspect.signature(function).parameters)
+    if has_likelier or _OTHER_MEANINGS.search(told[0]):
+        name = getattr(function, "__name__", "model")
+        warn(
+            f"alloop calls {name}({told[0]}={width}), since the only required parameter gets the number of "
+            f"outputs. If it means something else, pass model=lambda: {name}(...) with your own arguments."
+        )
 
 
 def _argument(name: str, task: Task) -> Task | int:
