@@ -118,7 +118,7 @@ def test_the_head_starts_as_a_logistic_regression_on_the_encoders_vectors(weight
     _, _, model = fitted(bert, training={"lr": 1e-12, "max_steps": 1}, loss=weights)
     signals = scanned(model, TEXTS[:40], Needs(layers=(FEATURES,)))
     features = np.c_[signals.features.numpy() / 4, np.ones(40)]
-    reference = LogisticRegression(C=200, fit_intercept=False, tol=1e-8, class_weight=weights)
+    reference = LogisticRegression(C=100, fit_intercept=False, tol=1e-8, class_weight=weights)
     reference.fit(features, LABELS[:40])
     assert np.allclose(signals.probs, reference.predict_proba(features), atol=2e-3)
 

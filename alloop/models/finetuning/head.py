@@ -22,7 +22,7 @@ from alloop.tasks.base import Task
 _BATCH_SIZE = 16
 _ITERATIONS = 100
 # The penalty on the head's squared weights, beside the sum of the losses, for features of length 1.
-_CLASS_PENALTY = 0.005
+_CLASS_PENALTY = 0.01
 _NUMBER_PENALTY = 0.5
 
 
