@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -298,12 +299,16 @@ PICTURE_MODELS = {
 }
 
 
+def save_picture_model(folder, architecture):
+    torch.manual_seed(0)
+    PICTURE_MODELS[architecture]().save_pretrained(folder)
+    processor = {"image_processor_type": "ViTImageProcessor", "size": {"height": 16, "width": 16}}
+    (folder / "preprocessor_config.json").write_text(json.dumps(processor))
+
+
 @pytest.mark.parametrize("architecture", PICTURE_MODELS)
 def test_pictures_are_learnt_sampled_and_saved(architecture, tmp_path):
-    torch.manual_seed(0)
-    PICTURE_MODELS[architecture]().save_pretrained(tmp_path / "encoder")
-    processor = {"image_processor_type": "ViTImageProcessor", "size": {"height": 16, "width": 16}}
-    (tmp_path / "encoder/preprocessor_config.json").write_text(json.dumps(processor))
+    save_picture_model(tmp_path / "encoder", architecture)
     pictures = [
         Image.new("RGB", (20 + row, 30), (200 * (label == "good"), 2 * row, 90))
         for row, label in enumerate(LABELS)
@@ -320,3 +325,41 @@ def test_pictures_are_learnt_sampled_and_saved(architecture, tmp_path):
     assert saved.predict(pictures).prediction.tolist() == LABELS
     batch = torch.randn(3, 3, 16, 16)
     torch.testing.assert_close(saved.module(batch), run.model(batch))
+
+
+@pytest.mark.parametrize("prefix", ["finetune:", "hf:"])
+@pytest.mark.parametrize("kind", ["texts", "pictures"])
+def test_an_encoder_reads_what_the_datas_own_transforms_give(kind, prefix, bert, tmp_path):
+    """Raw inputs in one run, and in the other their mirror images, which the transforms turn back."""
+    folder = bert.removeprefix("finetune:")
+    inputs = TEXTS[:16]
+    mirrored = [text[::-1] for text in inputs]
+    augmented = []
+
+    def turn_back(value):
+        return value[::-1] if kind == "texts" else value.flip(2) / 255
+
+    def augment(value):
+        augmented.append(value)
+        return turn_back(value)
+
+    if kind == "pictures":
+        folder = tmp_path
+        save_picture_model(folder, "resnet")
+        pixels = np.random.default_rng(0).integers(50, 200, (16, 3, 16, 16), np.uint8)
+        inputs = [Image.fromarray(picture.transpose(1, 2, 0)) for picture in pixels]
+        mirrored = torch.tensor(pixels).flip(3)
+    settings = {"budget": 12, "training": {"lr": 1e-9 if prefix == "finetune:" else 0.1, "max_steps": 1}}
+    plain = loop(f"{prefix}{folder}", "random", alloop.Data(inputs, LABELS[:16]), **settings)
+    data = alloop.Data(mirrored, LABELS[:16], transform=augment, eval_transform=turn_back)
+    with pytest.warns(alloop.AlloopWarning, match="augmentation") if prefix == "hf:" else nullcontext():
+        own = loop(f"{prefix}{folder}", "random", data, **settings)
+    augmented.clear()
+    plain.run()
+    own.run()
+    assert len(augmented) == (12 if prefix == "finetune:" else 0)
+    if prefix == "hf:":  # the head notes the mean of the vectors
+        plain, own = (run.model.scale.shift for run in (plain, own))
+    else:
+        plain, own = plain.predict(inputs).confidence, own.predict(mirrored).confidence
+    assert np.allclose(plain, own, atol=1e-3)

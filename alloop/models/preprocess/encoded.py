@@ -12,8 +12,9 @@ from alloop.data.inputs import ArrayInputs, Inputs, Subset, TextInputs
 from alloop.errors import DataError, ModelError, warn
 from alloop.models import encoders
 from alloop.models.encoders import languages
-from alloop.models.preprocess import ngrams, tables
+from alloop.models.preprocess import ngrams, raw, tables
 from alloop.models.preprocess.beside import Beside, SideBySide
+from alloop.models.preprocess.transformed import Transformed, warn_of_unused_code
 from alloop.models.scaling import scaling_sample, standardising
 from alloop.seeds import stream
 
@@ -37,7 +38,9 @@ def fit_encoder(pool: Inputs, name: str) -> State:
     """The same without a table's other columns."""
     prose = prose_columns(pool)
     if not prose and pool.kind not in ("text", "image"):
-        raise _unreadable()
+        raise _unreadable(pool)
+    if pool.feed is not None:
+        warn_of_unused_code(pool.feed)
     reads = "image" if pool.kind == "image" else "text"
     encoder = encoders.Encoder(name, reads)
     state: State = {
@@ -46,6 +49,7 @@ def fit_encoder(pool: Inputs, name: str) -> State:
         "revision": encoder.revision,
         "weights": encoder.weights,
         "reads": reads,
+        **raw.of_feed(pool),
     }
     whole, _ = unsampled(pool)
     if isinstance(whole, ImageInputs):
@@ -143,17 +147,22 @@ def prose_columns(inputs: Inputs) -> list[str]:
 def _readable(inputs: Inputs, prose: list[str] | None) -> Inputs:
     """What an encoder reads. Of a table, that is these columns together, or else all that hold text."""
     if inputs.kind in ("text", "image"):
+        if inputs.feed is not None:
+            return Transformed(inputs, inputs.feed)
         return inputs
     prose = prose or prose_columns(inputs)
     if inputs.kind != "table" or not prose:
-        raise _unreadable()
+        raise _unreadable(inputs)
     tables.require_columns(inputs, prose)
     rows = tables.as_table(inputs).frame[prose].itertuples(index=False)
     return TextInputs(["\n".join(map(str, row)) for row in rows])
 
 
-def _unreadable() -> DataError:
-    return DataError("A pretrained encoder reads texts or pictures, and these inputs are neither.")
+def _unreadable(inputs: Inputs) -> DataError:
+    message = "A pretrained encoder reads texts or pictures, and these inputs are neither."
+    if inputs.feed is not None:
+        message += " It tokenises and pads by itself, so give it the data from before those steps."
+    return DataError(message)
 
 
 def foreign_language(pool: Inputs) -> str | None:

@@ -92,6 +92,10 @@ class ProcessedPictures(_View):
     def __init__(self, pictures: Inputs, process: loading.Process) -> None:
         super().__init__(pictures)
         self._process = process
+        self.feed = pictures.feed
+
+    def sample(self, row: int, training: bool = False) -> Any:
+        return self._process([self._inputs.sample(row, training)])["pixel_values"][0]
 
     def take(self, rows: np.ndarray) -> Any:
         return self._process([self.item(int(row)) for row in rows])["pixel_values"]
