@@ -17,12 +17,13 @@ from alloop.models.finetuning.ordering import shortest_first
 from alloop.models.losses import Criterion, Loss
 from alloop.models.networks import Scale
 from alloop.signals.calling import ModuleAdapter, device_of, evaluating
-from alloop.tasks.base import Task
+from alloop.tasks.base import Task, Trait
 
 _BATCH_SIZE = 16
 _ITERATIONS = 100
 # The penalty on the head's squared weights, beside the sum of the losses, for features of length 1.
 _CLASS_PENALTY = 0.01
+_CLASS_SET_PENALTY = 0.001  # with more, a rare class seldom gets a yes
 _NUMBER_PENALTY = 0.5
 
 
@@ -39,12 +40,11 @@ def start_head(network: FineTuned, task: Task, loss: Loss | None, labelled: Trai
     if loss is not None:
         criterion = loss.criterion(task, labelled.targets).to(features.device)
 
-    penalty = _CLASS_PENALTY
+    penalty = _penalty(task)
     usual_loss = 1.0  # of standardised numbers
     if network.unscale is None:
         usual_loss = float(task.losses(zeros, targets).mean())
     else:
-        penalty = _NUMBER_PENALTY
         _scale_to_targets(network.unscale, targets)
 
     def loss_of(outputs: Tensor) -> Tensor:
@@ -62,6 +62,14 @@ def start_head(network: FineTuned, task: Task, loss: Loss | None, labelled: Trai
 
     weight = _minimum(objective, features.new_zeros(task.width, with_ones.shape[1]))
     network.head.load_state_dict({"weight": weight[:, :-1] / length, "bias": weight[:, -1]})
+
+
+def _penalty(task: Task) -> float:
+    if Trait.NUMBERS in task.traits:
+        return _NUMBER_PENALTY
+    if Trait.CLASS_SET in task.traits:
+        return _CLASS_SET_PENALTY
+    return _CLASS_PENALTY
 
 
 def _scaled_features(network: FineTuned, labelled: TrainingSet) -> Tensor:
