@@ -123,7 +123,8 @@ def default_for_study(given: Mapping[str, Any], weights: Any, pool: Inputs, task
     if not catalog.stepwise_settings(given):
         return "kernel", weights
     # As a trained module, whose head can be fine-tuned.
-    return make_learner(LearnerSettings(model="kernel"), pool, task).from_weights(task, weights).native, None
+    solver = make_learner(LearnerSettings.of({"model": "kernel"}), pool, task)
+    return solver.from_weights(task, weights).native, None
 
 
 def wrap_trained(

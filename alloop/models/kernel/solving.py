@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from alloop.data.inputs import Inputs, chunks
 from alloop.models import ridge
 from alloop.models.kernel.metric import learn_metric
-from alloop.models.kernel.network import LANDMARKS, Kernel, similarities
+from alloop.models.kernel.network import LANDMARKS, Evening, Kernel, similarities
 from alloop.models.kernel.regression import (
     MOST_CENTRES,
     MOST_HELD_OUT,
@@ -28,6 +28,7 @@ _USUAL_SLOPE = 5.0  # logits for each unit of score, where the labels are too fe
 def solve(network: Kernel, task: Task, inputs: Inputs, targets: Tensor) -> None:
     """Fit it to labelled inputs and their targets."""
     evening, expansion = network.features.children()
+    assert isinstance(evening, Evening)
     order = torch.randperm(len(inputs))  # so that the first rows are a sample, wherever not all are used
     values = torch.cat(
         [network.arrange(inputs.take(rows).cpu()) for rows in chunks(order.numpy(), _ROWS_AT_ONCE)]
