@@ -74,6 +74,9 @@ class Data:
         code = OwnCode(collate, transform, eval_transform)
         if code:
             reader = RowReader.for_pool(without_results(X, y, []), label, task, y)
+            if classes is not None:
+                classes = checked_classes(classes)
+            reader.name_classes(classes)
             self._dataset = build_dataset(X, y, test, classes, known, ids, task, read=reader.unpack)
             code.attach(self._dataset, reader, y, has_classes=classes is not None)
             _check_test(self._dataset)
@@ -104,6 +107,9 @@ class Data:
                 By default that of the test or validation dataset does.
         """
         project = Project(datamodule, label, task, eval_transform, wants_test=test is None)
+        if classes is not None:
+            classes = checked_classes(classes)
+        project.reader.name_classes(classes)
         if classes is None and known is None and task is None:
             project.require_labels()
         if test is None:
@@ -133,6 +139,10 @@ class Data:
 
 def dataset_of(data: Any) -> Dataset:
     """What a user's Data holds. Data hides it, since its every plain attribute is public for good."""
+    if hasattr(data, "train_dataloader"):
+        raise DataError(
+            "Expected alloop.Data, not a DataModule. Wrap it: alloop.Data.from_datamodule(datamodule)."
+        )
     if not isinstance(data, Data):
         raise DataError(f"Expected alloop.Data, not a {type(data).__name__}. Wrap it: alloop.Data(X, y).")
     return data._dataset  # noqa: SLF001

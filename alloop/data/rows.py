@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 
 from alloop.data.notes import Aside
 from alloop.errors import DataError, SettingsError, listing, unknown
@@ -23,8 +24,10 @@ def check_has_rows(values: Any, what: str) -> None:
         raise DataError(f"Expected data for {what}, not {values!r}. Read files with alloop.load_data.")
     if isinstance(values, torch.utils.data.DataLoader):
         raise DataError(
-            f"Cannot use a DataLoader as {what}. Pass its .dataset, and any collate_fn as collate=."
+            f"Cannot use a DataLoader as {what}. Pass its .dataset; Data takes its collate_fn as collate=."
         )
+    if isinstance(values, Image.Image):
+        raise DataError(f"Expected several rows for {what}. Put a single picture in a list.")
     if hasattr(values, "train_dataloader"):
         raise DataError(f"Cannot use a DataModule as {what}. Pass alloop.Data.from_datamodule(datamodule).")
     if isinstance(values, Mapping) or not is_indexable(values):

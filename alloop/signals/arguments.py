@@ -23,6 +23,7 @@ from alloop.data.feeding.transforms import sketch
 from alloop.data.trees import Path
 from alloop.errors import warn
 
+_LABEL_KEYS = ("labels", "label")
 _STEPS = ("predict_step", "test_step", "validation_step", "training_step")
 
 
@@ -60,12 +61,14 @@ class Picks:
 
 
 def keywords(module: nn.Module, batch: Any) -> dict[str, Any]:
-    """The part of a mapping that `forward` takes by name."""
+    """The part of a mapping that `forward` takes by name. Empty unless that is all it requires."""
     if not isinstance(batch, Mapping):
         return {}
     parameters = _parameters(module)
     if _takes_any_keyword(parameters):
         return dict(batch)
+    if any(_is_required(parameter) and name not in batch for name, parameter in parameters.items()):
+        return {}
     return {key: value for key, value in batch.items() if key in parameters}
 
 
@@ -109,6 +112,11 @@ def _routes(module: nn.Module, batch: Any, label_paths: Collection[Path] | None)
     by_name = _by_name(batch, parameters, labels)
     if label_paths is None:
         yield Picks(((),))
+        for form in ("mapping",) if isinstance(batch, Mapping) else ("pair", "flat"):
+            labelled, places = _with_labels(form, batch)
+            yield from (
+                partial(_beside_labels, form, route) for route in _from_steps(module, labelled, places)
+            )
     else:
         if len(inputs) == 1 and list(parameters)[:1] != ["batch"] and not _takes_only_keywords(parameters):
             yield Picks(tuple(inputs))
@@ -130,6 +138,21 @@ def _routes(module: nn.Module, batch: Any, label_paths: Collection[Path] | None)
         yield Picks(tuple(tensors[:count]), is_last_resort=True)
     for path in tensors[1:]:
         yield Picks((path,), is_last_resort=True)
+
+
+def _with_labels(form: str, inputs: Any) -> tuple[Any, list[Path]]:
+    """Inputs as a step gets them, with blank labels, and where those are."""
+    count = next((len(part) for part in trees.leaves(inputs).values() if getattr(part, "ndim", 0) > 0), 1)
+    blank = torch.zeros(count, dtype=torch.long)
+    if form == "mapping":
+        return {**inputs, **dict.fromkeys(_LABEL_KEYS, blank)}, [(key,) for key in _LABEL_KEYS]
+    if form == "flat" and isinstance(inputs, list | tuple):
+        return [*inputs, blank], [(len(inputs),)]
+    return [inputs, blank], [(1,)]
+
+
+def _beside_labels(form: str, route: Route, module: nn.Module, inputs: Any) -> Arguments:
+    return route(module, _with_labels(form, inputs)[0])
 
 
 def _as_one_tuple(paths: list[Path], module: nn.Module, batch: Any) -> Arguments:

@@ -313,3 +313,27 @@ def test_new_inputs_of_another_form_are_refused():
     rows = [{"left": x[:3], "right": x[3:], "label": y} for x, y in zip(X, Y, strict=True)]
     with pytest.raises(DataError, match=r"like \{left: Tensor"):
         Data(rows, test=(X, Y), collate=default_collate)
+
+
+def test_unlabelled_rows_for_a_collate_that_reads_its_own_key():
+    def collate(rows):
+        return torch.stack([row["x"] for row in rows]), torch.tensor(
+            ["ab".index(row["intent"]) for row in rows]
+        )
+
+    module = net(classes=2)
+    data = Data([{"x": x} for x in X], classes=["a", "b"], collate=collate)
+    assert (alloop.prioritize(module, data).order == alloop.prioritize(module, X).order).all()
+
+
+def test_a_step_shows_how_named_arrays_are_passed():
+    class Renaming(Net):
+        def forward(self, x, extra):
+            return self.layers(torch.cat([x, extra], 1))
+
+        def loss(self, batch):
+            return F.cross_entropy(self(batch["main"], batch["x"]), batch["labels"])
+
+    module = Renaming().eval()
+    ranking = alloop.prioritize(module, {"x": X[:, 3:], "main": X[:, :3]})
+    assert ranking.predictions.tolist() == module.layers(X).argmax(1).tolist()

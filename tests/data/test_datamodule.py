@@ -7,6 +7,7 @@ import lightning as L
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch.nn import functional as F
 from torch.utils import data as torch_data
 from torch.utils.data import DataLoader, Dataset, Subset, TensorDataset, default_collate, random_split
@@ -427,3 +428,42 @@ def test_studies_of_a_trained_model():
     )
     assert not found.failures
     assert set(found.summary.test_set) == {"nominal", "shifted"}
+
+
+class SplittingArrays(Splitting):
+    def setup(self, stage):
+        order = torch.randperm(90)
+        self.train, self.val, self.test = (
+            TensorDataset(X[rows], Y[rows]) for rows in order.split([50, 20, 20])
+        )
+
+
+@pytest.mark.parametrize("kind", [Splitting, SplittingArrays])
+def test_a_split_that_the_user_has_made_is_kept(kind):
+    datamodule = kind()
+    datamodule.setup("fit")
+    train, test = datamodule.train, datamodule.test
+    dataset = dataset_of(Data.from_datamodule(datamodule))
+    assert datamodule.train is train
+    assert dataset.hidden == [int(y) for _, y in train]
+    assert dataset.test.labels == [int(y) for _, y in test]
+
+
+def test_pictures_by_file_and_classes_by_name(tmp_path):
+    def to_tensor(picture):
+        return torch.tensor(np.array(picture)).flatten() / 50 - 2
+
+    pictures = [Image.new("RGB", (2, 1), (80 * (row % 3) + row // 3,) * 3) for row in range(60)]
+    rows = Points(pictures, Y, to_tensor)
+    names = ["dark", "grey", "bright"]
+    data = Data.from_datamodule(Loaders(rows, Points(pictures[:9], Y, to_tensor)), classes=names)
+    loop = loop_of(data, budget=18, directory=tmp_path / "run", training={"min_steps": 60})
+    loop.run()
+    files = [str(tmp_path / f"{row}.png") for row in range(3)]
+    for picture, file in zip(pictures, files, strict=False):
+        picture.convert("L").save(file)
+    assert loop.predict(files).prediction.tolist() == names
+    saved = alloop.load_model(tmp_path / "run", Net)
+    assert saved.predict(rows).prediction.tolist()[:3] == names
+    with pytest.raises(DataError, match="cannot read pictures as they are"):
+        saved.predict(pictures)

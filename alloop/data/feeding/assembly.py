@@ -1,6 +1,7 @@
 """Puts a Feed together from what the user gave, and tries each piece on a few rows."""
 
-from collections.abc import Iterator, Sequence
+import copy
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -199,11 +200,21 @@ def _ways(
     collate: Collate, reader: RowReader, example: Any, sample: Any
 ) -> Iterator[tuple[Any, Slot, LabelForm]]:
     positions = LabelForm(example, as_positions=True)
-    for slot in [reader.slot] if reader.slot else likely_slots(sample):
+    for slot in [reader.slot] if reader.slot else [*likely_slots(sample), *_missed_key(collate, sample)]:
         yield collate, slot, LabelForm(example)
         yield collate, slot, positions
     key = reader.slot.path[-1] if reader.slot else None
     yield LabelsBeside(collate, key if isinstance(key, str) else "labels"), Slot((1,), tuple, 2), positions
+
+
+def _missed_key(collate: Collate, sample: Any) -> list[Slot]:
+    """What the function looks for in vain in a dict without a label is the label."""
+    try:
+        collate([copy.copy(sample)])
+    except Exception as error:
+        if isinstance(error, KeyError) and isinstance(sample, Mapping):
+            return [Slot(error.args[:1])]
+    return []
 
 
 def _gives_targets(collation: Collation, task: Task, sample: Any) -> bool:

@@ -1,42 +1,32 @@
 """Reads a LightningDataModule: its training set is the pool, and its loaders say how batches are made."""
 
 import itertools
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, IterableDataset, Subset, SubsetRandomSampler, default_collate
+from PIL import Image
+from torch.utils.data import DataLoader, default_collate
 
 from alloop.data.dataset import Dataset
 from alloop.data.feeding import assembly
 from alloop.data.feeding.collation import Collation, examine, is_random
 from alloop.data.feeding.feed import FedInputs, Feed
-from alloop.data.feeding.hooks import attached, own_hooks, stage
+from alloop.data.feeding.hooks import own_hooks
 from alloop.data.feeding.labels import LabelForm
 from alloop.data.feeding.reading import RawTransform, RowReader, type_of
 from alloop.data.feeding.rows import Rows, content, probed_rows
 from alloop.data.feeding.sampling import Sampling
 from alloop.data.feeding.slots import LabelPlace, likely_slots
+from alloop.data.feeding.splits import Split, set_up
 from alloop.data.feeding.transforms import sketch
 from alloop.data.feeding.unaugmented import transforms_in, unaugmented, with_transform
 from alloop.data.feeding.workers import Workers
 from alloop.data.notes import Aside
-from alloop.errors import DataError, SettingsError, cause
+from alloop.errors import DataError, SettingsError
 from alloop.seeds import seeded
-from alloop.validation import is_indexable, plain
-
-_NAMES = {"train": "training", "val": "validation", "test": "test"}
-
-
-@dataclass(frozen=True, eq=False)
-class _Split:
-    """A loader, and the rows that it draws from."""
-
-    name: str
-    loader: DataLoader[Any]
-    dataset: Any
+from alloop.validation import plain
 
 
 class Project:
@@ -59,7 +49,7 @@ class Project:
         self._eval_transform = eval_transform
         self._measured_on: str | None = None
         notes: list[str] = []
-        self._training, *self._others = _set_up(datamodule, notes)
+        self._training, *self._others = set_up(datamodule, notes)
         with seeded("datamodule"):
             self.reader = RowReader.for_pool(self._training.dataset, label, task_name)
             self.reader.notes += notes
@@ -77,13 +67,13 @@ class Project:
         self.reader.raw_transform = _raw_transform(self.pool)
 
     @property
-    def _for_evaluation(self) -> _Split:
+    def _for_evaluation(self) -> Split:
         return next(iter(self._others), self._training)
 
     def _note(self, note: str) -> None:
         self.reader.notes.append(note)
 
-    def _steady_rows(self, split: _Split) -> Rows:
+    def _steady_rows(self, split: Split) -> Rows:
         slot = self.reader.read(split.dataset, f"the {split.name} set").slot
         is_pool = split is self._training
         if not is_pool and not Rows(split.dataset, slot).is_random():
@@ -218,100 +208,6 @@ class Project:
         return description
 
 
-def _set_up(datamodule: Any, notes: list[str]) -> list[_Split]:
-    """The training set, and then the test and validation sets that there are."""
-    if isinstance(datamodule, type) or not _has_loader(datamodule, "train"):
-        raise DataError(
-            f"Expected a LightningDataModule with a train_dataloader, not {datamodule!r:.80}. For a dataset, "
-            "use Data(dataset, collate=, transform=, eval_transform=)."
-        )
-    # Seeded, or a random_split would give a resumed run another pool.
-    with attached(datamodule, stage(True, datamodule)), seeded("datamodule"):
-        _call(datamodule, "prepare_data")
-        _call(datamodule, "setup", stage="fit")
-        training = _split(datamodule, "train", notes)
-        validation = _optional_split(datamodule, "val", notes)
-        test = None
-        if _has_loader(datamodule, "test"):
-            _call(datamodule, "setup", stage="test")
-            test = _optional_split(datamodule, "test", notes)
-        if test is not None and _is_split_anew(datamodule, training, test):
-            training = _split(datamodule, "train", [])
-            validation = _optional_split(datamodule, "val", [])
-    return [split for split in (training, test, validation) if split is not None]
-
-
-def _is_split_anew(datamodule: Any, training: _Split, test: _Split) -> bool:
-    """A setup that ignores its stage makes all sets again, and only the new ones go together."""
-    try:
-        again = _split(datamodule, "train", [])
-    except DataError:
-        return False
-    if len(again.dataset) != len(training.dataset):
-        return False
-    # Or it keeps the rows of whichever stage in one attribute.
-    return len(again.dataset) != len(test.dataset) or _first_row(again) != _first_row(test)
-
-
-def _first_row(split: _Split) -> bytes:
-    with seeded("datamodule"):
-        return content(Rows(split.dataset, None).item(0))
-
-
-def _has_loader(datamodule: Any, stage_name: str) -> bool:
-    method = getattr(datamodule, f"{stage_name}_dataloader", None)
-    return callable(method) and not getattr(method, "__qualname__", "").startswith("DataHooks.")
-
-
-def _call(datamodule: Any, method: str, **arguments: Any) -> Any:
-    if not hasattr(datamodule, method):
-        return None
-    try:
-        return getattr(datamodule, method)(**arguments)
-    except Exception as error:
-        given = ", ".join(map(repr, arguments.values()))
-        raise DataError(f"The DataModule's {method}({given}) failed ({cause(error)}).") from error
-
-
-def _optional_split(datamodule: Any, stage_name: str, notes: list[str]) -> _Split | None:
-    if not _has_loader(datamodule, stage_name):
-        return None
-    try:
-        return _split(datamodule, stage_name, notes)
-    except DataError as error:
-        notes.append(f"{error} Its {_NAMES[stage_name]} set is left out.")
-        return None
-
-
-def _split(datamodule: Any, stage_name: str, notes: list[str]) -> _Split:
-    method = f"{stage_name}_dataloader"
-    given = _call(datamodule, method)
-    loaders = list(given.values()) if isinstance(given, Mapping) else given
-    if not isinstance(loaders, list | tuple):
-        loaders = [given]
-    if len(loaders) > 1 and stage_name == "train":
-        raise DataError(f"The DataModule's {method} gives {len(loaders)} loaders, but a pool is one dataset.")
-    if len(loaders) > 1:
-        notes.append(
-            f"Of the {len(loaders)} loaders that the DataModule's {method} gives, only the first is read."
-        )
-    loader = next(iter(loaders), None)
-    if not isinstance(loader, DataLoader):
-        raise DataError(f"The DataModule's {method} must give a DataLoader, not a {type(loader).__name__}.")
-    dataset: Any = loader.dataset
-    if isinstance(dataset, IterableDataset) or not is_indexable(dataset) or loader.batch_sampler is None:
-        raise DataError(
-            f"The DataModule's {method} must make batches of a dataset that has a length and gives one row by "
-            "position, since rows are chosen one by one. Collect a stream's rows in a list."
-        )
-    sampler: Any = getattr(loader.batch_sampler, "sampler", None)
-    if type(sampler) in (SubsetRandomSampler, list, range):  # the classic way to split one dataset
-        dataset = Subset(dataset, [int(index) for index in getattr(sampler, "indices", sampler)])
-    if not len(dataset):
-        raise DataError(f"The DataModule's {method} has no rows.")
-    return _Split(_NAMES[stage_name], loader, dataset)
-
-
 def _differ(rows: Rows, others: Rows) -> bool:
     with seeded("datamodule"):
         return any(content(rows.item(row)) != content(others.item(row)) for row in probed_rows(len(rows)))
@@ -343,7 +239,8 @@ def _raw_transform(pool: Rows) -> RawTransform | None:
 
     def watch(input: Any) -> Any:
         result = function(input)
-        seen.append(RawTransform(function, type_of(input), type_of(result)))
+        mode = input.mode if isinstance(input, Image.Image) else None
+        seen.append(RawTransform(function, type_of(input), type_of(result), mode))
         return result
 
     with suppress(DataError), torch.no_grad():

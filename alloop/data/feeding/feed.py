@@ -54,10 +54,13 @@ class Feed:
     description: dict[str, Any] = field(default_factory=dict)
 
     @property
-    def prepares(self) -> bool:
-        """Whether inputs that do not come through it would reach a model otherwise."""
-        changes_inputs = self.eval_transform or self.reader.raw_transform or own_hooks(self.datamodule)
-        return bool(changes_inputs) or "collate" in self.description
+    def prepares(self) -> str | None:
+        """What would reach a model otherwise without it: "all" inputs, "bare" ones outside a dataset, or none."""
+        if self.eval_transform or own_hooks(self.datamodule) or "collate" in self.description:
+            return "all"
+        if self.reader.raw_transform:
+            return "bare"
+        return None
 
     def read(self, values: Any, what: str = "the inputs") -> "FedInputs":
         """New inputs, as raw as those of the pool."""

@@ -1,12 +1,15 @@
 """Reads a pool's rows, and then other rows and bare inputs alike."""
 
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch.utils.data import DataLoader, SequentialSampler
 
 from alloop.data import trees
@@ -23,6 +26,7 @@ from alloop.data.feeding.slots import (
 from alloop.data.feeding.sources import Columns, source_of
 from alloop.data.feeding.transforms import fitting_transform, sketch
 from alloop.data.feeding.workers import Workers
+from alloop.data.images import open_image
 from alloop.data.inputs import digest
 from alloop.errors import DataError
 from alloop.validation import is_indexable
@@ -34,12 +38,14 @@ class RawTransform:
 
     Attributes:
         takes: The `type_of` what it is given, and `gives` that of what it returns.
+        picture_mode: Such as "RGB", if it is given pictures.
         known: The hashes of the inputs that the DataModule gives.
     """
 
     function: Callable[[Any], Any]
     takes: Any
     gives: Any
+    picture_mode: str | None = None
     known: list[np.ndarray] = field(default_factory=list)
 
     def is_due(self, input: Any) -> bool:
@@ -67,6 +73,7 @@ class RowReader:
     notes: list[str] = field(default_factory=list)
     workers: Workers = field(default_factory=Workers)
     raw_transform: RawTransform | None = None
+    class_names: list[str] = field(default_factory=list)
 
     @classmethod
     def for_pool(
@@ -97,6 +104,9 @@ class RowReader:
         rows = Rows(source, self._slot_in(source), self.workers)
         rows.guesses = self.notes
         first = rows.item(0)
+        is_picture = isinstance(first, str | os.PathLike | Image.Image)
+        if is_picture and self._picture_mode and (self.raw_transform or not isinstance(first, Image.Image)):
+            rows.steps.append(partial(_as_picture, self._picture_mode))
         fields = [path for path, leaf in trees.leaves(self.example).items() if leaf is not None]
         if len(fields) == 1 and fields[0] and trees.fields(first) is None:  # a picture for {"image": ...}
             rows.steps.append(partial(trees.put, self.example, fields[0]))
@@ -115,7 +125,20 @@ class RowReader:
     ) -> tuple[Rows, list[Any] | None]:
         """As `alloop.data.convert.unpack`. The label's place is known already."""
         rows = values if isinstance(values, Rows) else self.read(values, what)
+        rows.class_names = self.class_names
         return rows, rows.carried_labels() if labelled else None
+
+    def name_classes(self, classes: Sequence[Any] | None) -> None:
+        """Where all classes are names, numbers in the rows are positions among them."""
+        if classes is not None and all(isinstance(name, str) for name in classes):
+            self.class_names = list(classes)
+
+    @property
+    def _picture_mode(self) -> str | None:
+        """That of the pool's raw inputs, if they are pictures."""
+        if self.raw_transform is not None:
+            return self.raw_transform.picture_mode
+        return getattr(self.example, "mode", None) if isinstance(self.example, Image.Image) else None
 
     def _slot_in(self, source: Any) -> Slot | None:
         first = read_row(source, 0)
@@ -125,6 +148,13 @@ class RowReader:
         if has_more and self.slot is None:
             return find_slot(_sample(source), self.notes, self.task_name)
         return None
+
+
+def _as_picture(mode: str, value: Any) -> Any:
+    """A file or a picture, with the channels of those in the pool."""
+    if not isinstance(value, Image.Image):
+        value = open_image(Path(value))
+    return value.convert(mode) if isinstance(value, Image.Image) else value
 
 
 def _slot_beside(source: Any, y: Any, notes: list[str], task_name: str | None) -> Slot | None:

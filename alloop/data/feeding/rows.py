@@ -1,7 +1,7 @@
 """Rows of any form, read one at a time, with their labels kept apart."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from alloop.data.feeding.workers import Workers
 from alloop.data.inputs import Inputs, chunks, digest, not_finite
 from alloop.errors import DataError, cause
 from alloop.numerics import to_numpy
+from alloop.validation import plain
 
 _BLOCK_ROWS = 128
 _PROBED_ROWS = 32  # from the start, and as many from all over
@@ -47,6 +48,7 @@ class Rows(Inputs):
         slot: Where the source keeps its labels, if it has any.
         steps: In turn they make an input of the source like those of the pool.
         checks_numbers: Whether NaN is refused. A transform or a collate function may fill it in.
+        class_names: What the labels 0, 1, ... stand for, if the user has named them.
     """
 
     kind = "rows"
@@ -57,6 +59,7 @@ class Rows(Inputs):
         self.workers = workers or Workers()
         self.steps: list[Any] = []
         self.checks_numbers = False
+        self.class_names: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.source)
@@ -88,7 +91,11 @@ class Rows(Inputs):
     def carried_labels(self) -> list[Any] | None:
         if self.slot is None:
             return None
-        return self._survey.labels
+        if not self.class_names:
+            return self._survey.labels
+        names: dict[Any, Any] = {-1: None, **dict(enumerate(self.class_names))}
+        numbers = map(plain, self._survey.labels)
+        return [names.get(label, label) if isinstance(label, int | float) else label for label in numbers]
 
     @property
     def are_alike(self) -> bool:

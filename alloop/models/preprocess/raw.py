@@ -4,8 +4,9 @@ import copy
 from typing import Any
 
 from alloop.data.frames import NumberTable, unsampled
-from alloop.data.inputs import Inputs, Subset
-from alloop.errors import warn
+from alloop.data.images import ImageInputs
+from alloop.data.inputs import DatasetInputs, Inputs, Subset
+from alloop.errors import DataError, warn
 
 
 def fit(pool: Inputs) -> dict[str, Any]:
@@ -18,17 +19,21 @@ def fit(pool: Inputs) -> dict[str, Any]:
 def of_feed(pool: Inputs) -> dict[str, Any]:
     """A model notes that the user's code prepared its inputs, since that code is not saved with it."""
     if pool.feed is not None and pool.feed.prepares:
-        return {"fed": True}
+        return {"fed": pool.feed.prepares}
     return {}
 
 
 def check_fed(state: dict[str, Any], inputs: Inputs) -> None:
-    if state.get("fed") and inputs.feed is None:
-        warn(
-            "The model was trained behind a Data's own transform, collate function or hooks, which are not saved "
-            "with it, so these inputs are taken as prepared already. For raw ones use loop.predict, or pass "
-            "a Data that has the same functions."
-        )
+    is_users_dataset = isinstance(inputs, DatasetInputs) and state.get("fed") == "bare"
+    if "fed" not in state or inputs.feed is not None or is_users_dataset:
+        return
+    lack = (
+        "The model was trained behind a transform, a collate function or hooks, which are not saved with it"
+    )
+    remedy = "For raw inputs use loop.predict, or pass a Data that has the same functions."
+    if isinstance(unsampled(inputs)[0], ImageInputs):
+        raise DataError(f"{lack}, so it cannot read pictures as they are. {remedy}")
+    warn(f"{lack}, so these inputs are taken as prepared already. {remedy}")
 
 
 def apply(state: dict[str, Any], inputs: Inputs) -> Inputs:
