@@ -59,7 +59,7 @@ def _draw_faults_found(axes: Axes, rows: pd.DataFrame, strategies: list[str]) ->
         ranks_by_seed = rows.loc[rows["strategy"] == name, "fault_ranks"]
         found = [np.searchsorted(ranks, labelled, "right") for ranks in ranks_by_seed]
         markers = style.markers(len(labelled), position)
-        axes.plot(labelled, np.mean(found, 0), label=style.literal(name), **line_style, **markers)
+        axes.plot(labelled, np.mean(found, 0), label=style.legend_label(name), **line_style, **markers)
     axes.plot([0, inputs], [0, faults_by_seed.mean()], "--", color=style.GREY, label="random order")
 
 

@@ -16,7 +16,8 @@ from alloop.studies.study import Findings
 
 _GROUP_WIDTH = 0.8  # of the bars for one size
 _PALE = 0.2  # the strength of the colour for a difference that is not significant
-_MOST_ANNOTATED = 6  # strategies for which the p-values fit into the cells
+_MOST_IN_A_COLUMN = 6  # strategies
+_MOST_ANNOTATED = 12  # strategies for which the p-values fit into the cells
 _NOTES = [
     "Each seed splits a test set in two. Inputs are selected from the observed half and added to the training "
     "set. Only the future half gives an unbiased figure: the observed half holds inputs that were trained on.",
@@ -57,7 +58,7 @@ def _draw_bars(axes: Axes, rows: pd.DataFrame, strategies: list[str], sizes: lis
             width=0.9 * width,
             yerr=own_rows["improvement_high"] - own_rows["improvement"],
             error_kw={"linewidth": 0.6},
-            label=style.literal(name),
+            label=style.legend_label(name),
             **styles[name],
         )
     axes.set_xticks(range(len(sizes)), [f"{size:,}" for size in sizes])
@@ -67,7 +68,8 @@ def _draw_bars(axes: Axes, rows: pd.DataFrame, strategies: list[str], sizes: lis
 def _significance_plot(findings: Findings) -> PaperFigure:
     test_sets = findings.results.query("half == 'future'").groupby("test_set", sort=False)
     strategy_count = len(findings.request["strategies"])
-    figure, panels = style.panels(len(test_sets), height=max(2.8, 1 + 0.12 * strategy_count))
+    height = min(6.0, max(2.8, 1 + 0.35 * strategy_count))
+    figure, panels = style.panels(len(test_sets), height, stacked=strategy_count > _MOST_IN_A_COLUMN)
     for axes, (test_set, rows) in zip(panels, test_sets, strict=True):
         _draw_pairs(axes, findings.task.sign * rows.pivot_table("retrained", "seed", "strategy"))
         axes.set_title(f"{test_set.capitalize()} set, future half")

@@ -8,6 +8,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
+from matplotlib.legend import Legend
 
 from alloop.errors import printable
 from alloop.reports.figures import PaperFigure
@@ -15,6 +16,7 @@ from alloop.studies.criteria import BASELINE
 
 COLUMN_WIDTH = 3.25  # of a two-column paper
 PAGE_WIDTH = 6.75
+PANEL_HEIGHT = 2.4
 GREY = "#666666"
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -25,17 +27,20 @@ _HATCHES = ("", "////", "....", "\\\\\\\\", "xxxx", "----", "||||", "++++", "oo"
 _MOST_MARKERS = 6  # on one line
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly, however many there are
 _MOST_PANELS_IN_A_ROW = 3
-_LETTER_WIDTH = 0.058  # in a legend, on average
-_HANDLE_WIDTH = 0.42
-_LINE_HEIGHT = 0.145
+_NARROWEST_ENTRY = 0.6  # of a legend
+_SHOWN = "\N{ZERO WIDTH SPACE}"
 _LONGEST_LINE = 44  # letters
 
 
-def panels(number: int, height: float = 2.4, same_scale: bool = False) -> tuple[PaperFigure, list[Axes]]:
-    """One panel as wide as a column, or several as wide as a page."""
+def panels(
+    number: int, height: float = PANEL_HEIGHT, same_scale: bool = False, stacked: bool = False
+) -> tuple[PaperFigure, list[Axes]]:
+    """One panel as wide as a column, or several as wide as a page. Stacked ones have that width each."""
     rows = math.ceil(number / _MOST_PANELS_IN_A_ROW)
+    if stacked:
+        rows = number
     columns = math.ceil(number / rows)
-    width = COLUMN_WIDTH if number == 1 else PAGE_WIDTH
+    width = PAGE_WIDTH if number > 1 or stacked else COLUMN_WIDTH
     figure = PaperFigure((width, height * rows), layout="constrained")
     made: list[Axes] = []
     for position in range(1, number + 1):
@@ -55,27 +60,42 @@ def blank(reason: str) -> PaperFigure:
     return figure
 
 
+def legend_label(name: str) -> str:
+    """Matplotlib leaves out of a legend what starts with an underscore."""
+    return _SHOWN + literal(name)
+
+
 def legend_below(figure: PaperFigure) -> None:
-    """One legend for all panels. It covers no line, and the figure grows to hold it."""
+    """One legend for all panels, in as few rows as fit. It covers no line, and the figure grows to hold it."""
     entries = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
-    longest = max(len(line) for label in entries for line in label.splitlines())
-    fitting = int(figure.get_figwidth() / (_HANDLE_WIDTH + _LETTER_WIDTH * longest))
-    rows = math.ceil(len(entries) / max(1, fitting))
-    line_breaks = sum(label.count("\n") for label in entries)
-    figure.set_figheight(figure.get_figheight() + _LINE_HEIGHT * (rows + line_breaks))
-    figure.legend(
+    fewest_rows = math.ceil(len(entries) * _NARROWEST_ENTRY / figure.get_figwidth())
+    choices = {math.ceil(len(entries) / rows) for rows in range(fewest_rows, len(entries) + 1)}
+    for columns in sorted(choices, reverse=True):
+        legend = _legend(figure, entries, columns)
+        box = legend.get_window_extent()
+        if box.width <= figure.bbox.width or columns == 1:
+            break
+        legend.remove()
+    figure.set_figheight(figure.get_figheight() + box.height / figure.dpi)
+
+
+def _legend(figure: PaperFigure, entries: dict[str, Any], columns: int) -> Legend:
+    legend = figure.legend(
         entries.values(),
         entries.keys(),
         loc="outside lower center",
-        ncols=math.ceil(len(entries) / rows),
+        ncols=columns,
         frameon=False,
         handlelength=2.6,
         handletextpad=0.5,
         columnspacing=1,
     )
+    for text in legend.get_texts():
+        text.set_text(text.get_text().removeprefix(_SHOWN))
+    return legend
 
 
 def line_styles(strategies: Sequence[str], baseline: str = BASELINE) -> dict[str, dict[str, Any]]:
@@ -123,8 +143,5 @@ def band(colour: str) -> dict[str, Any]:
 
 
 def literal(text: str, width: int = _LONGEST_LINE) -> str:
-    """Users' text: matplotlib reads dollars as mathematics, and hides what starts with an underscore."""
-    text = textwrap.fill(printable(text), width)
-    if text.startswith("_"):
-        text = "\N{ZERO WIDTH SPACE}" + text
-    return text.replace("$", r"\$")
+    """Users' text, in which matplotlib would read dollars as mathematics."""
+    return textwrap.fill(printable(text), width).replace("$", r"\$")

@@ -92,7 +92,8 @@ def test_twelve_strategies_fit_a_column_and_differ_without_colour():
     assert "_a $x^$ 5% &amp; #1" in svg.getvalue()
     (axes,) = figure.axes
     (legend,) = figure.legends
-    assert figure.get_figwidth() == 3.25 and len(legend.get_texts()) == 12
+    assert figure.get_figwidth() == 3.25 and legend.get_texts()[0].get_text() == names[-1]  # the best
+    assert len(legend.get_texts()) == 12
     assert len({line.get_marker() for line in axes.lines}) == 12 and len(axes.collections) == 2
     figure.draw_without_rendering()
     box = legend.get_window_extent()
