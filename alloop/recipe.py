@@ -75,7 +75,7 @@ def load(name: str, overrides: Sequence[str] = ()) -> Recipe:
     if "strategies" in given:
         if not isinstance(given["strategies"], list | dict | str):
             raise SettingsError("strategies must be a list, such as [random, margin], or {name: strategy}.")
-        resolve_strategies(given["strategies"])
+        resolve_strategies(_with_objects(given["strategies"]))
     return header | given
 
 

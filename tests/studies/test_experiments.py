@@ -1,6 +1,8 @@
 """Several models, named strategies, the baseline and the metric that ranks."""
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -237,3 +239,15 @@ def test_a_recipe_its_resolved_form_and_the_report_agree(cli, tmp_path, fits):
 def test_the_other_studies_refuse_what_they_would_not_use(cli, recipe, setting):
     status, output = cli("run", recipe, setting)
     assert status == 1 and "Unknown setting" in output
+
+
+@pytest.mark.filterwarnings("ignore::alloop.AlloopWarning")
+def test_a_study_of_the_first_release_gains_names_and_a_model(tmp_path, fits):
+    samples = Path(__file__).parents[1] / "formats" / "1"
+    shutil.copytree(samples / "comparison", tmp_path, dirs_exist_ok=True)
+    before = pd.read_csv(tmp_path / "results.csv").query("strategy == 'random'")
+    models = {"old": {"model": "mlp", "training": {"min_steps": 20, "epochs": 1}}, "new": GaussianNB()}
+    data = alloop.load_data(samples / "set.npz")
+    curves = alloop.compare(data, models, {"Random": "random"}, directory=tmp_path).curves
+    assert len(fits) == 2 and curves.labels.tolist() == [5, 10, 5, 10]
+    assert of_model(curves, "old").loss.tolist() == pytest.approx(before.loss.tolist())
