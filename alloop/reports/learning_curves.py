@@ -36,7 +36,8 @@ def plot(findings: Findings, summary: pd.DataFrame, measured_on: str) -> PaperFi
         axes.set_title(style.literal(model, width=30))
         axes.set_xlabel("Labels")
         axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
-        if axes.get_subplotspec().is_first_col():
+        place = axes.get_subplotspec()
+        if place is not None and place.is_first_col():
             axes.set_ylabel(style.literal(f"{measured_on} {metric.title}"))
 
     if f"{metric.name}_low" in findings.results and len(styles) == 1:

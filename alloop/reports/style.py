@@ -67,7 +67,7 @@ def legend_label(name: str) -> str:
 
 def legend_below(figure: PaperFigure) -> None:
     """One legend for all panels, in as few rows as fit. It covers no line, and the figure grows to hold it."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))

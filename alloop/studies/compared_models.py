@@ -162,7 +162,7 @@ def _earlier_folder(
     if "model" in record.settings:
         earlier[UNNAMED] = record.settings
     for name, entry in record.models.items():
-        if entry["unfitted"] or learners.stored_model(entry["settings"], None, {}) is not None:
+        if entry["unfitted"] or entry["settings"]["model"] == setup.settings.model:
             earlier[name] = entry["settings"]
     for name, stored in earlier.items():
         folder = model_folder(record, name)

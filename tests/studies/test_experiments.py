@@ -70,6 +70,12 @@ def test_only_what_is_new_is_computed(data, tmp_path, fits):
     assert outcome(compare(data, directory=tmp_path).curves) == outcome(compare(data).curves)
 
 
+def test_a_built_in_model_under_a_new_name_keeps_its_runs(data, tmp_path, fits):
+    compare(data, {"a": "mlp"}, ["random"], seeds=1, training=BRIEF, directory=tmp_path)
+    fits.clear()
+    assert set(alloop.compare(data, {"b": "mlp"}, directory=tmp_path).curves.model) == {"b"} and not fits
+
+
 def test_a_name_for_another_definition_is_refused(data, tmp_path):
     compare(data, strategies={"m": "margin(balanced=true)"}, seeds=1, directory=tmp_path)
     before = (tmp_path / "study.sqlite").read_bytes()
@@ -216,7 +222,10 @@ def test_a_recipe_its_resolved_form_and_the_report_agree(cli, tmp_path, fits):
             "net": {"model": "mlp", "training": BRIEF},
             "nb": {"class": "sklearn.naive_bayes:GaussianNB"},
         },
-        "strategies": {"plain": "margin", "even": {"name": "margin", "balanced": True}},
+        "strategies": {
+            "plain": "margin",
+            "even": {"class": "alloop:strategy", "name": "margin", "balanced": True},
+        },
         "baseline": "plain",
         "metrics": {"mcc": "sklearn.metrics:matthews_corrcoef"},
         "rank_by": "mcc",
