@@ -53,7 +53,17 @@ def restore_weights(module: nn.Module, weights: Mapping[str, Tensor]) -> nn.Modu
     own_types = {parameter.dtype for parameter in module.parameters() if parameter.is_floating_point()}
     if len(saved_types) == 1 and saved_types != own_types:
         module.to(saved_types.pop())
+    fill_empty_buffers(module, weights)
     return load_weights(module, weights)
+
+
+def fill_empty_buffers(module: nn.Module, weights: Mapping[str, Any]) -> None:
+    """Make room for buffers that are None until training sets them, such as a loss's class weights."""
+    for path, layer in module.named_modules():
+        for name, buffer in list(vars(layer).get("_buffers", {}).items()):
+            saved = weights.get(f"{path}.{name}".removeprefix("."))
+            if buffer is None and saved is not None:
+                setattr(layer, name, torch.empty_like(saved))
 
 
 def load_weights(module: nn.Module, weights: Any) -> nn.Module:

@@ -1,10 +1,12 @@
 """Lightning's callbacks, loggers and options, across rounds."""
 
 import copy
+import pickle
 import threading
 from pathlib import Path
 
 import lightning.pytorch as pl
+import numpy as np
 import pandas as pd
 import pytest
 import pytorch_lightning
@@ -19,8 +21,9 @@ from torch.optim.lr_scheduler import OneCycleLR, ReduceLROnPlateau
 
 import alloop
 from alloop.errors import AlloopWarning, ModelError, SettingsError
+from alloop.models.base import TrainingSet
 from alloop.models.weights import load_weights
-from tests.models.test_own_modules import Lit, X, Y
+from tests.models.test_own_modules import TASK, Lit, X, Y, learner
 from tests.support import net, outcome, small_loop
 
 pytestmark = pytest.mark.filterwarnings("error::alloop.errors.AlloopWarning")
@@ -172,6 +175,14 @@ def test_each_run_of_a_comparison_has_its_own_folder(data):
     alloop.compare(data, Validating, ["random", "margin"], seeds=1, initial=6, budget=8, trainer=trainer)
     runs = ["first-rounds", "runs/margin", "runs/random"]
     assert files("kept") == [f"{run}/seed-0/best.ckpt" for run in runs]
+
+
+def test_a_worker_saves_in_the_loggers_folder_and_logs_nothing():
+    made = learner(Lit, trainer={"logger": CSVLogger("logs", "name"), "callbacks": ModelCheckpoint()})
+    made = pickle.loads(pickle.dumps(made))
+    made.fit(TASK, TrainingSet(made.pool, np.arange(9), torch.tensor(Y[:9])), (0,))
+    (file,) = (path for path in Path().rglob("*") if path.is_file())
+    assert file.parent == Path("logs/name/version_0/checkpoints")
 
 
 # Other callbacks

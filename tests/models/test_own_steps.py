@@ -120,6 +120,19 @@ def test_extra_state_is_saved(data, tmp_path):
     assert torch.equal(alloop.load_model(tmp_path, Calibrated).module(inputs), loop.model(inputs))
 
 
+def test_class_weights_that_a_hook_sets_are_no_obstacle_to_loading(data, tmp_path):
+    class Weighting(Lit):
+        def __init__(self):
+            super().__init__()
+            self.criterion = nn.CrossEntropyLoss()
+
+        def on_fit_start(self):
+            self.criterion.weight = torch.tensor([1.0, 2, 3])
+
+    small_loop(data, model=Weighting, warm_start=True, directory=tmp_path).run()
+    assert alloop.load_model(tmp_path, Weighting).module.criterion.weight.tolist() == [1, 2, 3]
+
+
 def test_extra_state_keeps_its_types():
     state = {1: (None, "a", [float("inf")], {2}), "list": torch.ones(2, 1).half(), "y": Y[:3].astype(np.int8)}
     assert repr(extra_state.decode(extra_state.encode(state))) == repr(state)

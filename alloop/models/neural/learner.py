@@ -39,7 +39,7 @@ from alloop.models.neural.step_outputs import warn_of_rescaled_targets
 from alloop.models.neural.trained import load_modules, wrap_modules
 from alloop.models.neural.training import Training
 from alloop.models.propagation import Graph
-from alloop.models.weights import load_weights, restore_weights
+from alloop.models.weights import fill_empty_buffers, load_weights, restore_weights
 from alloop.references import describe
 from alloop.seeds import seeded
 from alloop.signals.batch import EMBEDDING, Needs, Signal
@@ -224,6 +224,7 @@ class LightningLearner(Learner):
         module = self._build(task, seed)
         is_warm = False
         if start is not None and start.task.width == task.width:
+            fill_empty_buffers(module, start.native.state_dict())
             module.load_state_dict(start.native.state_dict())
             is_warm = True
         labelled = replace(training_set, inputs=self._builder.preprocessor(training_set.inputs))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 from lightning.pytorch.loggers.csv_logs import ExperimentWriter
@@ -24,6 +25,21 @@ class _StepsFile(ExperimentWriter):
             self._fs.rm_file(self.metrics_file_path)
 
 
+class _Located(DummyLogger):
+    """It records nothing, but a ModelCheckpoint without a dirpath still finds the logger's folder."""
+
+    name = version = save_dir = None  # in place of properties
+
+    def __init__(self, logger: Any) -> None:
+        super().__init__()
+        self.name = logger.name
+        self.version = logger.version
+        self.save_dir = logger.save_dir
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (SimpleNamespace(name=self.name, version=self.version, save_dir=self.save_dir),)
+
+
 class Loggers:
     def __init__(self, loggers: list[Any]) -> None:
         self.given = loggers
@@ -37,6 +53,14 @@ class Loggers:
     def silenced(self) -> "Loggers":
         """As many loggers, which take any call and record nothing."""
         return Loggers([DummyLogger() for _ in self.given])
+
+    def for_worker(self) -> "Loggers":
+        """Silenced too. Only loggers that write files are asked for their place, since others would connect."""
+        silenced = self.silenced()
+        for position, logger in enumerate(self.given):
+            if is_a(logger, "CSVLogger", "TensorBoardLogger") or isinstance(logger, _Located):
+                silenced.given[position] = _Located(logger)
+        return silenced
 
     def log(self, numbers: Mapping[str, float], step: int) -> None:
         self._is_open = True

@@ -87,7 +87,7 @@ class TrainerOptions:
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker finds its own device, and leaves logging to the coordinator."""
-        state = {**vars(self), "loggers": self.loggers.silenced()}
+        state = {**vars(self), "loggers": self.loggers.for_worker()}
         state.pop("_placement", None)
         return state
 
@@ -98,8 +98,10 @@ class TrainerOptions:
             options["max_epochs"] = _REHEARSED_EPOCHS
         if self._placement.processes > 1:
             options["devices"] = 1 if self.device.index is None else [self.device.index]
-        rehearsal = copy.copy(self)
+        rehearsal = object.__new__(type(self))  # copy.copy would settle the loggers' versions
         vars(rehearsal).update(
+            vars(self),
+            loggers=self.loggers.silenced(),
             _options=options,
             _callbacks=Callbacks([]),
             _placement=self._placement._replace(processes=1),
@@ -137,7 +139,8 @@ class TrainerOptions:
     def log(self, prefix: str, metrics: Mapping[str, Any]) -> None:
         """A round's numbers, with the labels spent as the step."""
         numbers = {prefix + name: value for name, value in metrics.items() if isinstance(value, int | float)}
-        self.loggers.log(numbers, metrics["labels"])
+        known = {name: value for name, value in numbers.items() if not math.isnan(value)}
+        self.loggers.log(known, metrics["labels"])
 
     @property
     def names_device(self) -> bool:
