@@ -73,7 +73,7 @@ class Data:
         X = with_columns(X, y, "the inputs")
         code = OwnCode(collate, transform, eval_transform)
         if code:
-            reader = RowReader.for_pool(without_results(X, y, []), label, task, y)
+            reader = RowReader.for_pool(without_results(X, y, []), label, task, y, classes is not None)
             if classes is not None:
                 classes = checked_classes(classes)
             reader.name_classes(classes)
@@ -106,7 +106,7 @@ class Data:
             eval_transform: Takes the place of the training dataset's own transform outside training.
                 By default that of the test or validation dataset does.
         """
-        project = Project(datamodule, label, task, eval_transform, wants_test=test is None)
+        project = Project(datamodule, label, task, eval_transform, test is None, classes is not None)
         if classes is not None:
             classes = checked_classes(classes)
         project.reader.name_classes(classes)

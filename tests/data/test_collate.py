@@ -322,8 +322,9 @@ def test_unlabelled_rows_for_a_collate_that_reads_its_own_key():
         )
 
     module = net(classes=2)
-    data = Data([{"x": x} for x in X], classes=["a", "b"], collate=collate)
-    assert (alloop.prioritize(module, data).order == alloop.prioritize(module, X).order).all()
+    for label in (None, "intent"):
+        data = Data([{"x": x} for x in X], classes=["a", "b"], collate=collate, label=label)
+        assert (alloop.prioritize(module, data).order == alloop.prioritize(module, X).order).all()
 
 
 def test_a_step_shows_how_named_arrays_are_passed():

@@ -158,6 +158,14 @@ def test_augmentation_in_the_dataset_reaches_training():
         assert loop.predict(given).confidence.tolist() == pytest.approx(expected, abs=1e-5)
 
 
+def test_the_training_set_is_predicted_without_its_augmentation():
+    train = Points(X, Y, lambda x: 2 * x + torch.randn(6))
+    data = Data.from_datamodule(Loaders(train, Points(TEST_X, TEST_Y, doubled)))
+    loop = loop_of(data, budget=18)
+    loop.run()
+    assert loop.predict(train).equals(loop.predict(data))
+
+
 def test_augmentation_with_nothing_to_take_its_place():
     datamodule = Loaders(Points(X, Y, noisy), val=Points(TEST_X, TEST_Y, noisy))
     with pytest.raises(DataError, match="eval_transform="):
@@ -196,10 +204,12 @@ def test_the_label_anywhere_in_a_row(make):
 def test_a_doubtful_label_is_said_and_can_be_named():
     rows = TensorDataset(X, Y, torch.arange(90) % 2)
     with pytest.warns(AlloopWarning, match="could also be 1"):
-        Data.from_datamodule(Loaders(rows, rows))
-    assert dataset_of(Data.from_datamodule(Loaders(rows, rows), label=1)).hidden == Y.tolist()
+        Data.from_datamodule(Loaders(rows, Subset(rows, range(9))))
+    assert (
+        dataset_of(Data.from_datamodule(Loaders(rows, Subset(rows, range(9))), label=1)).hidden == Y.tolist()
+    )
     with pytest.raises(SettingsError, match="They have: 0, 1, 2"):
-        Data.from_datamodule(Loaders(rows, rows), label="y")
+        Data.from_datamodule(Loaders(rows, Subset(rows, range(9))), label="y")
 
 
 def test_a_second_form_of_the_label_is_the_oracles_too():
@@ -257,11 +267,15 @@ def test_a_module_finds_the_datamodule_on_its_trainer():
         def configure_optimizers(self):
             datamodule = self.trainer.datamodule
             self.found = (datamodule.scale, len(datamodule.train_dataloader()))
+            self.loader = datamodule.train_dataloader()
             return super().configure_optimizers()
 
     loop = loop_of(Data.from_datamodule(Hooked(TRAIN, TEST)), Asking, budget=18)
     loop.run()
     assert loop.model.found == (3, 3)
+    rows = loop.model.loader.dataset
+    assert (len(rows), loop.model.loader.batch_size) == (18, 8)
+    assert [Y[rows_in(x[None])[0]] for x, _ in rows] == [y for _, y in rows] == rows.targets.tolist()
 
 
 def test_a_collate_that_mixes_rows_is_for_training_alone():
@@ -293,6 +307,25 @@ def test_a_balancing_sampler_balances_the_labels_that_there_are():
     loop = loop_of(Data.from_datamodule(datamodule, known=known), initial=13, budget=13)
     loop.run()
     assert torch.cat([y for _, y in loop.model.batches]).float().mean() == pytest.approx(0.5, abs=0.12)
+
+
+def test_weights_that_may_come_from_hidden_labels():
+    y = (torch.arange(90) < 10).long()
+
+    def sampling(weights):
+        sampler = torch_data.WeightedRandomSampler(weights[y], 90)
+        datamodule = Loaders(TensorDataset(X, y), TensorDataset(X[:9], y[:9]), sampler=sampler)
+        return dataset_of(Data.from_datamodule(datamodule)).inputs.feed.sampling
+
+    by_root = sampling(y.bincount() ** -0.5)
+    assert (by_root.balancing, by_root.weights) == (0.5, None)
+    with pytest.warns(AlloopWarning, match="hidden labels help"):
+        sampling(torch.tensor([1.0, 20.0]))
+
+
+def test_a_test_set_that_is_in_the_pool():
+    with pytest.warns(AlloopWarning, match="30 of the 30 test inputs are in the pool"):
+        Data.from_datamodule(Loaders(TRAIN, Subset(TRAIN, range(30))))
 
 
 class ByParity(torch_data.Sampler):

@@ -17,7 +17,7 @@ from alloop.data.feeding.collation import Collate, Collation, LabelsBeside, exam
 from alloop.data.feeding.feed import FedInputs, Feed
 from alloop.data.feeding.labels import LabelForm
 from alloop.data.feeding.reading import RowReader
-from alloop.data.feeding.rows import Rows, content, probed_rows
+from alloop.data.feeding.rows import RANDOM_ROWS, Rows, content, probed_rows
 from alloop.data.feeding.slots import LabelPlace, Slot, likely_slots
 from alloop.data.feeding.transforms import fitting_transform
 from alloop.errors import DataError, SettingsError, listing
@@ -44,10 +44,7 @@ def stacked(
 
 def refuse_random(rows: Any) -> None:
     if rows.is_random():
-        raise DataError(
-            "The dataset gives a different input each time a row is read, so scores and accuracy would be noise. "
-            "Take its augmentation out, and pass it as Data(..., transform=, eval_transform=)."
-        )
+        raise DataError(RANDOM_ROWS)
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,6 @@ class OwnCode:
         """Give a dataset of Rows its Feed."""
         rows = dataset.inputs
         assert isinstance(rows, Rows)
-        refuse_random(rows)
         feed = Feed(reader, augments=self.transform is not None)
         feed.description = {name: described(code) for name, code in vars(self).items() if code is not None}
         feed.transform = fitting_transform(self.transform, "transform", reader.example)

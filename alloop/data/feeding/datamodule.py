@@ -23,6 +23,7 @@ from alloop.data.feeding.splits import Split, set_up
 from alloop.data.feeding.transforms import sketch
 from alloop.data.feeding.unaugmented import transforms_in, unaugmented, with_transform
 from alloop.data.feeding.workers import Workers
+from alloop.data.leaks import note_test_in_pool
 from alloop.data.notes import Aside
 from alloop.errors import DataError, SettingsError
 from alloop.seeds import seeded
@@ -44,6 +45,7 @@ class Project:
         task_name: str | None,
         eval_transform: Any,
         wants_test: bool,
+        has_classes: bool,
     ) -> None:
         self._datamodule = datamodule
         self._eval_transform = eval_transform
@@ -51,11 +53,14 @@ class Project:
         notes: list[str] = []
         self._training, *self._others = set_up(datamodule, notes)
         with seeded("datamodule"):
-            self.reader = RowReader.for_pool(self._training.dataset, label, task_name)
+            self.reader = RowReader.for_pool(
+                self._training.dataset, label, task_name, has_classes=has_classes
+            )
             self.reader.notes += notes
             self.reader.workers = Workers.of(self._for_evaluation.loader)
             self.pool = self._steady_rows(self._training)
             self.reader.example = self.pool.item(0)
+            self.reader.steady_dataset = self.pool.source
             self.test = self._test_rows() if wants_test else None
         if any(split.name == "validation" for split in self._others) and self._measured_on != "validation":
             self._note(
@@ -105,9 +110,7 @@ class Project:
         for split in self._others:
             rows = self._steady_rows(split)
             if not _are_labels(rows.carried_labels()):
-                self._note(
-                    f"The DataModule's {split.name} set has no labels where its training set has them."
-                )
+                self._note(f"The DataModule's {split.name} set has no labels, so no round is measured on it.")
                 continue
             self._measured_on = split.name
             if split.name == "validation":
@@ -133,7 +136,7 @@ class Project:
         """Give the dataset of these rows its Feed."""
         loader = self._training.loader
         feed = Feed(self.reader, datamodule=self._datamodule)
-        feed.sampling = Sampling.of(loader, dataset.hidden)
+        feed.sampling = Sampling.of(loader, dataset.hidden, dataset.notes)
         feed.workers = Workers.of(loader)
         feed.eval_workers = self.reader.workers
         feed.batch_size = _batch_size(loader)
@@ -156,6 +159,8 @@ class Project:
         feed.augments = has_other_collate or (augmented is not None and _differ(augmented, self.pool))
         feed.description = self._description()
         assembly.feed_dataset(dataset, feed, augmented)
+        if self.test is not None:
+            note_test_in_pool(self.pool, self.test, dataset.notes)
         if self.reader.raw_transform is not None:
             self.reader.raw_transform.known = [rows.digests for rows in (self.pool, self.test) if rows]
 
@@ -199,6 +204,7 @@ class Project:
         description = {
             "transform": [assembly.described(code) for _, _, code in transforms_in(self._training.dataset)],
             "sampler": type(getattr(loader.batch_sampler, "sampler", loader.batch_sampler)).__name__,
+            "batch_size": _batch_size(loader),
             "hooks": [
                 assembly.described(getattr(self._datamodule, name)) for name in own_hooks(self._datamodule)
             ],

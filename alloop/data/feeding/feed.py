@@ -64,7 +64,7 @@ class Feed:
 
     def read(self, values: Any, what: str = "the inputs") -> "FedInputs":
         """New inputs, as raw as those of the pool."""
-        return FedInputs(self.reader.read(values, what), self)
+        return self.unpack(values, what, labelled=False)[0]
 
     def unpack(
         self, values: Any, what: str = "the inputs", label: Any = None, labelled: bool = True

@@ -13,7 +13,7 @@ from PIL import Image
 from torch.utils.data import DataLoader, SequentialSampler
 
 from alloop.data import trees
-from alloop.data.feeding.rows import Rows, content, probed_rows, read_row
+from alloop.data.feeding.rows import RANDOM_ROWS, Rows, content, probed_rows, read_row
 from alloop.data.feeding.slots import (
     LabelPlace,
     Slot,
@@ -25,9 +25,11 @@ from alloop.data.feeding.slots import (
 )
 from alloop.data.feeding.sources import Columns, source_of
 from alloop.data.feeding.transforms import fitting_transform, sketch
+from alloop.data.feeding.unaugmented import unaugmented
 from alloop.data.feeding.workers import Workers
 from alloop.data.images import open_image
 from alloop.data.inputs import digest
+from alloop.data.notes import Aside
 from alloop.errors import DataError
 from alloop.validation import is_indexable
 
@@ -62,9 +64,12 @@ def type_of(input: Any) -> Any:
 
 @dataclass(eq=False)
 class RowReader:
-    """Attributes:
-    slot: Where the pool's rows keep their labels, if they have any.
-    example: One of the pool's inputs.
+    """Knows the form of a pool's rows.
+
+    Attributes:
+        slot: Where they keep their labels, if they have any.
+        example: One of the pool's inputs.
+        steady_dataset: A DataModule's training set as it is read outside training.
     """
 
     slot: Slot | None = None
@@ -74,15 +79,26 @@ class RowReader:
     workers: Workers = field(default_factory=Workers)
     raw_transform: RawTransform | None = None
     class_names: list[str] = field(default_factory=list)
+    steady_dataset: Any = None
 
     @classmethod
     def for_pool(
-        cls, values: Any, label: LabelPlace | None = None, task_name: str | None = None, y: Any = None
+        cls,
+        values: Any,
+        label: LabelPlace | None = None,
+        task_name: str | None = None,
+        y: Any = None,
+        has_classes: bool = False,
     ) -> "RowReader":
         """`y` holds the labels if they are given apart. Then any in the rows are only left out."""
         source = source_of(values, "the inputs")
         first = read_row(source, 0)
         reader = cls(example=Rows(source, None).item(0), task_name=task_name)
+        is_new_key = isinstance(label, str) and isinstance(first, Mapping) and label not in first
+        if is_new_key and (has_classes or y is not None):
+            reader.slot = Slot((label,))
+            reader.notes.append(Aside(f"The rows have no {label!r}. Labels are put there for training."))
+            return reader
         if label is not None:
             reader.slot = named_slot(first, label)
         elif y is None and not isinstance(source, Columns):
@@ -125,8 +141,19 @@ class RowReader:
     ) -> tuple[Rows, list[Any] | None]:
         """As `alloop.data.convert.unpack`. The label's place is known already."""
         rows = values if isinstance(values, Rows) else self.read(values, what)
+        if not isinstance(values, Rows) and not _is_bare(rows.source) and rows.is_random():
+            rows = self.read(self._without_augmentation(rows), what)
         rows.class_names = self.class_names
         return rows, rows.carried_labels() if labelled else None
+
+    def _without_augmentation(self, rows: Rows) -> Any:
+        """Such as a DataModule's own training set, when it is given to be predicted."""
+        steady = None
+        if self.steady_dataset is not None:
+            steady = unaugmented(rows.source, rows.slot, [self.steady_dataset])
+        if steady is None:
+            raise DataError(RANDOM_ROWS)
+        return steady
 
     def name_classes(self, classes: Sequence[Any] | None) -> None:
         """Where all classes are names, numbers in the rows are positions among them."""

@@ -18,6 +18,11 @@ from alloop.errors import DataError, cause
 from alloop.numerics import to_numpy
 from alloop.validation import plain
 
+RANDOM_ROWS = (
+    "The dataset gives a different input each time a row is read, so scores and accuracy would be noise. "
+    "Take its augmentation out, and pass it as Data(..., transform=, eval_transform=)."
+)
+
 _BLOCK_ROWS = 128
 _PROBED_ROWS = 32  # from the start, and as many from all over
 

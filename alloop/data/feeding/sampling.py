@@ -19,6 +19,7 @@ from alloop.seeds import seeded
 
 Epoch = list[np.ndarray]  # batches of positions among the labelled rows
 
+_POWERS = (1.0, 0.5, 0.75, 0.25)
 _MOST_EMPTY_EPOCHS = 1000
 
 
@@ -29,7 +30,7 @@ class Sampling:
     Attributes:
         share: The rows drawn in an epoch, as a multiple of those that there are.
         weights: One for each row of the pool.
-        balances: Whether each class is drawn equally often.
+        balancing: A row's weight is the size of its class to minus this power, so 1 draws all classes equally.
         sampler: One of the user's own kind, over `dataset`. It gives whole batches if `gives_batches`.
     """
 
@@ -38,13 +39,13 @@ class Sampling:
     replacement: bool = False
     share: float = 1.0
     weights: np.ndarray | None = None
-    balances: bool = False
+    balancing: float = 0.0
     sampler: Any = None
     dataset: Any = None
     gives_batches: bool = False
 
     @classmethod
-    def of(cls, loader: data.DataLoader[Any], labels: list[Any] | None) -> "Sampling":
+    def of(cls, loader: data.DataLoader[Any], labels: list[Any] | None, notes: list[str]) -> "Sampling":
         batch_sampler: Any = loader.batch_sampler
         if type(batch_sampler) is not data.BatchSampler:
             return cls(sampler=batch_sampler, dataset=loader.dataset, gives_batches=True)
@@ -63,8 +64,11 @@ class Sampling:
         weights = sampler.weights.numpy()
         if len(weights) != count:
             raise DataError(f"The training loader's sampler has {len(weights):,} weights for {count:,} rows.")
-        if labels is not None and _balance(weights, labels):
-            return cls(balances=True, **drawn)  # the weights themselves would tell the pool's class counts
+        balancing = 0.0 if labels is None else _balancing(weights, labels, notes)
+        if balancing:
+            return cls(
+                balancing=balancing, **drawn
+            )  # the weights themselves would tell the pool's class counts
         return cls(weights=weights, **drawn)
 
     def epochs(
@@ -80,9 +84,9 @@ class Sampling:
         if not self.shuffles:
             return np.argsort(rows, kind="stable")
         weights = np.ones(len(rows))
-        if self.balances:
+        if self.balancing:
             _, classes, counts = np.unique(targets.numpy(), axis=0, return_inverse=True, return_counts=True)
-            weights = 1 / counts[classes.reshape(-1)]
+            weights = counts[classes.reshape(-1)].astype(float) ** -self.balancing
         elif self.weights is not None and self.weights[rows].any():
             weights = self.weights[rows]
         # A sampler that takes a part of a large pool in each epoch would leave next to nothing of a few rows.
@@ -135,11 +139,24 @@ class Sampling:
         return [np.resize(batch, max(2, len(batch))) for batch in batches if len(batch)]
 
 
-def _balance(weights: np.ndarray, labels: list[Any]) -> bool:
-    """Whether each row's weight is the inverse of the size of its class."""
-    _, classes, counts = np.unique(list(map(str, labels)), return_inverse=True, return_counts=True)
-    totals = weights * counts[classes]
-    return 1 < len(counts) < len(labels) and np.allclose(totals, totals[0], rtol=1e-3, atol=0)
+def _balancing(weights: np.ndarray, labels: list[Any], notes: list[str]) -> float:
+    """The power by which each row's weight follows from the size of its class; 0 if none does."""
+    _, first_rows, classes, counts = np.unique(
+        list(map(str, labels)), return_index=True, return_inverse=True, return_counts=True
+    )
+    by_class = weights[first_rows]
+    if not 1 < len(counts) < len(labels) or not np.allclose(weights, by_class[classes], atol=0):
+        return 0.0
+    for power in _POWERS:
+        scaled = by_class * counts**power
+        if np.allclose(scaled, scaled[0], rtol=1e-3, atol=0):
+            return power
+    if by_class.min() < by_class.max() and counts.min() < counts.max():
+        notes.append(
+            "The training loader's sampler has one weight for each class, and those are kept. If they were "
+            "computed from the whole training set, its hidden labels help the model for free."
+        )
+    return 0.0
 
 
 def _remade(sampler: Any, dataset: Any, rows: np.ndarray, gives_batches: bool) -> Any:

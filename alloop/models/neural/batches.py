@@ -47,7 +47,7 @@ class Batches:
         transforms: Sequence[Transform] = (),
     ) -> None:
         self.labelled = labelled
-        self._batch_size = batch_size
+        self.batch_size = batch_size
         self._convert = convert
         self._rng = rng
         self._transforms = transforms
@@ -79,7 +79,7 @@ class Batches:
     def divided(self, processes: int) -> Self:
         """For DDP, where each process takes a batch of the usual size at each step."""
         divided = copy.copy(self)
-        count = min(self._count, math.ceil(len(self._rows) / (processes * self._batch_size)))
+        count = min(self._count, math.ceil(len(self._rows) / (processes * self.batch_size)))
         vars(divided).update(_processes=processes, _count=count)
         return divided
 
@@ -126,9 +126,39 @@ class OwnStepBatches:
     def __len__(self) -> int:
         return len(self._batches)
 
+    @property
+    def dataset(self) -> "LabelledRows":
+        """Modules and callbacks read this and `batch_size` of a Trainer's loaders, as of a DataLoader."""
+        return LabelledRows(self._batches.labelled, self._task)
+
+    @property
+    def batch_size(self) -> int:
+        return self._batches.batch_size
+
     def __iter__(self) -> Iterator[Any]:
         for batch, encoded in self._batches:
             yield self._form.join(batch, self._task.step_targets(encoded, self._returned_width))
+
+
+class LabelledRows:
+    """A dataset of the labelled rows alone, without augmentation."""
+
+    def __init__(self, labelled: TrainingSet, task: Task) -> None:
+        self._labelled = labelled
+        self._task = task
+        self.targets = labelled.targets
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, position: int) -> Any:
+        inputs = self._labelled.inputs
+        sample = inputs.sample(int(self._labelled.rows[position]))
+        collation = getattr(inputs.feed, "collation", None)
+        if collation is None:
+            return sample, self.targets[position]
+        (label,) = collation.form.values(self._task, self.targets[position][None])
+        return collation.slot.fill(sample, label)
 
 
 def returned_width(module: nn.Module, task: Task, labelled: TrainingSet) -> int:

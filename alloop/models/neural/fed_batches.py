@@ -56,7 +56,7 @@ class FedBatches(Batches):
         assert feed is not None
         self.labelled = labelled
         self._feed = feed
-        self._batch_size = batch_size
+        self.batch_size = batch_size
         self._task = task
         self._device = device
         self._transforms = transforms
@@ -111,7 +111,7 @@ class FedBatches(Batches):
 
     def _epochs(self) -> Iterator[Epoch]:
         rng = np.random.default_rng(self._seed)
-        size = self._batch_size * self._processes
+        size = self.batch_size * self._processes
         return self._sampling.epochs(self.labelled.rows, self.labelled.targets, size, rng)
 
     def _jobs(self) -> Iterator[tuple[Any, np.ndarray]]:
