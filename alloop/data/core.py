@@ -15,7 +15,7 @@ from alloop.data.images import ImageInputs
 from alloop.data.indexes import in_row_order, known_by_id
 from alloop.data.inputs import Inputs
 from alloop.data.labels import note_doubtful_labels, note_task, note_unseen_classes, without_placeholders
-from alloop.data.leaks import note_label_among_inputs, without_results
+from alloop.data.leaks import note_label_among_inputs, note_test_in_pool, without_results
 from alloop.data.notes import tell
 from alloop.data.rows import check_not_parts
 from alloop.errors import DataError
@@ -82,6 +82,8 @@ class Data:
             _check_test(self._dataset)
         else:
             self._dataset = build_dataset(X, y, test, classes, known, ids, task, label)
+        if self._dataset.test is not None:
+            note_test_in_pool(self._dataset.inputs, self._dataset.test.inputs, self._dataset.notes)
         tell(self._dataset.notes)
 
     @classmethod

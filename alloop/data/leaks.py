@@ -72,7 +72,9 @@ def note_label_in_array(array: np.ndarray, labels: Sequence[Any], notes: list[st
 def note_test_in_pool(pool: Inputs, test: Inputs, notes: list[str]) -> None:
     """Say if much of the test set is in the pool too, as when a file was copied instead of split."""
     count = int(np.isin(test.digests, pool.digests).sum())
-    if len(test) >= _LEAST_ROWS and count > _SHARED_SHARE * len(test):
+    _, copies = np.unique(pool.digests, return_counts=True)
+    by_chance = copies[copies > 1].sum() / len(pool)  # where inputs repeat, a new one is as often a copy
+    if len(test) >= _LEAST_ROWS and count > (by_chance + _SHARED_SHARE) * len(test):
         notes.append(
             f"{count:,} of the {len(test):,} test inputs are in the pool too, so test results may overstate how "
             "a model does on new ones. Remove them from one of the two."
