@@ -113,7 +113,7 @@ def test_it_is_the_default_for_short_rows_and_few_classes(inputs, task, expected
         {"semi_supervised": True},
         {"loss": torch.nn.functional.cross_entropy},
     ],
-    ids=str,
+    ids=lambda setting: next(iter(setting)),
 )
 def test_a_setting_for_trained_networks_makes_mlp_the_default_and_is_refused_by_name(setting):
     assert alloop.Loop(DATA, **setting)._run.setup.description["model"] == "mlp"
