@@ -9,6 +9,8 @@ from alloop.strategies.batches import Picks, largest_cluster
 from alloop.strategies.diversity import Diverse, Shortlist, herd_sample
 from alloop.tasks.base import Task, Trait
 
+_FEW_UNITS = 33  # the pool's embedding of 32 columns
+
 
 def rarity(probs: Tensor, shares: Tensor) -> Tensor:
     """(n,) how rare each input's likely classes are, given each class's share (classes,) of the pool."""
@@ -45,6 +47,11 @@ def _weights(shortlist: Shortlist, context: Context) -> Tensor:
     return weights / weights.max().clamp_min(1e-300)
 
 
+def _starts_among_many_units(shortlist: Shortlist) -> bool:
+    """There the farthest points are oddities, where among a few columns they mark the ends of each."""
+    return not len(shortlist.labelled) and shortlist.points.shape[1] > _FEW_UNITS
+
+
 class Auto(Diverse):
     """Coverage while labels are few, uncertainty as they grow. The default.
 
@@ -65,7 +72,7 @@ class Auto(Diverse):
         return as_layers(self.layer)
 
     def choose(self, shortlist: Shortlist, count: int, context: Context) -> Picks:
-        if Trait.NUMBERS in context.task.traits:
+        if Trait.NUMBERS in context.task.traits and not _starts_among_many_units(shortlist):
             return largest_cluster(shortlist.points, shortlist.labelled, count)
         weights = _weights(shortlist, context)
         return herd_sample(shortlist.points, shortlist.labelled, weights, None, count, context.rng)

@@ -110,8 +110,8 @@ def regression() -> None:
     """Mean RMSE over 40 to 240 labels, and auto's change in percent with its 95% interval."""
     for name in REGRESSION:
         data, _ = load(name)
-        random = _curve_means(data, "random", "rmse", 10)
-        auto = _curve_means(data, "auto", "rmse", 10)
+        random = _curve_means(data, "random", "rmse", 20)
+        auto = _curve_means(data, "auto", "rmse", 20)
         changes = 100 * (auto - random) / random.mean()
         margin = stats.sem(changes) * stats.t.ppf(0.975, len(changes) - 1)
         print(

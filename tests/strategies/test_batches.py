@@ -140,6 +140,18 @@ def test_auto_for_regression_asks_far_from_the_labels_and_counts_as_revised():
     assert [auto.revision_for(auto.Auto(), task) for task in tasks] == [1, 2]
 
 
+def test_auto_for_regression_begins_with_oddities_only_among_few_columns():
+    def asks_for_oddity(columns):
+        X = np.repeat(np.eye(4, columns), 50, 0) + RNG.normal(0, 0.01, (200, columns))
+        X[:, 4:] = X[:, :1]
+        X[7] = -3
+        query = alloop.Loop(alloop.Data(X, task="regression"), initial=4, holdout=0).ask()
+        return 7 in {item.id for item in query}
+
+    assert asks_for_oddity(8)
+    assert not asks_for_oddity(60)
+
+
 def test_a_candidate_cap_is_seeded_and_recorded(data):
     loop = small_loop(data, "coreset(candidates=30)")
     assert outcome(loop.run()) == outcome(small_loop(data, "coreset(candidates=30)").run())
