@@ -185,6 +185,28 @@ def test_a_worker_saves_in_the_loggers_folder_and_logs_nothing():
     assert file.parent == Path("logs/name/version_0/checkpoints")
 
 
+@pytest.mark.filterwarnings("error:Experiment logs directory")
+def test_a_workers_checkpoints_are_not_taken_for_earlier_logs():
+    made = learner(Lit, trainer={"logger": CSVLogger("logs", "name"), "callbacks": ModelCheckpoint()})
+    worker = pickle.loads(pickle.dumps(made))
+    worker.fit(TASK, TrainingSet(made.pool, np.arange(9), torch.tensor(Y[:9])), (0,))
+    made.log("", {"labels": 9, "accuracy": 0.5})
+    assert len(files()) == 1 and pd.read_csv("logs/name/version_0/metrics.csv").step.tolist() == [9]
+
+
+def test_earlier_logs_of_a_fixed_version_are_kept():
+    folder = Path("logs/name/mine")
+    folder.mkdir(parents=True)
+    for name in ("metrics.csv", "metrics-v1.csv", "steps.csv", "hparams.yaml"):
+        (folder / name).write_text(name)
+    made = learner(Lit, trainer={"logger": CSVLogger("logs", "name", "mine")})
+    with pytest.warns(AlloopWarning, match="kept as 'steps-v2.csv', 'metrics-v2.csv', 'hparams-v2.yaml'"):
+        made.log("", {"labels": 9, "accuracy": 0.5})
+    kept = sorted(path.read_text() for path in folder.glob("*-v*"))
+    assert kept == ["hparams.yaml", "metrics-v1.csv", "metrics.csv", "steps.csv"]
+    assert pd.read_csv(folder / "metrics.csv").step.tolist() == [9]
+
+
 # Other callbacks
 
 

@@ -1,13 +1,17 @@
 """A user's Lightning loggers. They get one entry a round, and apart from that the steps of each fit."""
 
+import itertools
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 from typing import Any
 
+from lightning.fabric.utilities.cloud_io import get_filesystem
 from lightning.pytorch.loggers.csv_logs import ExperimentWriter
 from lightning.pytorch.loggers.logger import DummyLogger
 
+from alloop.errors import listing, warn
 from alloop.models.base import Occasion
 from alloop.models.neural.callbacks import is_a
 
@@ -20,9 +24,7 @@ class _StepsFile(ExperimentWriter):
     NAME_METRICS_FILE = "steps.csv"
 
     def _check_log_dir_exists(self) -> None:
-        """A logger with a fixed version starts its files anew."""
-        if self._fs.isfile(self.metrics_file_path):
-            self._fs.rm_file(self.metrics_file_path)
+        """Lightning's would warn of the logger's other files."""
 
 
 class _Located(DummyLogger):
@@ -56,13 +58,20 @@ class Loggers:
 
     def for_worker(self) -> "Loggers":
         """Silenced too. Only loggers that write files are asked for their place, since others would connect."""
+        self._open_files()  # before a worker's checkpoints arrive in their folder
         silenced = self.silenced()
         for position, logger in enumerate(self.given):
             if is_a(logger, "CSVLogger", "TensorBoardLogger") or isinstance(logger, _Located):
                 silenced.given[position] = _Located(logger)
         return silenced
 
+    def _open_files(self) -> None:
+        for logger in self.given:
+            if is_a(logger, "CSVLogger"):
+                _steps_file(logger)
+
     def log(self, numbers: Mapping[str, float], step: int) -> None:
+        self._open_files()
         self._is_open = True
         for logger in self.given:
             logger.log_metrics(numbers, step)
@@ -86,6 +95,7 @@ class Loggers:
 
     def for_fit(self, package: Any, occasion: Occasion) -> list[Any]:
         """Stand-ins for a Trainer of this package."""
+        self._open_files()
         self._is_open = True
         is_first = not self._has_fitted
         self._has_fitted = True
@@ -95,8 +105,29 @@ class Loggers:
 def _steps_file(logger: Any) -> _StepsFile:
     """It lasts as long as the logger's own file, which may serve several loops."""
     if "_alloop_steps" not in vars(logger):
-        vars(logger)["_alloop_steps"] = _StepsFile(logger.experiment.log_dir)
+        names = [_StepsFile.NAME_METRICS_FILE]
+        if vars(logger).get("_experiment") is None:  # or else the logger is writing these already
+            names += [ExperimentWriter.NAME_METRICS_FILE, ExperimentWriter.NAME_HPARAMS_FILE]
+        _set_aside(logger.log_dir, names)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Experiment logs directory")  # nothing is left to delete
+            vars(logger)["_alloop_steps"] = _StepsFile(logger.experiment.log_dir)
     return vars(logger)["_alloop_steps"]
+
+
+def _set_aside(folder: str, names: list[str]) -> None:
+    """Earlier logs get a number, since a CSVLogger with a fixed version would delete them."""
+    files = get_filesystem(folder)
+    taken = [name for name in names if files.isfile(f"{folder}/{name}")]
+    if not taken:
+        return
+    for number in itertools.count(1):
+        new_names = {name: name.replace(".", f"-v{number}.") for name in names}
+        if not any(files.exists(f"{folder}/{name}") for name in new_names.values()):
+            break
+    for name in taken:
+        files.mv(f"{folder}/{name}", f"{folder}/{new_names[name]}")
+    warn(f"{folder} holds earlier logs. They are kept as {listing(new_names[name] for name in taken)}.")
 
 
 def _stand_in(package: Any, logger: Any, occasion: Occasion, is_first: bool) -> Any:
