@@ -52,7 +52,20 @@ def escape(text: str) -> str:
     return _LIGATURE.sub("\\1\0", line).translate(_COMMANDS).replace("\0", "{}")
 
 
-def tabular(groups: Mapping[str, pd.DataFrame]) -> str:
+def about_intervals(seeds: pd.Series) -> str:
+    """A comment for a table whose rows have these numbers of seeds. Readers take ± for a standard deviation."""
+    if seeds.max() < 2:
+        return "Figures are of one seed, so they have no interval."
+    count = f"{seeds.max():.0f}"
+    if seeds.min() < seeds.max():
+        count = f"{seeds.min():.0f} to {count}"
+    return (
+        f"Figures are means over {count} seeds. Plus or minus is half the width of the 95% confidence interval "
+        "(Student's t), not a standard deviation."
+    )
+
+
+def tabular(groups: Mapping[str, pd.DataFrame], comment: str = "") -> str:
     """Tables with the same columns, by heading, which may be empty. The first column has names, the rest figures."""
     columns = next(iter(groups.values())).columns
     lines = [
@@ -60,6 +73,8 @@ def tabular(groups: Mapping[str, pd.DataFrame]) -> str:
         r"\toprule",
         _row([escape(name) for name in columns]),
     ]
+    if comment:  # inside, so that it goes wherever the table is pasted
+        lines.insert(1, f"% {comment}")
     for heading, table in groups.items():
         lines.append(r"\midrule")
         if heading:

@@ -113,9 +113,10 @@ def _verdict(findings: Findings, rows: pd.DataFrame) -> str:
     if math.isnan(best["apfd"]):
         return f"The model made no mistake on the {best['test_set']} set, so APFD is undefined there."
     sizes = findings.request["sizes"]
+    leaders = wording.together(wording.tied_with_first(rows.set_index("strategy")["apfd"]))
     size = max((size for size in sizes if size < best["inputs"]), default=sizes[0])
     text = (
-        f"On the {best['test_set']} set {best['strategy']} found faults soonest, with an APFD of "
+        f"On the {best['test_set']} set {leaders} found faults soonest, with an APFD of "
         f"{best['apfd']:.3f} and {best[f'faults_in_{size}']:,.0f} of {best['faults']:,.0f} faults in the first "
         f"{min(size, best['inputs']):,.0f} of {best['inputs']:,.0f} inputs."
     )

@@ -65,9 +65,10 @@ class Report:
             return _LAYOUTS[self.findings.kind].plots(self.findings, self.summary)
 
     def latex(self) -> str:
+        comment = latex.about_intervals(self.summary["seeds"])
         if self.findings.kind == comparison.KIND:
-            return latex.tabular(comparison_report.paper_tables(self.findings, self.summary))
-        return latex.tabular(self.page.tables)
+            return latex.tabular(comparison_report.paper_tables(self.findings, self.summary), comment)
+        return latex.tabular(self.page.tables, comment)
 
     @cached_property
     def page(self) -> Page:

@@ -140,7 +140,7 @@ def _table(future: pd.DataFrame, observed: pd.DataFrame, metric: str, form: str)
 def _verdict(future: pd.DataFrame, baseline: str, metric: str, form: str) -> str:
     best = future.iloc[0]
     random_leads = best.name == baseline and len(future) > 1
-    outcome = f"{best.name} did best"
+    outcome = f"{wording.together(wording.tied_with_first(future['retrained']))} did best"
     if random_leads or best["gain"] <= 0:
         outcome = "no strategy beat random"
     text = (

@@ -37,9 +37,13 @@ class Verdict:
         self._baseline = findings.baseline
         self._best = summary.iloc[0]
         self._winner = self._best["strategy"]
+        self._leaders = self._tied_in(f"mean_{self._metric.name}")
         self._curves = curves.common_curves(findings.results, self._metric.name)
         self._means = curves.curve_means(self._curves)
         self._form = wording.metric_format(self._metric, findings.results[self._metric.name])
+
+    def _tied_in(self, column: str) -> list[str]:
+        return wording.tied_with_first(self._summary.set_index("strategy")[column])
 
     def sentences(self) -> list[str]:
         summary = self._summary
@@ -48,7 +52,7 @@ class Verdict:
         is_reached = "reached_target" in summary and summary["reached_target"].any()
         if is_reached and is_ranked_by_labels(self._findings):
             return self._labels_saved_on_target() + self._labels_spent_on_target()
-        if summary[f"mean_{self._metric.name}"].nunique() == 1:
+        if len(self._leaders) == len(summary):
             return [f"No strategy won: each has {self._figures()}."]
         return self._against_baseline() + self._close_rivals()
 
@@ -69,6 +73,10 @@ class Verdict:
         if self._winner == self._baseline:
             return [f"No strategy beat {self._baseline}, which has {self._figures()}."]
         headline = f"{self._winner} {_claim(best['p_value'])}, with {self._figures()}."
+        if len(self._leaders) > 1:
+            headline = f"{wording.together(self._leaders)} are tied. {self._winner} has {self._figures()}."
+        if self._baseline in self._leaders:
+            return [f"No strategy beat {self._baseline}: {headline}"]
         if math.isnan(best["gain"]):
             return [
                 headline,
@@ -105,7 +113,7 @@ class Verdict:
 
     def _close_rivals(self) -> list[str]:
         p_values = against(self._means, self._winner, self._metric.sign)["p_value"]
-        p_values = p_values.drop([self._winner, self._baseline], errors="ignore")
+        p_values = p_values.drop([*self._leaders, self._baseline], errors="ignore")
         separated = p_values < ALPHA
         if separated.all():
             return []
@@ -116,8 +124,12 @@ class Verdict:
         saving = against(spent, self._baseline, sign=-1).loc[self._winner]
         if not saving["gain"] > 0:
             return []
+        leaders = self._tied_in("labels_spent")
+        outcome = f"{self._winner} {_claim(saving['p_value'])}: it"
+        if len(leaders) > 1:
+            outcome = f"{wording.together(leaders)} are tied. {self._winner}"
         return [
-            f"{self._winner} {_claim(saving['p_value'])}: it spent {saving['gain']:,.0f} fewer labels than "
+            f"{outcome} spent {saving['gain']:,.0f} fewer labels than "
             f"{self._baseline}. {self._support(saving['p_value'], self._best['seeds'])}"
         ]
 

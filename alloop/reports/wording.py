@@ -51,6 +51,19 @@ def p_value(p: float) -> str:
     return number(p)
 
 
+def tied_with_first(values: pd.Series) -> list[str]:
+    """From values by name, the best first: the names that equal it but for rounding errors, its own too."""
+    first = values.iloc[0]
+    others = [name for name, value in values.iloc[1:].items() if math.isclose(value, first, rel_tol=1e-12)]
+    return [values.index[0], *others]
+
+
+def together(names: list[str]) -> str:
+    if len(names) == 1:
+        return names[0]
+    return f"{', '.join(names[:-1])} and {names[-1]}"
+
+
 def support(p: float, seeds: int, comparisons: int) -> str:
     """In plain words: can the seeds carry a claim?"""
     if p < ALPHA:

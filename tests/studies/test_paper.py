@@ -46,6 +46,8 @@ def test_a_table_by_hand():
     found = result({"random": [[0.5, 0.7], [0.5, 0.72]], "poor": [[0.5, 0.6], [0.5, 0.6]]})
     assert found.to_latex().splitlines() == [
         r"\begin{tabular}{lrrrr}",
+        "% Figures are means over 2 seeds. Plus or minus is half the width of the 95% confidence interval "
+        "(Student's t), not a standard deviation.",
         r"\toprule",
         r"Strategy & Mean accuracy & At 20 labels & Gain over random & p \\",
         r"\midrule",
@@ -59,6 +61,21 @@ def test_a_table_by_hand():
 def test_the_lowest_loss_is_bold_and_one_seed_has_no_interval():
     table = result({"a": [[0.9]], "b": [[0.2]]}, rank_by="loss").to_latex()
     assert r"b & \textbf{0.200} & \textbf{0.200} \\" in table and "nan" not in table and r"\pm" not in table
+
+
+def test_the_comment_counts_the_seeds():
+    assert "% Figures are of one seed" in result({"a": [[0.9]], "b": [[0.2]]}).to_latex()
+    assert "over 2 to 3 seeds" in result({"a": [[0.9], [0.8], [0.7]], "b": [[0.2], [0.3]]}).to_latex()
+
+
+def test_a_tie_has_no_leader():
+    low = [[0.1, 0.1], [0.1, 0.2]]
+    rising = [[0.1, 0.7], [0.2, 0.4]]
+    level = [[0.3, 0.5], [0.3, 0.3]]  # the same means, but for rounding
+    verdict = repr(result({"random": low, "bald": rising, "badge": level}))
+    assert "are tied" in verdict and "is ahead" not in verdict and "do not separate" not in verdict
+    assert "No strategy beat random" in repr(result({"bald": rising, "random": level, "poor": low}))
+    assert "bald is ahead" in repr(result({"random": low, "bald": rising}))
 
 
 def test_names_are_escaped():
