@@ -15,6 +15,7 @@ Show = Callable[[float, str], None]  # the share that is done, and the time that
 
 _HIDDEN: ContextVar[bool] = ContextVar("hidden", default=False)
 _LOG_EVERY = 15.0  # seconds
+_TOGETHER = 1.25  # work that ends within this multiple of the first piece's time began with it
 _DRAW_EVERY = 0.2  # a notebook's server limits the rate of messages
 
 # In a notebook without ipywidgets, importing Lightning warns of bars that alloop never shows.
@@ -41,18 +42,42 @@ def progress(title: str, total: float) -> Iterator[Callable[[float], None]]:
     if _HIDDEN.get() or total <= 0:
         yield lambda amount: None
         return
-    started_at = time.monotonic()
+    pace = _Pace(total)
     done = 0.0
 
     def advance(amount: float) -> None:
         nonlocal done
         done = min(total, done + amount)
         if done > 0:
-            seconds_left = (time.monotonic() - started_at) * (total - done) / done
-            show(done / total, f"{timedelta(seconds=round(seconds_left))} remaining")
+            show(done / total, pace.remaining(done))
 
     with _display(title) as show, hidden():
         yield advance
+
+
+class _Pace:
+    """Estimates the time that remains. The first work includes starting up, so it gives no estimate alone."""
+
+    def __init__(self, total: float) -> None:
+        self._total = total
+        self._started_at = time.monotonic()
+        self._first_seconds: float | None = None
+        self._warm_seconds = 0.0
+        self._warm_done = 0.0
+
+    def remaining(self, done: float) -> str:
+        seconds = time.monotonic() - self._started_at
+        if self._first_seconds is None:
+            self._first_seconds = seconds
+        if seconds <= _TOGETHER * self._first_seconds:  # each worker has a first piece
+            self._warm_seconds = seconds
+            self._warm_done = done
+        if done == self._warm_done:
+            return "time not known yet"
+        since_warm = (seconds - self._warm_seconds) / (done - self._warm_done)
+        # Both err on the slow side: one has the start-up, the other lacks what other workers have half done.
+        seconds_left = min(seconds / done, since_warm) * (self._total - done)
+        return f"{timedelta(seconds=round(seconds_left))} remaining"
 
 
 def _display(title: str) -> AbstractContextManager[Show]:
