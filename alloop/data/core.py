@@ -1,6 +1,7 @@
 """Data: a pool of inputs with permanent ids, and whatever is known of their labels."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from alloop.data.convert import as_inputs, is_column, is_dataset, unpack
@@ -116,9 +117,8 @@ class Data:
             project.require_labels()
         if test is None:
             test = project.test
-        dataset = build_dataset(
-            project.pool, None, test, classes, known, ids, task, read=project.reader.unpack
-        )
+        read = partial(project.unpack, classes=classes)
+        dataset = build_dataset(project.pool, None, test, classes, known, ids, task, read=read)
         project.attach(dataset, has_classes=classes is not None)
         _check_test(dataset)
         tell(dataset.notes)

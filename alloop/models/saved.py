@@ -8,12 +8,14 @@ from typing import Any
 import pandas as pd
 
 from alloop.data.core import Data, dataset_of, inputs_like
+from alloop.data.images import ImageInputs, check_image
 from alloop.data.inputs import Inputs
 from alloop.errors import DataError, ModelError, cause
 from alloop.files import PathLike
 from alloop.models import checkpoint, registry
 from alloop.models.base import Model
 from alloop.readers import load
+from alloop.readers.folders import IMAGE_SUFFIXES
 from alloop.readers.reading import Reading
 from alloop.tasks.registry import make_task
 
@@ -32,6 +34,10 @@ class StoredModel:
         usual = {**self.about.get("reading", {}), "task": task.name}
         if labelled:
             return load.read(source, None, list(task.classes) or None, **{**usual, "label": None, **options})
+        path = Path(source).expanduser()
+        if path.suffix.lower() in IMAGE_SUFFIXES and path.is_file():
+            check_image(path)
+            return Reading(ImageInputs([path]), [None], [path.name])
         return load.read(source, None, None, **{**usual, "label": "", **options})
 
 
@@ -55,7 +61,7 @@ class SavedModel:
         """Predict a label for each input, after the preprocessing that training had.
 
         Args:
-            inputs: A file, a folder, a `Data`, or inputs in memory.
+            inputs: A file, a picture's path, a folder, a `Data`, or inputs in memory.
 
         Returns:
             A DataFrame with a row for each input: id, prediction and confidence.

@@ -12,7 +12,7 @@ from alloop.files import PathLike
 from alloop.readers import arrays, named, tables
 from alloop.readers.arrays import Split
 from alloop.readers.columns import from_table
-from alloop.readers.folders import from_folder
+from alloop.readers.folders import IMAGE_SUFFIXES, from_folder
 from alloop.readers.layout import OPTIONS
 from alloop.readers.reading import Aside, Reading, task_option
 from alloop.tasks.base import Task
@@ -116,6 +116,8 @@ def _read_arrays(path: Path, notes: list[str]) -> tuple[Split, Split | None]:
         return arrays.read_idx_split(path), None
     if path.suffix.lower() in _ARCHIVES:
         raise DataError(f"{path.name} is compressed. Unpack it, and name the file or folder that comes out.")
+    if path.suffix.lower() in IMAGE_SUFFIXES:
+        raise DataError(f"{path.name} is one picture. Name the folder that holds the pictures.")
     suffixes = (*tables.SUFFIXES, *arrays.NUMPY_SUFFIXES)
     raise DataError(f"Cannot read {path.name}. Save it as one of {listing(suffixes)}.")
 

@@ -431,6 +431,21 @@ def test_a_training_set_without_labels(rows):
     assert loop.predict(DataLoader(TEST, 4)).equals(loop.predict(TEST_X))
 
 
+def test_labels_of_minus_one_need_no_warning():
+    blank = TensorDataset(X, torch.full((90,), -1))
+    loop = loop_of(Data.from_datamodule(Loaders(blank, blank, blank), classes=[0, 1, 2]), budget=18)
+    loop.run(lambda item: int(Y[item.id]))
+    assert all(y.equal(Y[rows_in(x)]) for x, y in loop.model.batches)
+    partly = Loaders(TensorDataset(X, Y.where(torch.arange(90) < 3, -1)), TEST)
+    known = dataset_of(Data.from_datamodule(partly, classes=[0, 1, 2])).known
+    assert known == dict(enumerate(Y[:3].tolist()))
+    signed = Loaders(TensorDataset(X, Y - 1), TensorDataset(TEST_X, TEST_Y - 1))
+    assert dataset_of(Data.from_datamodule(signed, classes=[-1, 0, 1])).hidden == (Y - 1).tolist()
+    with pytest.warns(AlloopWarning, match="Pass one as test=") as caught:
+        Data.from_datamodule(Loaders(TRAIN, blank, blank))
+    assert len(caught) == 1
+
+
 def test_labels_that_are_not_found():
     with pytest.raises(DataError, match="Found no label"):
         Data.from_datamodule(Loaders(TensorDataset(X, X)))
@@ -496,6 +511,7 @@ def test_pictures_by_file_and_classes_by_name(tmp_path):
     for picture, file in zip(pictures, files, strict=False):
         picture.convert("L").save(file)
     assert loop.predict(files).prediction.tolist() == names
+    assert loop.predict(files[2])[["id", "prediction"]].values.tolist() == [["2.png", "bright"]]
     saved = alloop.load_model(tmp_path / "run", Net)
     assert saved.predict(rows).prediction.tolist()[:3] == names
     with pytest.raises(DataError, match="cannot read pictures as they are"):

@@ -1,6 +1,7 @@
 """Reads a LightningDataModule: its training set is the pool, and its loaders say how batches are made."""
 
 import itertools
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -28,6 +29,8 @@ from alloop.data.notes import Aside
 from alloop.errors import DataError, SettingsError
 from alloop.seeds import seeded
 from alloop.validation import plain
+
+_BLANK = -1  # the label of a row that has none
 
 
 class Project:
@@ -110,7 +113,6 @@ class Project:
         for split in self._others:
             rows = self._steady_rows(split)
             if not _are_labels(rows.carried_labels()):
-                self._note(f"The DataModule's {split.name} set has no labels, so no round is measured on it.")
                 continue
             self._measured_on = split.name
             if split.name == "validation":
@@ -119,10 +121,26 @@ class Project:
                     "is trained or chosen on it. Pass test= to measure on another."
                 )
             return rows
-        self._note(
+        note = (
             "The DataModule has no labelled test or validation set to measure rounds on. Pass one as test=."
         )
+        if _are_labels(self.pool.carried_labels()):
+            self._note(note)
+        else:  # as is usual where an oracle is yet to label
+            self._note(Aside(note))
         return None
+
+    def unpack(
+        self, values: Any, *args: Any, classes: Sequence[Any] | None, **options: Any
+    ) -> tuple[Rows, list[Any] | None]:
+        """As the reader's. In the training set, -1 is no label unless it may be a class."""
+        rows, labels = self.reader.unpack(values, *args, **options)
+        if values is not self.pool or labels is None or classes is None or _BLANK in classes:
+            return rows, labels
+        count = sum(map(_is_blank, labels))
+        if count:
+            self._note(Aside(f"{count:,} rows of the training set have {_BLANK}, so they are unlabelled."))
+        return rows, [None if _is_blank(label) else label for label in labels]
 
     def require_labels(self) -> None:
         """For where nothing else says what the task is."""
@@ -227,7 +245,11 @@ def _are_labels(values: list[Any] | None) -> bool:
     """A competition's test set has none, or one placeholder throughout."""
     if values is None or any(value is None for value in values):
         return False
-    return not all(isinstance(plain(value), int | float) and plain(value) == -1 for value in values)
+    return not all(map(_is_blank, values))
+
+
+def _is_blank(label: Any) -> bool:
+    return isinstance(plain(label), int | float) and plain(label) == _BLANK
 
 
 def _batch_size(loader: DataLoader[Any]) -> int | None:
