@@ -158,6 +158,27 @@ def test_a_monitor_that_is_never_logged_is_said(data):
         loop_with(data, ModelCheckpoint("kept", monitor="val_loss"), model=Lit).run()
 
 
+@pytest.mark.parametrize(
+    ("model", "meant"), [(Validating, "val_dip"), (net, "val_loss"), ("mlp", "val_loss")]
+)
+@pytest.mark.parametrize("callback", [EarlyStopping, ModelCheckpoint])
+def test_a_misspelt_monitor_shows_before_any_label(data, model, meant, callback):
+    with pytest.raises(SettingsError, match=f"monitor '{meant}s'. Did you mean '{meant}'"):
+        loop_with(data, callback(monitor=f"{meant}s"), model=model)
+    assert not files()
+
+
+def test_a_monitor_may_be_logged_late_or_by_a_callback(data):
+    class Late(Validating):
+        def on_validation_epoch_end(self):
+            if self.current_epoch == 4:
+                self.log("val_late", 1.0)
+
+    logging = LambdaCallback(on_validation_epoch_end=lambda _, module: module.log("val_own", 1.0))
+    loop_with(data, EarlyStopping("val_late"), model=Late, check_val_every_n_epoch=5).run()
+    loop_with(data, logging, EarlyStopping("val_own")).run()
+
+
 def test_a_failure_saves_beside_the_earlier_rounds(data):
     def fail(trainer, module, *_):
         if files("kept") and trainer.current_epoch == 0 and trainer.global_step:

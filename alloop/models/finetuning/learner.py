@@ -62,7 +62,7 @@ class FineTuningLearner(LightningLearner):
         return {"initial_weights": f"#{self._builder.preprocessor.state['weights']}"}
 
     def rehearse(self, task: Task, labels: int, column_labels: bool) -> None:
-        pass
+        self._check_usual_monitors(task)
 
     def lacks(self, task: Task, signal: Signal) -> str | None:
         return None

@@ -33,7 +33,13 @@ from alloop.models.neural.model import (
 )
 from alloop.models.neural.predict_step import warn_of_predict_step
 from alloop.models.neural.pretrained import FINE_TUNING_RATE
-from alloop.models.neural.rehearsal import Rehearsal, has_distinct_labels, made_up_labels, weights_checksum
+from alloop.models.neural.rehearsal import (
+    Rehearsal,
+    has_distinct_labels,
+    made_up_labels,
+    refuse_unlogged,
+    weights_checksum,
+)
 from alloop.models.neural.review import Review
 from alloop.models.neural.step_outputs import warn_of_rescaled_targets
 from alloop.models.neural.trained import load_modules, wrap_modules
@@ -329,14 +335,26 @@ class LightningLearner(Learner):
     # Trials before any label is spent
 
     def rehearse(self, task: Task, labels: int, column_labels: bool) -> None:
+        profile = self._builder.profile
+        if not profile.has_own_steps:
+            self._check_usual_monitors(task)
         if self._built_in is not None:
             return
         count = min(labels, 2 * self.training.batch_size)
         made_up = made_up_labels(self._builder.preprocessor(self.pool), task, count, column_labels)
-        if self._builder.profile.has_own_steps:
+        if profile.has_own_steps:
             self._rehearse_own_steps(task, made_up, is_made_up=True)
+            validates = profile.has_validation_step and self.training.validation > 0
+            if validates or self._awaited_metric is None:  # or else the fit says to hold labels out
+                monitors = self._trainer.required_metrics(validates)
+                self._rehearsal(task, made_up, is_made_up=True).check_monitors(monitors)
         else:
             self._rehearsal(task, made_up, is_made_up=True).check_plain_module()
+
+    def _check_usual_monitors(self, task: Task) -> None:
+        """Where the steps are alloop's own, what they log is known without a trial."""
+        logged = ["train_loss", *(f"val_{name}" for name in task.metric_names)]
+        refuse_unlogged(self._trainer.required_metrics(self.training.validation > 0), logged)
 
     def _rehearse_own_steps(self, task: Task, labelled: TrainingSet, is_made_up: bool = False) -> None:
         verdict = self._rehearsal(task, labelled, is_made_up).of_own_steps()

@@ -1,4 +1,4 @@
-"""Whether anything in a fit waits for a validation metric, so that labels must be held out for it."""
+"""The metrics that a fit waits for. They must be logged, and one of validation needs labels held out."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -7,12 +7,14 @@ from typing import Any
 from torch import nn
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from alloop.models.neural.callbacks import is_a
 from alloop.models.neural.running import lightning_package, outside_slurm, quiet
 from alloop.seeds import seeded
 from alloop.signals.preparing import overrides
 
 _COUNTERS = ("step", "epoch", "global_step")
 _TRAINING_METHODS = ("training_step", "on_train_batch_end", "on_train_epoch_end")
+_LOG_NO_MONITOR = ("EarlyStopping", "ModelCheckpoint", "LearningRateMonitor", "ProgressBar", "ModelSummary")
 _MANY_BATCHES = 100  # for a schedule that asks for the length of the fit
 
 
@@ -24,6 +26,18 @@ def awaited_metric(callbacks: Iterable[Any], spare: nn.Module | None) -> str | N
         return None
     names = [*_monitors(callbacks), *_own_monitors(spare)]
     return next((name for name in names if not _comes_from_training(name, spare)), None)
+
+
+def required_metrics(callbacks: list[Any], validates: bool) -> list[str]:
+    """The monitors without which Lightning ends a fit. None if a callback might log them itself."""
+    if not all(type(callback).__module__.split(".")[0].endswith("lightning") for callback in callbacks):
+        return []
+    if not all(is_a(callback, *_LOG_NO_MONITOR) for callback in callbacks):
+        return []
+    strict = [callback for callback in callbacks if is_a(callback, "EarlyStopping") and callback.strict]
+    saving = [callback for callback in callbacks if is_a(callback, "ModelCheckpoint") and callback.save_top_k]
+    names = _monitors([*strict, *saving] if validates else strict)
+    return [name for name in names if name not in _COUNTERS and not name.startswith("lr-")]
 
 
 def _monitors(callbacks: Iterable[Any]) -> list[str]:

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from alloop.data.inputs import Inputs
-from alloop.errors import AlloopError, ModelError, warn
+from alloop.errors import AlloopError, ModelError, unknown, warn
 from alloop.models.base import TrainingSet
 from alloop.models.neural.batches import trial_outputs
 from alloop.models.neural.fitting import Fitting, usual_forms
@@ -72,6 +72,12 @@ def weights_checksum(module: nn.Module) -> int:
             content = tensor.detach().cpu().contiguous().flatten().view(torch.uint8)
             checksum = zlib.crc32(content.numpy().data, checksum)
     return checksum
+
+
+def refuse_unlogged(monitors: list[str], logged: list[str]) -> None:
+    for name in monitors:
+        if name not in logged:
+            raise unknown("metric for a callback to monitor", name, logged)
 
 
 def has_distinct_labels(labelled: TrainingSet) -> bool:
@@ -167,6 +173,21 @@ class Rehearsal:
             return Verdict(own, is_settled=False)
         self._refuse(outcome, own)
         return Verdict(own, is_settled=True)
+
+    def check_monitors(self, names: list[str]) -> None:
+        """Raise SettingsError if a LightningModule does not log one of these, even in a whole round."""
+        form = self.fitting.form
+        if not names or form is None or overrides(self.build(), "configure_callbacks"):
+            return
+        for batches in (_FEW_BATCHES, None):
+            try:
+                fitting = self.fitting.for_rehearsal(form, batches)
+                logged = fitting.train(self.build(), self.labelled, ("rehearsal",))
+            except AlloopError:  # the fit itself will tell
+                return
+            if set(names) <= logged.keys():
+                return
+        refuse_unlogged(names, list(logged))
 
     @property
     def _has_likely_labels(self) -> bool:

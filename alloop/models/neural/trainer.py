@@ -187,6 +187,10 @@ class TrainerOptions:
         """See `monitors.awaited_metric`."""
         return monitors.awaited_metric(_as_list(self._options.get("callbacks")), spare)
 
+    def required_metrics(self, validates: bool) -> list[str]:
+        """See `monitors.required_metrics`."""
+        return monitors.required_metrics(_as_list(self._options.get("callbacks")), validates)
+
     def fit(
         self,
         module: nn.Module,
