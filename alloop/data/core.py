@@ -74,7 +74,9 @@ class Data:
         X = with_columns(X, y, "the inputs")
         code = OwnCode(collate, transform, eval_transform)
         if code:
-            reader = RowReader.for_pool(without_results(X, y, []), label, task, y, classes is not None)
+            reader = RowReader.for_pool(
+                without_results(X, y, []), label, task, y, classes is not None, collate
+            )
             if classes is not None:
                 classes = checked_classes(classes)
             reader.name_classes(classes)

@@ -80,7 +80,11 @@ class Inputs(ABC):
 
     @abstractmethod
     def item(self, row: int) -> Any:
-        """One input, as a person should see it."""
+        """One input, in the form that the user gave."""
+
+    def shown(self, row: int) -> Any:
+        """One input, as an oracle should see it."""
+        return self.item(row)
 
     @abstractmethod
     def _contents(self) -> Iterator[Any]:
@@ -283,6 +287,9 @@ class Subset(Inputs):
 
     def item(self, row: int) -> Any:
         return self.whole.item(int(self.chosen[row]))
+
+    def shown(self, row: int) -> Any:
+        return self.whole.shown(int(self.chosen[row]))
 
     def sample(self, row: int, training: bool = False) -> Any:
         return self.whole.sample(int(self.chosen[row]), training)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from alloop.data import trees
 from alloop.data.dataset import Dataset, Id
+from alloop.data.images import open_image
 from alloop.data.pictures import as_image
 from alloop.errors import AlloopError
 from alloop.numerics import to_numpy
@@ -21,11 +23,25 @@ _MOST_VALUES = 200
 
 
 def is_picture(dataset: Dataset) -> bool:
-    return dataset.inputs.kind == "image"
+    inputs = dataset.inputs
+    return inputs.kind == "image" or (inputs.feed is not None and _picture_in(inputs.shown(0)) is not None)
+
+
+def _picture_in(input: Any) -> trees.Path | None:
+    return next((path for path, part in trees.leaves(input).items() if isinstance(part, Image.Image)), None)
 
 
 def picture(dataset: Dataset, id: Id) -> Image.Image:
-    image = as_image(dataset.inputs.item(dataset.row(id))).copy()
+    row = dataset.row(id)
+    input = dataset.inputs.shown(row)
+    place = _picture_in(input)
+    if place is not None:
+        input = open_image(trees.get(input, place))
+    elif (
+        getattr(input, "ndim", 0) < 2
+    ):  # such as a file's name or a sound, which a transform makes a picture of
+        input = dataset.inputs.item(row)
+    image = as_image(input).copy()
     image.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
     return image
 
@@ -45,10 +61,15 @@ def data_url(image: Image.Image) -> str:
 
 
 def fields(dataset: Dataset, id: Id) -> dict[str, str]:
-    """Named values; a text is the one field "text", and a picture has none."""
-    if is_picture(dataset):
+    """Named values; a text is the one field "text", and a picture has only those beside it."""
+    if dataset.inputs.kind == "image":
         return {}
-    return _fields_of(dataset.inputs.item(dataset.row(id)))
+    input = dataset.inputs.shown(dataset.row(id))
+    place = _picture_in(input)
+    if place is None:
+        return _fields_of(input)
+    others = {path: part for path, part in trees.leaves(input).items() if path != place and part is not None}
+    return {" ".join(map(str, path)): _field_text(part) for path, part in others.items()}
 
 
 def as_one_text(named: Mapping[str, str]) -> str:
@@ -62,15 +83,17 @@ def view(dataset: Dataset, id: Id) -> dict[str, Any]:
     """JSON that shows an item without its data: "fields", and for a picture its data URL as "picture"."""
     if is_picture(dataset):
         try:
-            return {"fields": {}, "picture": data_url(picture(dataset, id))}
+            return {"fields": fields(dataset, id), "picture": data_url(picture(dataset, id))}
         except AlloopError:  # an array of as many axes, such as a time series
-            pass
-    return {"fields": _fields_of(dataset.inputs.item(dataset.row(id)))}
+            return {"fields": _fields_of(dataset.inputs.item(dataset.row(id)))}
+    return {"fields": fields(dataset, id)}
 
 
 def _fields_of(value: Any) -> dict[str, str]:
     if isinstance(value, str):
         return {"text": value}
+    if isinstance(value, os.PathLike):
+        return {"file": os.fspath(value)}
     if isinstance(value, Mapping):
         return {str(name): _field_text(item) for name, item in value.items()}
     if trees.parts(value) is not None and type(value) not in (tuple, list):
@@ -79,7 +102,8 @@ def _fields_of(value: Any) -> dict[str, str]:
             for path, part in trees.leaves(value).items()
             if part is not None
         }
-    if isinstance(value, tuple | list) and any(getattr(part, "ndim", 0) for part in value):
+    are_texts = type(value) is tuple and all(isinstance(part, str) for part in value)
+    if are_texts or (isinstance(value, tuple | list) and any(getattr(part, "ndim", 0) for part in value)):
         return {f"input {number}": _field_text(part) for number, part in enumerate(value, 1)}
     if hasattr(value, "tocoo"):
         entries = value.tocoo()

@@ -130,7 +130,7 @@ class _Cell:
         if view is not None and "picture" in view:
             style = "min-width: 160px; max-width: 100%; max-height: 480px; object-fit: contain"
             parts.append(f'<img alt="The item to label" style="{style}" src="{view["picture"]}">')
-        elif view is not None:
+        if view is not None and view["fields"]:
             text = views.as_one_text(view["fields"])
             # Notebooks set no formula within pre, so dollar signs stay.
             parts.append(f'<pre dir="auto" style="white-space: pre-wrap; font: inherit">{escape(text)}</pre>')

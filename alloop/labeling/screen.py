@@ -51,6 +51,8 @@ class Screen:
             return
         lines = max(8, self._console.height - _TEXT_LINES)
         self._console.print(_half_blocks(self._session.picture(id), self._console.width, lines))
+        if self._session.fields(id):
+            self.say(self._session.text(id))
 
     def _draw_suggestion(self, suggestion: Shown) -> None:
         self.say("")

@@ -135,7 +135,7 @@ class Run:
         return self.store.get("stopped") not in UNFINISHED
 
     def item(self, asked: Asked) -> Item:
-        shown = self.dataset.inputs.item(self._log.rows([asked.id])[0])
+        shown = self.dataset.inputs.shown(self._log.rows([asked.id])[0])
         return Item(asked.id, shown, copy.copy(asked.prediction), asked.score)
 
     def waiting(self) -> list[Asked]:

@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader, Dataset, Subset, TensorDataset, default
 
 import alloop
 from alloop import AlloopWarning, Data, DataError, SettingsError
+from alloop.data import views
 from alloop.data.core import dataset_of
 from tests.data.projects import TEST_X, TEST_Y, Loaders, Net, Points, X, Y, loop_of
 from tests.support import net, outcome
@@ -516,3 +517,77 @@ def test_pictures_by_file_and_classes_by_name(tmp_path):
     assert saved.predict(rows).prediction.tolist()[:3] == names
     with pytest.raises(DataError, match="cannot read pictures as they are"):
         saved.predict(pictures)
+
+
+def intents(batch_of, **options):
+    """Rows with two fields that look like labels, and a collate function that ends in `batch_of`."""
+    rows = [{"x": x, "intent": int(y), "coarse": int(y) // 2} for x, y in zip(X, Y, strict=True)]
+    return Loaders(rows, rows[:9], collate_fn=lambda rows: batch_of(default_collate(rows)), **options)
+
+
+@pytest.mark.parametrize(
+    "batch_of",
+    [
+        lambda batch: {"x": batch["x"], "labels": batch["intent"], "coarse": batch["coarse"]},
+        lambda batch: {"x": batch["x"], "category": batch["coarse"], "target": batch["intent"]},
+        lambda batch: (batch["x"], batch["intent"]),
+    ],
+)
+def test_the_collate_function_shows_the_label(batch_of):
+    assert dataset_of(Data.from_datamodule(intents(batch_of))).hidden == Y.tolist()
+
+
+def test_the_label_is_followed_through_any_collate_function():
+    datamodule = intents(lambda batch: {"x": batch["x"], "labels": batch["intent"]})
+    assert dataset_of(Data(datamodule.train, collate=datamodule.collate_fn)).hidden == Y.tolist()
+    for row in datamodule.train:
+        row["intent"] = -1
+    assert not dataset_of(Data.from_datamodule(datamodule, classes=[0, 1, 2])).known
+
+
+def test_two_likely_labels_are_refused():
+    with pytest.raises(SettingsError, match=r"'intent', 'coarse' in the rows could be the label.*label="):
+        Data.from_datamodule(intents(dict))
+    assert dataset_of(Data.from_datamodule(intents(dict), label="intent")).hidden == Y.tolist()
+
+
+def test_an_oracle_gets_the_picture_before_its_transform():
+    def to_tensor(picture):
+        return torch.tensor(np.array(picture)).flatten() / 50 - 2
+
+    class Aged(Points):
+        def __getitem__(self, row):
+            picture, label = super().__getitem__(row)
+            return {"picture": picture, "age": row / 7, "label": label}
+
+    pictures = [Image.new("RGB", (2, 1), (row,) * 3) for row in range(60)]
+    data = Data.from_datamodule(Loaders(Points(pictures, Y, to_tensor)), test=(pictures[:9], Y[:9]))
+    item = loop_of(data).ask()[0]
+    assert item.input == pictures[item.id]
+    assert views.view(dataset_of(data), 5) == {"fields": {}, "picture": views.data_url(pictures[5])}
+    data = Data.from_datamodule(Loaders(Aged(pictures, Y, to_tensor), Aged(pictures[:9], Y, to_tensor)))
+    assert views.view(dataset_of(data), 7) == {"fields": {"age": "1"}, "picture": views.data_url(pictures[7])}
+
+
+@pytest.mark.parametrize("kind", ["text", "whole row", "hugging face"])
+def test_an_oracle_gets_the_text_and_no_form_of_its_label(kind):
+    def encode(text):
+        return X[int(text.split()[1])]
+
+    def encode_row(row):
+        return {"x": encode(row["text"]), "label": row["answer"]}
+
+    class Whole(Points):
+        def __getitem__(self, row):
+            return self.transform(self.inputs[row])
+
+    table = [{"text": f"text {row}", "answer": int(y), "topic": "abc"[y]} for row, y in enumerate(Y)]
+    rows = Points([row["text"] for row in table], Y, encode)
+    if kind == "whole row":
+        rows = Whole(table, Y, encode_row)
+    if kind == "hugging face":
+        rows = pytest.importorskip("datasets").Dataset.from_list(table)
+        rows.set_transform(lambda batch: {"x": list(map(encode, batch["text"])), "label": batch["answer"]})
+    dataset = dataset_of(Data.from_datamodule(Loaders(Subset(rows, range(9, 90)), Subset(rows, range(9)))))
+    assert dataset.inputs.shown(1) == "text 10"
+    assert views.view(dataset, 1) == {"fields": {"text": "text 10"}}

@@ -16,6 +16,7 @@ from alloop.data.feeding.collation import Collation, examine, is_random
 from alloop.data.feeding.feed import FedInputs, Feed
 from alloop.data.feeding.hooks import own_hooks
 from alloop.data.feeding.labels import LabelForm
+from alloop.data.feeding.originals import Originals
 from alloop.data.feeding.reading import RawTransform, RowReader, type_of
 from alloop.data.feeding.rows import Rows, content, probed_rows
 from alloop.data.feeding.sampling import Sampling
@@ -57,7 +58,12 @@ class Project:
         self._training, *self._others = set_up(datamodule, notes)
         with seeded("datamodule"):
             self.reader = RowReader.for_pool(
-                self._training.dataset, label, task_name, has_classes=has_classes
+                self._training.dataset,
+                label,
+                task_name,
+                has_classes=has_classes,
+                collate=self._training.loader.collate_fn,
+                is_label_kept=True,
             )
             self.reader.notes += notes
             self.reader.workers = Workers.of(self._for_evaluation.loader)
@@ -177,6 +183,9 @@ class Project:
         feed.augments = has_other_collate or (augmented is not None and _differ(augmented, self.pool))
         feed.description = self._description()
         assembly.feed_dataset(dataset, feed, augmented)
+        if len(transforms_in(self.pool.source)) == 1:
+            assert isinstance(dataset.inputs, FedInputs)
+            dataset.inputs.originals = Originals(self.pool)
         if self.test is not None:
             note_test_in_pool(self.pool, self.test, dataset.notes)
         if self.reader.raw_transform is not None:

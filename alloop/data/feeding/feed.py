@@ -12,6 +12,7 @@ from torch import Tensor
 from alloop.data import trees
 from alloop.data.feeding.collation import Collation, stack
 from alloop.data.feeding.hooks import own_hooks
+from alloop.data.feeding.originals import Originals
 from alloop.data.feeding.reading import RowReader
 from alloop.data.feeding.rows import Rows
 from alloop.data.feeding.sampling import Sampling
@@ -121,9 +122,11 @@ class FedInputs(Inputs):
     Attributes:
         augmented: The same rows as training reads them, where the user's dataset augments them itself.
         is_transformed: Whether the rows have been through the evaluation transform already.
+        originals: The same rows before the transform that the user's dataset applies itself.
     """
 
     feed: Feed
+    originals: Originals | None = None
 
     def __init__(
         self, raw: Rows, feed: Feed, augmented: Rows | None = None, is_transformed: bool = False
@@ -143,6 +146,11 @@ class FedInputs(Inputs):
 
     def item(self, row: int) -> Any:
         return self.raw.item(row)
+
+    def shown(self, row: int) -> Any:
+        if self.originals is None:
+            return self.item(row)
+        return self.originals[row]
 
     def sample(self, row: int, training: bool = False) -> Any:
         source = self.augmented if training and self.augmented is not None else self.raw

@@ -24,6 +24,7 @@ from alloop.data.feeding.slots import (
     with_echoes,
 )
 from alloop.data.feeding.sources import Columns, source_of
+from alloop.data.feeding.tracing import trace
 from alloop.data.feeding.transforms import fitting_transform, sketch
 from alloop.data.feeding.unaugmented import unaugmented
 from alloop.data.feeding.workers import Workers
@@ -89,8 +90,13 @@ class RowReader:
         task_name: str | None = None,
         y: Any = None,
         has_classes: bool = False,
+        collate: Any = None,
+        is_label_kept: bool = False,
     ) -> "RowReader":
-        """`y` holds the labels if they are given apart. Then any in the rows are only left out."""
+        """`y` holds the labels if they are given apart. Then any in the rows are only left out.
+
+        `collate` may show which field the label is; see `find_slot`.
+        """
         source = source_of(values, "the inputs")
         first = read_row(source, 0)
         reader = cls(example=Rows(source, None).item(0), task_name=task_name)
@@ -102,7 +108,8 @@ class RowReader:
         if label is not None:
             reader.slot = named_slot(first, label)
         elif y is None and not isinstance(source, Columns):
-            reader.slot = find_slot(_sample(source), reader.notes, task_name)
+            follow = partial(trace, collate) if collate is not None else None
+            reader.slot = find_slot(_sample(source), reader.notes, task_name, follow, is_label_kept)
         elif trees.fields(first) is not None:
             reader.slot = _slot_beside(source, y, reader.notes, task_name)
         if reader.slot is not None:

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -19,6 +19,8 @@ from alloop.numerics import to_numpy
 from alloop.validation import plain
 
 LabelPlace = int | str | Path
+Trace = dict[Path, list[Path]]  # for each field of a batch, in its order, the row's fields that it is made of
+Follow = Callable[[Sequence[Any], list[Path]], Trace | None]  # those fields of those rows
 
 _NAMES = (
     "label",
@@ -156,15 +158,40 @@ class _Look(IntEnum):
     INPUT = 5
 
 
-def find_slot(rows: Sequence[Any], notes: list[str], task_name: str | None = None) -> Slot | None:
-    """From a sample of rows that are expected to hold labels: in a usual place, or by what values look like."""
-    usual = usual_slot(rows, notes, task_name)
-    if usual is not None:
-        return usual
+def find_slot(
+    rows: Sequence[Any],
+    notes: list[str],
+    task_name: str | None = None,
+    follow: Follow | None = None,
+    is_label_kept: bool = False,
+) -> Slot | None:
+    """From a sample of rows that are expected to hold labels: by their batch, a usual place, or their values.
+
+    Args:
+        follow: Through the user's collate function, if there is one.
+        is_label_kept: Whether that function is known to pass the label on, as a DataModule's does.
+    """
     first = rows[0]
     by_row = [trees.leaves(row) for row in rows]
     looks = {path: _look(path, by_row, task_name) for path in reversed(_paths(by_row))}  # of equals, the last
     ranked = sorted((path for path in looks if looks[path] < _Look.INPUT), key=looks.__getitem__)
+    trace: Trace = {}
+    if follow is not None and ranked and not _is_pair(first):
+        trace = follow(rows, ranked) or {}
+    named = _named_in_batch(trace, list(looks))
+    if named is not None:
+        _note_guess(named, [], notes, is_usual=True)
+        return Slot.at(named, first)
+    usual = usual_slot(rows, notes, task_name)
+    if usual is not None:
+        return usual
+    is_by_position = isinstance(first, tuple | list)
+    kept = [path for sources in trace.values() for path in sources]
+    if is_label_kept and kept:
+        ranked = [path for path in ranked if path in kept]
+        if all(type(place[-1]) is int for place, sources in trace.items() if place and sources):
+            is_by_position = True
+            ranked = sorted(dict.fromkeys(reversed(kept)), key=looks.__getitem__)
     if _is_pair(first) and not any(looks[path] < _Look.MARKS for path in ranked):
         return Slot.at((1,), first) if task_name or (1,) in ranked else None
     if not ranked:
@@ -174,9 +201,28 @@ def find_slot(rows: Sequence[Any], notes: list[str], task_name: str | None = Non
     if _is_pair(first):  # as in (label, text), where texts may recur too
         best = min([best, *rivals], key=lambda path: len({str(leaves[path]) for leaves in by_row}))
         rivals = []
-    is_usual = isinstance(first, tuple | list) and looks[best] != _Look.BOOKKEEPING
-    _note_guess(best, rivals, notes, is_usual)
+    equals = [path for path in rivals if looks[path] == looks[best]]
+    if equals and not is_by_position:  # a label usually ends a tuple, but the order of keys tells nothing
+        raise SettingsError(
+            f"Each of {', '.join(map(trees.spelt, [*reversed(equals), best]))} in the rows could be the label. "
+            "Name it with label=."
+        )
+    _note_guess(best, rivals, notes, is_usual=is_by_position and looks[best] != _Look.BOOKKEEPING)
     return Slot.at(best, first)
+
+
+def _named_in_batch(trace: Trace, paths: list[Path]) -> Path | None:
+    """The one field that a batch has under a name for labels, unless a row has as good a name itself."""
+    place = min(trace, key=_rank_of_name, default=())
+    if _rank_of_name(place) >= min(map(_rank_of_name, paths), default=0) or len(trace[place]) != 1:
+        return None
+    return trace[place][0]
+
+
+def _rank_of_name(path: Path) -> int:
+    if path and path[-1] in _NAMES:
+        return _NAMES.index(path[-1])
+    return len(_NAMES)
 
 
 def usual_slot(rows: Sequence[Any], notes: list[str], task_name: str | None = None) -> Slot | None:
@@ -186,7 +232,7 @@ def usual_slot(rows: Sequence[Any], notes: list[str], task_name: str | None = No
     paths = _paths(by_row)
     named = [path for path in paths if path[-1] in _NAMES]
     if named:
-        best = min(named, key=lambda path: _NAMES.index(path[-1]))
+        best = min(named, key=_rank_of_name)
         _note_guess(best, [], notes, is_usual=True)
         return Slot.at(best, first)
     if not _is_pair(first) or (1,) not in paths or _look((1,), by_row, task_name) >= _Look.MARKS:

@@ -63,6 +63,11 @@ def transforms_in(dataset: Any) -> list[tuple[type, str, Any]]:
     return [(kind, name, value) for (kind, name), value in found.items()]
 
 
+def takes_batches(dataset: Any) -> bool:
+    """Whether its transform gets lists of values by column, as one of Hugging Face does."""
+    return any(_is_hugging_face(layer) and _attributes(layer)["transform"] for layer in _layers(dataset))
+
+
 def with_changes(dataset: Any, changes: Changes, without: type | None = None) -> Any:
     """A copy of the dataset and those within it. The wrappers of class `without` are left out."""
     own = changes.get(type(dataset), {})

@@ -278,10 +278,15 @@ function itemNodes(item) {
     const image = element("img", { src: address("picture", { id: item.id }), alt: `Item ${item.id}` });
     image.onclick = () => image.classList.toggle("zoomed");
     image.onload = () => image.classList.toggle("small", image.naturalWidth < 64);
-    return [image];
+    return [image, ...fieldNodes(item.fields)];
   }
-  if (item.fields.length === 1 && item.fields[0][0] === "text") return [item.fields[0][1]];
-  const rows = item.fields.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]);
+  return fieldNodes(item.fields);
+}
+
+function fieldNodes(fields) {
+  if (!fields.length) return [];
+  if (fields.length === 1 && fields[0][0] === "text") return [fields[0][1]];
+  const rows = fields.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]);
   return [element("dl", {}, ...rows)];
 }
 
