@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from alloop.data.convert import as_inputs, is_column, is_dataset, unpack
 from alloop.data.dataset import Dataset, Id, LabelledSet
 from alloop.data.feeding.assembly import OwnCode
@@ -85,8 +87,7 @@ class Data:
             _check_test(self._dataset)
         else:
             self._dataset = build_dataset(X, y, test, classes, known, ids, task, label)
-        if self._dataset.test is not None:
-            note_test_in_pool(self._dataset.inputs, self._dataset.test.inputs, self._dataset.notes)
+        _note_overlap(self._dataset)
         tell(self._dataset.notes)
 
     @classmethod
@@ -166,6 +167,13 @@ def inputs_like(pool: Inputs | None, values: Any, what: str = "the inputs") -> I
     if pool is None or pool.feed is None or getattr(values, "feed", None) is not None:
         return as_inputs(values, what)
     return pool.feed.read(values, what)
+
+
+def _note_overlap(dataset: Dataset) -> None:
+    """Whoever passes the whole pool as the test set means to measure on it."""
+    test = dataset.test
+    if test is not None and not np.array_equal(test.inputs.digests, dataset.inputs.digests):
+        note_test_in_pool(dataset.inputs, test.inputs, dataset.notes)
 
 
 def _check_test(dataset: Dataset) -> None:

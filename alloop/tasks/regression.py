@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -91,10 +92,10 @@ class Regression(Task):
 
     def encode(self, labels: Iterable[Label]) -> Tensor:
         values = [self.check(label) for label in labels]
-        largest = max(values, key=abs, default=0.0)
-        if abs(largest) > torch.finfo(torch.float32).max:
+        largest = np.abs(values).max(initial=0)
+        if largest > torch.finfo(torch.float32).max:
             raise DataError(
-                f"The label {largest:g} is too large to train on. Correct it, or use larger units."
+                f"A label of size {largest:g} is too large to train on. Correct it, or use larger units."
             )
         return torch.tensor(values, dtype=torch.float32)
 

@@ -135,7 +135,7 @@ def test_classes_follow_the_numbers_that_collate_gives_them():
     def collate(rows):
         return triple([(tokens, names.index(name)) for tokens, name in rows])
 
-    data = Data(rows, test=rows[:30], collate=collate)
+    data = Data(rows, test=rows, collate=collate)
     assert data.classes == names
     assert loop_of(data, bag_for(tuple), budget=18).run().accuracy.iloc[-1] > 0.8
     with pytest.raises(SettingsError, match="'neg', 'pos', 'mixed'"):
@@ -148,7 +148,7 @@ def test_a_collate_for_inputs_alone_and_an_ensemble():
 
     inputs = [tokens for tokens, _ in ROWS]
     names = [f"class {label}" for _, label in ROWS]
-    data = Data(inputs, names, test=(inputs[:30], names[:30]), collate=collate)
+    data = Data(inputs, names, test=(inputs, names), collate=collate)
     model = bag_for(lambda batch: (batch["tokens"], batch["lengths"], batch["labels"]))
     assert loop_of(data, model, "bald", ensemble=2).run().accuracy.iloc[-1] > 0.8
 
@@ -162,7 +162,7 @@ def test_regression_labels_keep_their_type():
             return F.mse_loss(self(*batch[:2]), batch[2])
 
     rows = [(tokens, label + 0.5) for tokens, label in ROWS]
-    loop = loop_of(Data(rows, test=rows[:30], collate=triple), Regressor, "random", budget=18)
+    loop = loop_of(Data(rows, test=rows, collate=triple), Regressor, "random", budget=18)
     assert loop.run().mae.iloc[-1] < 0.4
     assert set(loop.model.batches[0][2].tolist()) == {0.5, 1.5, 2.5}
 

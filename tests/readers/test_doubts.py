@@ -277,10 +277,11 @@ def test_a_test_set_that_is_in_the_pool_is_said(tmp_path):
 @pytest.mark.filterwarnings("error::alloop.AlloopWarning")
 def test_a_test_set_in_memory_is_checked_too_and_inputs_that_repeat_are_no_leak():
     labels = ["a", "b"] * 15
-    with pytest.warns(AlloopWarning, match="30 of the 30 test inputs are in the pool"):
-        Data(TEXTS, labels, test=(TEXTS, labels))
+    with pytest.warns(AlloopWarning, match="20 of the 20 test inputs are in the pool"):
+        Data(TEXTS, labels, test=(TEXTS[:20], labels[:20]))
+    Data(TEXTS, labels, test=(TEXTS, labels))
     repeating = TEXTS[:6] * 5
-    Data(repeating, labels, test=(repeating, labels))
+    Data(repeating, labels, test=(repeating[:20], labels[:20]))
 
 
 def test_prodigys_hashes_mark_an_export_whose_answers_were_renamed(tmp_path):

@@ -330,5 +330,5 @@ def test_strategies_are_compared_by_the_tasks_metric(sample, task, tmp_path):
 
 
 def test_a_number_too_large_to_train_on_is_named():
-    with pytest.raises(DataError, match="-1e\\+39 is too large"):
+    with pytest.raises(DataError, match="1e\\+39 is too large"):
         make_task("regression", []).encode([1.0, -1e39])
