@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from alloop.data.core import Data, build_dataset, data_of, dataset_of
+from alloop.data.building import build_dataset
+from alloop.data.core import Data, data_of, dataset_of
 from alloop.data.dataset import Dataset
 from alloop.data.inputs import Inputs, Subset
 from alloop.data.leaks import note_test_in_pool

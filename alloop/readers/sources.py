@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from alloop.data.core import split_labels
+from alloop.data.building import split_labels
 from alloop.data.labels import Classes
 from alloop.errors import DataError, SettingsError, listing, unknown
 from alloop.files import PathLike

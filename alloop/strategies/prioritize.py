@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from alloop.data.building import split_labels
 from alloop.data.convert import as_inputs, unpack
-from alloop.data.core import Data, dataset_of, inputs_like, split_labels
+from alloop.data.core import Data, dataset_of, inputs_like
 from alloop.data.feeding.sources import with_columns
 from alloop.data.inputs import Inputs
 from alloop.data.notes import tell

@@ -1,6 +1,5 @@
 """Comparing strategies by accuracy against labels, with runs paired by seed."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
@@ -19,11 +18,10 @@ from alloop.loop.settings import RECORDING, NeedsCode, Settings, stored_or
 from alloop.loop.setup import Setup, with_strategy_defaults
 from alloop.models import checkpoint
 from alloop.models.base import Learner
-from alloop.store import tables
 from alloop.strategies.auto import revision_for
 from alloop.strategies.base import Strategy
 from alloop.strategies.registry import StrategyLike, recorded
-from alloop.studies import compared_models, layout
+from alloop.studies import compared_models, layout, run_results
 from alloop.studies.arguments import ArgumentResolver, is_built_in
 from alloop.studies.compared_models import common_part, model_changes, model_part
 from alloop.studies.criteria import known_metrics
@@ -288,13 +286,7 @@ class Comparison(Study):
         with closing(run.store), run.locked():
             self._drop_short_query(run)
             run.simulate(advance)
-            _complete_recording(run)
-            result = {
-                "budget": max(self._budget, labels_before),
-                "rows": tables.history(run.store).astype(object).to_dict("records"),
-                "metrics": _metrics_of_every_round(run),
-                "keep": setup.settings.keep,
-            }
+            result = run_results.of_run(run, max(self._budget, labels_before))
         write_result(folder / RESULT_FILE, result)
         advance(job.size - max(0, self._budget - labels_before))
 
@@ -331,53 +323,8 @@ class Comparison(Study):
 
     @staticmethod
     def read(root: Path, record: Record) -> Findings:
-        rows = []
-        unfinished = []
-        for run in layout.requested_runs(record):
-            result = read_result(root / layout.run_folder(record, run) / RESULT_FILE)
-            own_rows = _rounds(result, record)
-            if not own_rows:
-                unfinished.append(str(run))
-            names = {"strategy": run.strategy, "seed": run.seed}
-            if run.model != UNNAMED:
-                names = {"model": run.model, **names}
-            rows += [names | row for row in own_rows]
-        findings = Findings.of(record, rows, unfinished)
-        if "models" in record.request:
-            findings.settings = common_part(record.settings)
-            findings.models = {name: record.models[name]["settings"] for name in record.request["models"]}
-        return findings
+        return run_results.findings(root, record)
 
 
 def _without_recording(description: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in description.items() if key not in RECORDING}
-
-
-def _complete_recording(run: Run) -> None:
-    """Give earlier rounds the kept models and the metrics that were asked for since."""
-    for record in run.store.rounds():
-        if record.checkpoint is not None and run.settings.keeps(record.number):
-            run.past.model(record)
-    run.past.measure_missing()
-
-
-def _metrics_of_every_round(run: Run) -> dict[str, Any]:
-    """The descriptions of the user's metrics that the whole run has by one definition."""
-    rounds = run.store.rounds()
-    described = rounds[-1].settings.get("metrics", {})
-    lacking = {name for record in rounds for name in record.unmeasured(described)}
-    return {name: entry for name, entry in described.items() if name not in lacking}
-
-
-def _rounds(result: dict[str, Any] | None, record: Record) -> list[dict[str, Any]]:
-    """A run's rows within the budget, without metrics by an outdated definition. None if it is unfinished."""
-    budget = record.request["budget"]
-    if result is None or result["budget"] < budget:
-        return []
-    own_metrics = record.settings.get("metrics", {})
-    lacking = [name for name in own_metrics if result.get("metrics", {}).get(name) != own_metrics[name]]
-    if record.request.get("rank_by") in lacking:
-        return []
-    first, *later = result["rows"]
-    within_budget = [first, *(row for row in later if row["labels"] <= budget)]
-    return [row | dict.fromkeys(lacking, math.nan) for row in within_budget]

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from alloop.data.core import Data, check_alike, data_of, dataset_of, require_labelled
+from alloop.data.building import check_alike
+from alloop.data.core import Data, data_of, dataset_of, require_labelled
 from alloop.data.dataset import Dataset, LabelledSet, fingerprint
 from alloop.data.inputs import Inputs, Joined
 from alloop.errors import ModelError, SettingsError

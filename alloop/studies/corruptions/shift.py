@@ -7,8 +7,9 @@ import numpy as np
 from pydantic import Field
 from torch import Tensor
 
+from alloop.data.building import labelled_set
 from alloop.data.convert import unpack
-from alloop.data.core import labelled_set
+from alloop.data.core import unwrapped
 from alloop.data.dataset import LabelledSet
 from alloop.data.feeding.collation import stack
 from alloop.data.feeding.feed import FedInputs, Feed
@@ -61,7 +62,9 @@ def loaded(shifted: Any) -> Any:
 def users_set(shifted: Any, task: Task, pool: Inputs) -> LabelledSet:
     """From (inputs, labels), a Data, a source for load_data, or its arguments."""
     read = unpack if pool.feed is None else pool.feed.unpack
-    return labelled_set(loaded(shifted), "the shifted set", type(task), task.classes or None, read=read)
+    return labelled_set(
+        unwrapped(loaded(shifted)), "the shifted set", type(task), task.classes or None, read=read
+    )
 
 
 def corrupt(inputs: Inputs, shift: Shift) -> Inputs:
