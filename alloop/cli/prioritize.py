@@ -48,9 +48,13 @@ def prioritize(
     separator: Separator = None,
     seed: int = 0,
     out: Annotated[Path, Option(help="The ranked table.")] = _USUAL_OUT,
+    report: Annotated[
+        bool, Option("--report", help="Also show the top suspects on a page: the table's name with .html.")
+    ] = False,
 ) -> None:
     """Rank inputs so that a trained model's likely mistakes come first."""
     from alloop.readers.sheets import refuse_overwriting, write_table
+    from alloop.reports import ranking
     from alloop.reports.runs import as_column
     from alloop.store import ownership
     from alloop.strategies.prioritize import usual_strategy
@@ -112,12 +116,24 @@ def prioritize(
     reference_set = None
     if len(input_sets) > 1:
         reference_set = input_sets[1].with_labels_from(reference_labels)
-    table, sentences = tester.rank(ranked_set, reference_set, chosen, seed, tolerance)
+    ranked = tester.rank(ranked_set, reference_set, chosen, seed, tolerance)
+    table = ranked.table
     for column in table.columns.intersection(["prediction", "label"]):
         table[column] = as_column(ranked_set.source.task, table[column].tolist(), out)
     with ownership.replacing(out) if out == _USUAL_OUT else nullcontext():
         write_table(out, table)
-    say(*sentences, f"Wrote {out}")
+    say(*ranked.sentences, f"Wrote {out}")
+    if report:
+        settings = _given(inputs=inputs, saved=saved, model=model, weights=weights, run=run, labels=labels)
+        settings |= _given(strategy=chosen.label, reference=reference, tolerance=tolerance, seed=seed)
+        gallery = tester.top_suspects(ranked_set, ranked.ranking, tolerance)
+        path = out.with_suffix(".html")
+        ownership.write(
+            path, ranking.page(gallery, ranked_set.source.task, ranked.sentences, not saved, settings)
+        )
+        if saved:
+            say(ranking.NO_INPUTS)
+        say(f"Wrote {path}")
 
 
 def _given(**options: Any) -> dict[str, Any]:

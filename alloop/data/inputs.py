@@ -342,6 +342,11 @@ class Joined(Inputs):
             return self.first.item(row)
         return self.second.item(row - len(self.first))
 
+    def shown(self, row: int) -> Any:
+        if row < len(self.first):
+            return self.first.shown(row)
+        return self.second.shown(row - len(self.first))
+
     def sample(self, row: int, training: bool = False) -> Any:
         if row < len(self.first):
             return self.first.sample(row, training)

@@ -56,14 +56,20 @@ def from_pictures(pictures: Tensor, shape: Sequence[int]) -> Tensor:
     return pictures.reshape(-1, *shape).contiguous()
 
 
-def as_image(value: Any) -> Image.Image:
-    """One input to look at. Bytes are taken as they are; other numbers are stretched to the full range."""
+def as_image(value: Any, scale: tuple[float, float] | None = None) -> Image.Image:
+    """One input to look at, with `scale` as black and white.
+
+    Without one, bytes are taken as they are, and other numbers are stretched to the full range.
+    """
     if isinstance(value, Image.Image):
         return value
     array = to_numpy(value)
     batch = torch.from_numpy(array.astype(np.float32))[None]
     pixels = as_pictures(batch, array.shape)[0].numpy()
-    if array.dtype != np.uint8:
+    if scale is not None:
+        black, white = scale
+        pixels = (255 * (pixels - black) / (white - black or 1)).round()
+    elif array.dtype != np.uint8:
         pixels = 255 * (pixels - pixels.min()) / (np.ptp(pixels) or 1)
     pixels = pixels.astype(np.uint8)
     if len(pixels) < 3:

@@ -31,7 +31,7 @@ def _picture_in(input: Any) -> trees.Path | None:
     return next((path for path, part in trees.leaves(input).items() if isinstance(part, Image.Image)), None)
 
 
-def picture(dataset: Dataset, id: Id) -> Image.Image:
+def picture(dataset: Dataset, id: Id, scale: tuple[float, float] | None = None) -> Image.Image:
     row = dataset.row(id)
     input = dataset.inputs.shown(row)
     place = _picture_in(input)
@@ -41,7 +41,7 @@ def picture(dataset: Dataset, id: Id) -> Image.Image:
         getattr(input, "ndim", 0) < 2
     ):  # such as a file's name or a sound, which a transform makes a picture of
         input = dataset.inputs.item(row)
-    image = as_image(input).copy()
+    image = as_image(input, scale).copy()
     image.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
     return image
 
@@ -67,7 +67,7 @@ def fields(dataset: Dataset, id: Id) -> dict[str, str]:
     input = dataset.inputs.shown(dataset.row(id))
     place = _picture_in(input)
     if place is None:
-        return _fields_of(input)
+        return fields_of(input)
     others = {path: part for path, part in trees.leaves(input).items() if path != place and part is not None}
     return {" ".join(map(str, path)): _field_text(part) for path, part in others.items()}
 
@@ -85,11 +85,11 @@ def view(dataset: Dataset, id: Id) -> dict[str, Any]:
         try:
             return {"fields": fields(dataset, id), "picture": data_url(picture(dataset, id))}
         except AlloopError:  # an array of as many axes, such as a time series
-            return {"fields": _fields_of(dataset.inputs.item(dataset.row(id)))}
+            return {"fields": fields_of(dataset.inputs.item(dataset.row(id)))}
     return {"fields": fields(dataset, id)}
 
 
-def _fields_of(value: Any) -> dict[str, str]:
+def fields_of(value: Any) -> dict[str, str]:
     if isinstance(value, str):
         return {"text": value}
     if isinstance(value, os.PathLike):

@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from alloop.errors import printable
+from alloop.reports.suspects import Suspects
 
 _WIDTH_IN_LOGS = 160
 
@@ -25,6 +26,7 @@ class Page:
     notes: list[str]
     warnings: list[str] = field(default_factory=list)
     data: str = ""  # which data it is about
+    suspects: Suspects | None = None  # only the HTML file shows them
 
 
 @dataclass

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from alloop.reports import style, wording
+from alloop.reports import style, suspects, wording
 from alloop.reports.figures import PaperFigure
 from alloop.reports.page import Page
 from alloop.studies import prioritization
@@ -24,6 +24,15 @@ _NOTES = [
     "those passes in full, so it is an upper bound on what it takes alone.",
     f"Of more than {_MOST_LINES} strategies, the plot shows the best and an even spread of the rest.",
 ]
+_ABOUT_SUSPECTS = (
+    "The inputs that the best strategy and the baseline put first, for one seed's model; the tables give means "
+    "over all seeds. # is an input's rank, and rows of the test set count from 0. The model's own confidence is "
+    "given as a percentage. The error rate among these is not the model's."
+)
+_NO_SUSPECTS = (
+    "There are no inputs to show. They are stored with the first seed's results, and this study has none for "
+    "these strategies. A strategy that you add will have them."
+)
 
 
 def _has_one_model(findings: Findings) -> bool:
@@ -86,7 +95,32 @@ def page(findings: Findings, summary: pd.DataFrame) -> Page:
         )
         tables[caption] = pd.DataFrame(_table_row(findings, row) for _, row in rows.iterrows())
         verdict.append(_verdict(findings, rows))
-    return Page("Which strategy finds faults soonest?", verdict, tables, _NOTES)
+    return Page(
+        "Which strategy finds faults soonest?", verdict, tables, _NOTES, suspects=_suspects(findings, summary)
+    )
+
+
+def _suspects(findings: Findings, summary: pd.DataFrame) -> suspects.Suspects:
+    """For each test set those of the best strategy, and folded away those of the baseline."""
+    if not findings.suspects:
+        return suspects.Suspects([_NO_SUSPECTS])
+    baseline = prioritization.baseline(findings.results)
+    sections = []
+    for test_set, rows in summary.groupby("test_set", sort=False):
+        best_first = [name for name in rows["strategy"] if name in findings.suspects]
+        roles = {best_first[0]: ["the best"]}
+        if best_first[0] != rows["strategy"].iloc[0]:
+            roles = {best_first[0]: ["the best with stored inputs"]}
+        if rows["apfd"].isna().all() or len(rows) == 1:
+            roles = {best_first[0]: []}
+        if baseline in best_first and len(rows) > 1:
+            roles.setdefault(baseline, []).append("the baseline")
+        for name, role in roles.items():
+            stored = findings.suspects[name]
+            title = f"{test_set.capitalize()} test set, {name} ({', '.join([*role, f'seed {stored.seed}'])})."
+            gallery = stored.suspects[test_set]
+            sections.append(suspects.section(title, gallery, findings.task, is_open=name == best_first[0]))
+    return suspects.Suspects([_ABOUT_SUSPECTS], sections)
 
 
 def _table_row(findings: Findings, row: pd.Series) -> dict[str, str]:

@@ -74,6 +74,8 @@ def read_result(path: Path) -> Any:
             return result
         case [{"half": _, "original": _, "retrained": _}, *_]:
             return result
+        case {"seed": int(), "suspects": {"nominal": _}}:
+            return result
     return None
 
 

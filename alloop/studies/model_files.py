@@ -59,6 +59,7 @@ def input_sets(model: Model, readings: Sequence[Reading], precision: str | None)
             ids=reading.ids or range(len(reading.inputs)),
             labels=reading.labels,
             notes=reading.notes,
+            inputs=reading.inputs,
         )
         for reading in readings
     ]

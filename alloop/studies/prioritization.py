@@ -15,7 +15,7 @@ from alloop.errors import SettingsError, listing, warn
 from alloop.files import PathLike
 from alloop.loop.settings import default, stored_or
 from alloop.strategies.base import Strategy
-from alloop.strategies.engine import Engine, Scores
+from alloop.strategies.engine import Scores, TimedSelection
 from alloop.strategies.faults import apfd_of, byun_score, fault_ranks
 from alloop.strategies.registry import StrategyLike
 from alloop.studies.arguments import ArgumentResolver
@@ -23,6 +23,7 @@ from alloop.studies.directory import Record, slug
 from alloop.studies.job_files import read_result, write_result
 from alloop.studies.jobs import Advance, Job
 from alloop.studies.statistics import against, half_width
+from alloop.studies.stored_suspects import SuspectWriter, first_stored
 from alloop.studies.study import Findings, Study
 from alloop.studies.trained import ModelUnderTest, with_weights
 from alloop.tasks.base import Task, Trait
@@ -154,12 +155,17 @@ class Prioritization(Study):
         advance(1)
         engine, source = tested.engine(model, [self.strategies[label] for label in labels], seed)
         measured = engine.measure(source, tested.test_inputs.rows, outputs=True)
-        by_test_set = [self._rank(engine, measured, name) for name in tested.test_sets]
+        ranked = {name: engine.select(measured, part=each.part) for name, each in tested.test_sets.items()}
+        by_test_set = [self._rows(ranked[name], measured, name) for name in tested.test_sets]
+        suspects = SuspectWriter(tested, measured.outputs, seed, self._tolerance)
         for position, label in enumerate(labels):
             write_result(_path(root, seed, label), [rows[position] for rows in by_test_set])
+            if seed == self.seeds[0]:  # a report shows one model's
+                orders = {name: rankings[position].selection.order for name, rankings in ranked.items()}
+                suspects.write(_path(root, seed, label), orders)
         advance(1)
 
-    def _rank(self, engine: Engine, measured: Scores, test_set: str) -> list[dict[str, Any]]:
+    def _rows(self, rankings: list[TimedSelection], measured: Scores, test_set: str) -> list[dict[str, Any]]:
         """A row for each of the engine's strategies."""
         task = self._tested.task
         part = self._tested.test_sets[test_set].part
@@ -176,7 +182,7 @@ class Prioritization(Study):
                 "score_seconds": ranked.score_seconds,
                 "fault_ranks": fault_ranks(ranked.selection.order, faults).tolist(),
             }
-            for ranked in engine.select(measured, part=part)
+            for ranked in rankings
         ]
 
     @staticmethod
@@ -194,7 +200,12 @@ class Prioritization(Study):
                     rows.append(
                         {"strategy": label, "seed": seed, "test_set": row["test_set"], **scores, **row}
                     )
-        return Findings.of(record, rows, unfinished)
+        findings = Findings.of(record, rows, unfinished)
+        for label in record.request["strategies"]:
+            stored = first_stored(_path(root, seed, label) for seed in record.request["seeds"])
+            if stored is not None:
+                findings.suspects[label] = stored
+        return findings
 
 
 def _path(root: Path, seed: int, label: str) -> Path:

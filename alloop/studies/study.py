@@ -26,6 +26,7 @@ from alloop.studies.directory import Record, StudyDirectory, locked
 from alloop.studies.dispatch import run_jobs
 from alloop.studies.jobs import Advance, Job
 from alloop.studies.layout import UNNAMED
+from alloop.studies.stored_suspects import StoredSuspects
 from alloop.tasks.base import Task
 from alloop.tasks.registry import make_task
 
@@ -43,6 +44,7 @@ class Findings:
     strategies: dict[str, Any] = field(default_factory=dict)  # their descriptions, by label
     data: str = ""  # its file or name, if it has one
     models: dict[str, Any] = field(default_factory=dict)  # the settings of a comparison's named ones
+    suspects: dict[str, StoredSuspects] = field(default_factory=dict)  # of a prioritization study, by label
 
     @classmethod
     def of(cls, record: Record, rows: list[dict[str, Any]], unfinished: list[str]) -> Self:

@@ -9,14 +9,18 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from alloop.data.excerpts import Excerpts
+from alloop.data.inputs import Inputs
 from alloop.errors import DataError, SettingsError
 from alloop.readers.outputs import read_labels, read_matrix
 from alloop.signals.reference import ReferenceSet
 from alloop.signals.scorer import SignalSource
+from alloop.signals.source import collect_outputs
 from alloop.strategies import prioritize
 from alloop.strategies.base import Strategy
 from alloop.strategies.engine import reference_needs
 from alloop.strategies.faults import apfd_of, byun_score, fault_ranks
+from alloop.studies import suspects
 from alloop.tasks.base import Label, Task, Trait
 
 _REPORTED_PERCENTAGES = (1, 10, 25)  # of the inputs, among which the faults found are counted
@@ -32,12 +36,14 @@ class InputSet:
     Attributes:
         labels: One for each input, as a label or as a file's cell. None and "" are unknown.
         notes: What was guessed in reading them.
+        inputs: None where there are only a model's saved outputs.
     """
 
     source: SignalSource
     ids: Sequence[Any]
     labels: Any = None
     notes: list[str] = field(default_factory=list)
+    inputs: Inputs | None = None
 
     def with_labels_from(self, path: Path | None) -> Self:
         if path is None:
@@ -78,10 +84,18 @@ def _understood(task: Task, value: Any) -> Label | None:
         raise DataError(f"{error} If labels are names, give them in output order as classes.") from None
 
 
+@dataclass
+class Ranked:
+    """`table` has a row for each input, most urgent first, and `sentences` are about it."""
+
+    ranking: prioritize.Ranking
+    table: pd.DataFrame
+    sentences: list[str]
+
+
 def rank(
     inputs: InputSet, reference: InputSet | None, strategy: Strategy, seed: int, tolerance: float | None
-) -> tuple[pd.DataFrame, list[str]]:
-    """A table with a row for each input, most urgent first, and sentences about it."""
+) -> Ranked:
     task = inputs.source.task
     count = len(inputs.ids)
     labelled_rows, targets = inputs.labelled()
@@ -99,7 +113,28 @@ def rank(
         sentences += _assessment(ranking.order, faults)
     table = table.iloc[ranking.order].reset_index(drop=True)
     table.insert(0, "rank", range(1, count + 1))
-    return table, [*sentences, _CAUTION]
+    return Ranked(ranking, table, [*sentences, _CAUTION])
+
+
+def top_suspects(inputs: InputSet, ranking: prioritize.Ranking, tolerance: float | None) -> suspects.Gallery:
+    """The model runs on these few again, since a ranking does not keep its outputs."""
+    task = inputs.source.task
+    rows = suspects.top_of(ranking.order)
+    labelled_rows, targets = inputs.labelled()
+    labels = dict(zip(labelled_rows.tolist(), task.decode(targets), strict=True))
+    top = suspects.Top(
+        task=task,
+        rows=rows,
+        ids=[inputs.ids[row] for row in rows.tolist()],
+        outputs=collect_outputs(inputs.source, rows),
+        predictions=task.encode(ranking.predictions[rows]),
+        labels=[labels.get(row) for row in rows.tolist()],
+        inputs=len(inputs.ids),
+    )
+    excerpts = None
+    if inputs.inputs is not None:
+        excerpts = Excerpts(inputs.inputs, task)
+    return suspects.gallery(top, excerpts, tolerance)
 
 
 def _column(values: list[Any], rows: np.ndarray, count: int) -> pd.Series:

@@ -26,6 +26,7 @@ from alloop.text import as_text
 from alloop.validation import is_indexable, plain
 
 Label = Any
+Confusion = tuple[str, ...]  # the words of a title, with each class as one word: ("cat", "→", "dog")
 
 
 class Trait(StrEnum):
@@ -58,6 +59,8 @@ class Task(ABC):
     sign: ClassVar[int] = 1  # of an improvement in the metric
     metric_is_share: ClassVar[bool] = False  # it lies between 0 and 1
     cell_help: ClassVar[str] = ""  # a sentence for whoever fills in a spreadsheet
+    confusion_help: ClassVar[str] = ""  # a sentence on how to read the titles that `confusions` gives
+    doubt_help: ClassVar[str] = ""  # the same for `doubts`
 
     @property
     @abstractmethod
@@ -186,6 +189,16 @@ class Task(ABC):
     @abstractmethod
     def faults(self, predictions: Tensor, targets: Tensor, tolerance: float | None = None) -> Tensor:
         """(n,) booleans: which predictions count as mistakes."""
+
+    def confusions(
+        self, predictions: Tensor, targets: Tensor, tolerance: Any = None
+    ) -> list[list[Confusion]]:
+        """For each input, the ways in which it is a fault, if any. Reports group faults by these."""
+        return [[()] * is_fault for is_fault in self.faults(predictions, targets, tolerance).tolist()]
+
+    def doubts(self, predictions: Tensor, outputs: Tensor) -> list[Confusion]:
+        """For each input, what the model wavers over. Reports group unlabelled inputs by this."""
+        return [()] * len(predictions)
 
     @abstractmethod
     def metrics(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from alloop.errors import ModelError
 from alloop.numerics import log_softmax, safe_log
-from alloop.tasks.base import ClassTask, Label, Trait
+from alloop.tasks.base import ClassTask, Confusion, Label, Trait
 from alloop.tasks.classes import ClassName, most_common_spellings
 from alloop.tasks.intervals import wilson
 from alloop.tasks.scalars import as_scalars
@@ -27,6 +27,8 @@ class Classification(ClassTask):
     metric = "accuracy"
     metric_title = "accuracy"
     metric_names = ("accuracy", "balanced_accuracy", "macro_f1", "loss")
+    confusion_help = "Grouped by true class → predicted class."
+    doubt_help = "Grouped by the predicted class, and then the runner-up."
 
     @classmethod
     def split_labels(cls, values: Any, what: str, classes: Sequence[ClassName] | None) -> list[Label]:
@@ -118,6 +120,23 @@ class Classification(ClassTask):
 
     def faults(self, predictions: Tensor, targets: Tensor, tolerance: float | None = None) -> Tensor:
         return predictions != targets
+
+    def confusions(
+        self, predictions: Tensor, targets: Tensor, tolerance: Any = None
+    ) -> list[list[Confusion]]:
+        found: list[list[Confusion]] = [[] for _ in targets]
+        for row, (true, predicted) in enumerate(
+            zip(self.decode(targets), self.decode(predictions), strict=True)
+        ):
+            if true != predicted:
+                found[row].append((str(true), "→", str(predicted)))
+        return found
+
+    def doubts(self, predictions: Tensor, outputs: Tensor) -> list[Confusion]:
+        best_two = outputs.topk(2).indices
+        runners_up = torch.where(best_two[:, 0] == predictions, best_two[:, 1], best_two[:, 0])
+        pairs = zip(self.decode(predictions), self.decode(runners_up), strict=True)
+        return [(str(predicted), "or else", str(runner_up)) for predicted, runner_up in pairs]
 
     def metrics(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:
         return self.metrics_of_parts([(outputs, targets)])

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 
 from alloop.errors import DataError
 from alloop.numerics import precise, safe_log, to_numpy
-from alloop.tasks.base import ClassTask, Label, Trait, check_width
+from alloop.tasks.base import ClassTask, Confusion, Label, Trait, check_width
 from alloop.tasks.classes import ClassName, most_common_spellings, sorted_classes
 from alloop.tasks.intervals import wilson
 from alloop.tasks.label_matrices import COLLECTIONS, all_binary, from_matrix, is_matrix, unwrapped
@@ -43,6 +43,8 @@ class MultiLabel(ClassTask):
     metric = "micro_f1"
     metric_title = "micro-F1"
     metric_names = ("micro_f1", "macro_f1", "exact_match", "loss")
+    confusion_help = "Grouped by a true class that the model missed, or an extra one that it gave."
+    doubt_help = "Grouped by the class that the model is least sure of."
     cell_help = f"Separate classes with |, and write {NO_CLASS} where none applies."
 
     @classmethod
@@ -213,6 +215,18 @@ class MultiLabel(ClassTask):
 
     def faults(self, predictions: Tensor, targets: Tensor, tolerance: float | None = None) -> Tensor:
         return (predictions != targets).any(1)
+
+    def confusions(
+        self, predictions: Tensor, targets: Tensor, tolerance: Any = None
+    ) -> list[list[Confusion]]:
+        pairs = zip(self.decode(targets > predictions), self.decode(predictions > targets), strict=True)
+        return [
+            [*(("missed", str(name)) for name in missed), *(("extra", str(name)) for name in extra)]
+            for missed, extra in pairs
+        ]
+
+    def doubts(self, predictions: Tensor, outputs: Tensor) -> list[Confusion]:
+        return [("with or without", str(self.classes[column])) for column in outputs.abs().argmin(1).tolist()]
 
     def metrics(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:
         predicted = self.predict(outputs)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from alloop.errors import DataError, ModelError, SettingsError
-from alloop.tasks.base import Label, Task, Trait
+from alloop.tasks.base import Confusion, Label, Task, Trait
 from alloop.tasks.classes import ClassName
 from alloop.tasks.scalars import as_scalars
 from alloop.text import looks_numeric, parse_number
@@ -33,6 +33,7 @@ class Regression(Task):
     metric_title = "RMSE"
     metric_names = ("rmse", "mae", "loss")
     sign = -1
+    confusion_help = "Grouped by the side on which the prediction is beyond the tolerance."
 
     @property
     def width(self) -> int:
@@ -117,6 +118,14 @@ class Regression(Task):
         if tolerance is None:
             raise SettingsError("Regression needs a tolerance: the absolute error above which it is a fault.")
         return (predictions - targets).abs() > tolerance
+
+    def confusions(
+        self, predictions: Tensor, targets: Tensor, tolerance: Any = None
+    ) -> list[list[Confusion]]:
+        found: list[list[Confusion]] = [[] for _ in targets]
+        for row in self.faults(predictions, targets, tolerance).nonzero()[:, 0].tolist():
+            found[row].append(("too high" if predictions[row] > targets[row] else "too low",))
+        return found
 
     def metrics(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:
         squared_errors = self.losses(outputs, targets).double()

@@ -204,6 +204,18 @@ def test_faults_are_the_inputs_with_another_label(task, labels, targets, right_o
     assert faults.tolist() == [labels[row] != labels[row - 1] for row in range(COUNT)]
 
 
+def test_faults_and_only_they_have_confusions(task, targets, right_outputs, wrong_outputs):
+    outputs = torch.cat([right_outputs[:10], wrong_outputs[10:]])
+    predictions = task.predict(outputs)
+    confusions = task.confusions(predictions, targets, TOLERANCE)
+    assert [bool(found) for found in confusions] == task.faults(predictions, targets, TOLERANCE).tolist()
+    assert all(len(set(found)) == len(found) for found in confusions)
+    doubts = task.doubts(predictions, outputs)
+    assert len(doubts) == COUNT
+    titles = {*doubts, *(confusion for found in confusions for confusion in found)}
+    assert all(type(word) is str for title in titles for word in title)
+
+
 def test_metrics_have_their_declared_names_and_sign(task, targets, right_outputs, wrong_outputs):
     right = task.metrics(right_outputs, targets)
     wrong = task.metrics(wrong_outputs, targets)
