@@ -22,6 +22,7 @@ _SIDE = 32  # pictures that are large, or differ in size, reach a network at thi
 _LARGEST_KEPT_SIDE = 64
 _CACHE_BYTES = 2**28
 _SAMPLE = 32  # pictures that tell a set's size and depth
+_STANDS_IN = "alloop stand-in"
 _ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
 
 _HEIC_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif", b"ftypmsf")
@@ -93,6 +94,16 @@ def _is_deep(source: ImageSource) -> bool:
         return False
 
 
+def _size(source: ImageSource) -> tuple[int, int]:
+    if isinstance(source, Image.Image):
+        return source.size
+    try:
+        with _open(source) as image:
+            return image.size
+    except Exception:  # decoding will name the damage
+        return _SIDE, _SIDE
+
+
 def _grey_or_rgb(image: Image.Image) -> Picture:
     if image.mode.startswith(("I", "F")):  # plain conversion would clip 16-bit grey to white
         return np.asarray(image)
@@ -127,7 +138,14 @@ def readable_image(source: ImageSource, least: int | None = None) -> Picture:
         if isinstance(source, Path) and not source.exists():
             raise
         warn(f"{error} A grey picture takes its place; skip it if it is asked.")
-        return Image.new("L", (_SIDE, _SIDE), 128)
+        grey = Image.new("L", (_SIDE, _SIDE), 128)
+        grey.info[_STANDS_IN] = True
+        return grey
+
+
+def is_stand_in(image: Image.Image) -> bool:
+    """Whether it takes the place of a picture that could not be read."""
+    return _STANDS_IN in image.info
 
 
 class ImageInputs(Inputs):
@@ -153,7 +171,7 @@ class ImageInputs(Inputs):
         """The size of a batch's pictures: their own if a sample is small and alike."""
         if self._given_shape:
             return self._given_shape
-        sample = [self._visible(row, least=2 * _LARGEST_KEPT_SIDE) for row in self._sampled_rows()]
+        sample = [self.visible(row, least=2 * _LARGEST_KEPT_SIDE) for row in self._sampled_rows()]
         channels = 3
         if all(image.mode == "L" for image in sample):
             channels = 1
@@ -162,6 +180,11 @@ class ImageInputs(Inputs):
         if alike and max(width, height) <= _LARGEST_KEPT_SIDE:
             return channels, height, width
         return channels, _SIDE, _SIDE
+
+    @cached_property
+    def typical_side(self) -> int:
+        """The median of a sample's shorter sides, in pixels. Only headers are read."""
+        return int(np.median([min(_size(self.sources[row])) for row in self._sampled_rows()]))
 
     @cached_property
     def scale(self) -> depth.Scale | None:
@@ -211,7 +234,8 @@ class ImageInputs(Inputs):
             )
         return depth.scaled(values, (black, white))
 
-    def _visible(self, row: int, least: int | None = None) -> Image.Image:
+    def visible(self, row: int, least: int | None = None) -> Image.Image:
+        """A picture in 8 bits. With `least`, a large one may be reduced to no fewer pixels a side."""
         picture = readable_image(self.sources[row], least)
         if isinstance(picture, Image.Image):
             return picture
@@ -237,7 +261,7 @@ class ImageInputs(Inputs):
         return torch.from_numpy(pixels).contiguous() / 255
 
     def item(self, row: int) -> Image.Image:
-        return self._visible(row)
+        return self.visible(row)
 
     def _contents(self) -> Iterator[Any]:
         for row in range(len(self)):

@@ -77,6 +77,16 @@ def as_image(value: Any, scale: tuple[float, float] | None = None) -> Image.Imag
     return Image.fromarray(pixels[:3].transpose(1, 2, 0))
 
 
+def as_unstretched_image(value: Any) -> Image.Image:
+    """Values from 0 to 1 are pixels. Others, such as normalised ones, are stretched to that range."""
+    if isinstance(value, Image.Image):
+        return value
+    array = to_numpy(value)
+    if array.dtype.kind == "f" and array.min() >= 0 and array.max() <= 1:
+        array = (255 * array).round().astype(np.uint8)
+    return as_image(array)
+
+
 def warp(
     x: Tensor,
     angle: Tensor | float = 0.0,

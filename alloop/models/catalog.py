@@ -12,6 +12,7 @@ from alloop.data.images import ImageInputs
 from alloop.data.inputs import ArrayInputs, DatasetInputs, Inputs
 from alloop.errors import listing
 from alloop.models import encoders, networks, preprocess, ridge
+from alloop.models.encoders.pictures import suitable_side
 from alloop.models.kernel import solving
 from alloop.models.kernel.network import Kernel
 from alloop.models.preprocess import encoded, tables
@@ -155,8 +156,9 @@ def text_head(task: Task) -> str:
 
 def default_encoder(pool: Inputs) -> str | None:
     """The pretrained encoder that suits these inputs, if any does."""
-    if isinstance(pool, ImageInputs):
-        return encoders.DEFAULTS["image"]
+    whole, _ = unsampled(pool)
+    if isinstance(whole, ImageInputs):
+        return f"{encoders.DEFAULTS['image']}@{suitable_side(whole)}px"
     if not _holds_text(pool):
         return None
     if encoders.available() and encoded.foreign_language(pool):

@@ -17,12 +17,13 @@ _DTYPE = "<f4"
 class VectorCache:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
+        self._held: dict[int, np.ndarray] = {}
         connection.execute(
             "CREATE TABLE IF NOT EXISTS vectors (key INTEGER PRIMARY KEY, value BLOB NOT NULL)"
         )
 
-    def stored_keys(self) -> set[int]:
-        return {key for (key,) in self._connection.execute("SELECT key FROM vectors")}
+    def __contains__(self, key: int) -> bool:
+        return self._connection.execute("SELECT 1 FROM vectors WHERE key = ?", (key,)).fetchone() is not None
 
     def add(self, keys: list[int], vectors: np.ndarray) -> None:
         values = [vector.tobytes() for vector in vectors.astype(_DTYPE)]
@@ -31,6 +32,10 @@ class VectorCache:
                 "INSERT OR IGNORE INTO vectors VALUES (?, ?)", zip(keys, values, strict=True)
             )
 
+    def hold(self, keys: list[int], vectors: np.ndarray) -> None:
+        """For `get` alone: these are not stored."""
+        self._held.update(zip(keys, vectors, strict=True))
+
     def get(self, keys: list[int]) -> np.ndarray:
         vectors = np.empty((len(keys), len(self._vector(keys[0]))), np.float32)
         for row, key in enumerate(keys):
@@ -38,6 +43,8 @@ class VectorCache:
         return vectors
 
     def _vector(self, key: int) -> np.ndarray:
+        if key in self._held:
+            return self._held[key]
         (value,) = self._connection.execute("SELECT value FROM vectors WHERE key = ?", (key,)).fetchone()
         return np.frombuffer(value, _DTYPE)
 

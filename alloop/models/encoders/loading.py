@@ -1,5 +1,6 @@
 """Loads an encoder from its folder. Only safetensors are read, and none of the folder's code is run."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from alloop.data.pictures import as_image
@@ -14,20 +16,22 @@ from alloop.errors import ModelError, listing, missing_extra
 from alloop.models.encoders import timm_models
 from alloop.models.encoders.folders import stated
 
-Encode = Callable[[list[Any]], Tensor]  # n texts or pictures to vectors (n, units)
+Encode = Callable[[list[Any]], Tensor]  # n texts or prepared pictures to vectors (n, units)
 Process = Callable[[list[Any]], Mapping[str, Tensor]]  # n pictures to a model's arguments
 
 _STEPS = {"Transformer", "Pooling", "Normalize"}  # others have weights of their own, perhaps pickled
 _SAFELY = {"use_safetensors": True, "trust_remote_code": False}
+_INTERPOLATE = "interpolate_pos_encoding"  # without it, a ViT refuses pictures of another size
 _UNUSED = ("pooler", "mask_token", "num_batches_tracked")  # weights that a checkpoint may lack
 
 
-def load(folder: Path, kind: str) -> Encode:
+def load(folder: Path, kind: str, is_resized: bool = False) -> Encode:
+    """`is_resized` says that pictures may have another size than in the model's training."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
     with quiet(), torch.random.fork_rng(devices=[]):
         if kind == "text":
             return _text_encoder(folder, device)
-        return _image_encoder(folder, device)
+        return _image_encoder(folder, device, is_resized)
 
 
 @contextmanager
@@ -122,12 +126,17 @@ def _refuse_random_weights(missing: Iterable[str], folder: Path) -> None:
         )
 
 
-def _image_encoder(folder: Path, device: str) -> Encode:
+def _image_encoder(folder: Path, device: str, is_resized: bool) -> Encode:
     model = image_model(folder).eval().to(device)
-    process = image_processor(folder)
+    options = {}
+    if is_resized and _INTERPOLATE in inspect.signature(model.model.forward).parameters:
+        options[_INTERPOLATE] = True
 
-    def encode(images: list[Any]) -> Tensor:
-        return model(**{name: values.to(device) for name, values in process(images).items()})
+    def encode(pictures: list[Mapping[str, Tensor]]) -> Tensor:
+        if len({picture["pixel_values"].shape for picture in pictures}) > 1:
+            return torch.cat([encode([picture]) for picture in pictures])
+        batch = {name: torch.cat([picture[name] for picture in pictures]).to(device) for name in pictures[0]}
+        return model(**batch, **options)
 
     return encode
 
@@ -143,7 +152,7 @@ class PooledModel(nn.Module):
         self.model = model
         self._has_random_pooler = any("pooler" in name for name in untrained)
 
-    def forward(self, pixel_values: Tensor, **others: Tensor) -> Tensor:
+    def forward(self, pixel_values: Tensor, **others: Any) -> Tensor:
         result = self.model(pixel_values=pixel_values, **others)
         pooled = getattr(result, "pooler_output", None)
         if pooled is not None and not self._has_random_pooler:
@@ -177,15 +186,25 @@ def image_model(folder: Path) -> PooledModel | timm_models.TimmModel:
     return PooledModel(model.float(), report["missing_keys"])
 
 
-def image_processor(folder: Path) -> Process:
+def image_processor(folder: Path, side: int | None = None) -> Process:
+    """As the model's files state. With `side`, each picture is resized whole to that square instead."""
     from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
     config = stated(folder, "config.json")
     if timm_models.is_timm(config):
-        return partial(_processed, timm_models.Processor(config["pretrained_cfg"]))
+        settings = config["pretrained_cfg"]
+        if side:
+            settings = {**settings, "input_size": (3, side, side), "crop_pct": 1.0}
+        return partial(_processed, timm_models.Processor(settings), side)
     processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
-    return partial(_processed, partial(processor, return_tensors="pt"))
+    if side:
+        processor.do_resize = False
+        processor.do_center_crop = False
+    return partial(_processed, partial(processor, return_tensors="pt"), side)
 
 
-def _processed(processor: Process, images: list[Any]) -> Mapping[str, Tensor]:
-    return processor([as_image(image).convert("RGB") for image in images])
+def _processed(processor: Process, side: int | None, images: list[Any]) -> Mapping[str, Tensor]:
+    pictures = [as_image(image).convert("RGB") for image in images]
+    if side:
+        pictures = [picture.resize((side, side), Image.Resampling.BICUBIC) for picture in pictures]
+    return processor(pictures)

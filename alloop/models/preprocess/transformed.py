@@ -11,9 +11,8 @@ from alloop.data import trees
 from alloop.data.feeding.feed import Feed
 from alloop.data.feeding.hooks import own_hooks
 from alloop.data.inputs import Inputs
-from alloop.data.pictures import as_image
+from alloop.data.pictures import as_unstretched_image
 from alloop.errors import warn
-from alloop.numerics import to_numpy
 
 
 class Transformed(Inputs):
@@ -31,7 +30,7 @@ class Transformed(Inputs):
         parts = trees.leaves(self._fed.sample(row, training)).values()
         if self.kind == "text":
             return next(part for part in parts if isinstance(part, str))
-        return _picture(next(filter(_is_picture, parts)))
+        return as_unstretched_image(next(filter(_is_picture, parts)))
 
     def item(self, row: int) -> Any:
         return self.sample(row)
@@ -49,16 +48,6 @@ class Transformed(Inputs):
 
 def _is_picture(part: Any) -> bool:
     return isinstance(part, Image.Image) or getattr(part, "ndim", 0) > 1
-
-
-def _picture(value: Any) -> Image.Image:
-    """Values from 0 to 1 are pixels. Others, such as normalised ones, are stretched to that range."""
-    if isinstance(value, Image.Image):
-        return value
-    array = to_numpy(value)
-    if array.dtype.kind == "f" and array.min() >= 0 and array.max() <= 1:
-        array = (255 * array).round().astype(np.uint8)
-    return as_image(array)
 
 
 def warn_of_unused_code(feed: Feed) -> None:
