@@ -24,6 +24,8 @@ _NOTES = [
     "A positive figure is an improvement. ± is the 95% confidence interval, paired by seed. p is from Wilcoxon's "
     "signed-rank test with Holm's correction: within a table, or over all pairs in the significance plot.",
     "Effect is Vargha and Delaney's: the chance that a run beats a random one.",
+    "Detectable is the smallest true gain over random whose interval would exclude zero in four studies of "
+    "five, with as many seeds and the scatter seen here. With few seeds it is itself a rough figure.",
 ]
 
 
@@ -41,10 +43,27 @@ def _gains_plot(findings: Findings, summary: pd.DataFrame) -> PaperFigure:
     for axes, (test_set, rows) in zip(panels, test_sets, strict=True):
         _draw_bars(axes, rows, findings.request["strategies"], findings.request["sizes"])
         axes.set_title(f"{test_set.capitalize()} set, future half (95% intervals)")
-        axes.set_xlabel("Inputs selected")
+        axes.set_xlabel(f"Inputs selected, then {_method(findings)}")
         axes.set_ylabel(f"Improvement in {findings.task.metric_title}\nover the original")
     style.legend_below(figure)
     return figure
+
+
+def _method(findings: Findings) -> str:
+    if retraining.method(findings.settings) == retraining.FINE_TUNED:
+        return "fine-tuned"
+    return "trained from scratch"
+
+
+def _method_in_full(findings: Findings) -> str:
+    if retraining.method(findings.settings) == retraining.FROM_SCRATCH:
+        return "Each model was trained from scratch, on the training set and the selected inputs."
+    replay = findings.settings.get("replay")
+    others = "the training set" if replay is None else f"{replay:,} random training inputs"
+    return (
+        f"Each model was fine-tuned from the original, on the selected inputs and {others}. Further training "
+        "changes a model by itself, so judge a strategy by its gain over random."
+    )
 
 
 def _draw_bars(axes: Axes, rows: pd.DataFrame, strategies: list[str], sizes: list[int]) -> None:
@@ -115,9 +134,11 @@ def page(findings: Findings, summary: pd.DataFrame) -> Page:
         future = rows[rows["half"] == "future"].set_index("strategy")
         observed = rows[rows["half"] == "observed"].set_index("strategy")
         original = future["original"].iloc[0]
-        caption = f"{size:,} inputs from the {test_set} set; original {metric} {original:{form}}"
+        caption = f"{size:,} inputs from the {test_set} set, {_method(findings)}; "
+        caption += f"original {metric} {original:{form}}"
         tables[caption] = _table(future, observed, metric, form)
         verdict.append(_verdict(future, findings.baseline, metric, form))
+    verdict.append(_method_in_full(findings))
     return Page("What does retraining gain?", verdict, tables, _NOTES)
 
 
@@ -129,6 +150,7 @@ def _table(future: pd.DataFrame, observed: pd.DataFrame, metric: str, form: str)
             f"Future {metric}": wording.number(row["retrained"], form),
             "Over the original": wording.signed_interval(row["improvement"], row["improvement_high"], form),
             "Over random": wording.signed_interval(row["gain"], row["gain_high"], form),
+            "Detectable": wording.number(row["detectable_gain"], form),
             "p": wording.p_value(row["p_value"]),
             "Effect": wording.number(row["effect_size"], ".2f"),
             "Observed half, over random": wording.signed(observed.loc[name, "gain"], form),
@@ -150,4 +172,7 @@ def _verdict(future: pd.DataFrame, baseline: str, metric: str, form: str) -> str
     if best["gain"] > 0:
         text += f" That is {best['gain']:{form}} better than random. "
         text += wording.support(best["p_value"], best["seeds"], len(future) - 1)
+    smallest = future["detectable_gain"].min()
+    if not math.isnan(smallest):
+        text += f" A true gain under {smallest:{form}} could well have gone unseen."
     return text

@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 
 from alloop.data.core import Data, dataset_of
-from alloop.data.inputs import Joined
+from alloop.data.inputs import Joined, digest
 from alloop.errors import SettingsError
 from alloop.files import PathLike
 from alloop.loop.settings import default, stored_or
@@ -22,14 +22,19 @@ from alloop.strategies.base import Strategy
 from alloop.strategies.registry import StrategyLike
 from alloop.studies.arguments import ArgumentResolver
 from alloop.studies.directory import Record, slug
+from alloop.studies.halves import halves
 from alloop.studies.job_files import read_result, write_result
 from alloop.studies.jobs import Advance, Job
-from alloop.studies.statistics import against, half_width
+from alloop.studies.originals import find_originals, take_over
+from alloop.studies.statistics import against, detectable_gains, half_width
 from alloop.studies.study import Findings, Study
-from alloop.studies.trained import ModelUnderTest, TestSet, model_seed, with_weights
+from alloop.studies.trained import ModelUnderTest, model_seed, with_weights
 from alloop.tasks.base import Task
+from alloop.validation import plain
 
 KIND = "retraining"
+FINE_TUNED = "fine-tuned"
+FROM_SCRATCH = "from scratch"
 
 
 def study_retraining(
@@ -40,7 +45,10 @@ def study_retraining(
     sizes: int | Iterable[int] = stored_or(100),
     seeds: int | Iterable[int] = stored_or(10),
     shifted: Any = None,
+    groups: Iterable[Any] | None = None,
     warm_start: bool = default("warm_start"),
+    replay: int | None = None,
+    originals: PathLike | None = None,
     weights: Any = None,
     training: Mapping[str, Any] | None = None,
     retraining: Mapping[str, Any] | None = None,
@@ -59,7 +67,10 @@ def study_retraining(
 
     Args:
         sizes: How many inputs to select; one number or several.
+        groups: A value for each test input. Inputs that share one, such as frames of one scene, share a half.
         warm_start: Fine-tune the original model instead of training from scratch.
+        replay: Fine-tune on the selection and this many random training inputs, instead of all of them.
+        originals: The directory of another study of the same data and model, whose trained models are used.
         retraining: The settings in which retraining differs from `training`.
 
     Returns:
@@ -84,11 +95,16 @@ def study_retraining(
         "outputs": outputs,
         "which_output": which_output,
     }
-    tested = ModelUnderTest(resolver, dataset_of(data), given, chosen, shifted, weights)
+    tested = ModelUnderTest(resolver, dataset_of(data), given, chosen, shifted, weights, groups)
     if not isinstance(retraining, Mapping | None):
         raise SettingsError(f"retraining must hold settings, such as {{'epochs': 5}}, not {retraining!r}.")
     changes = _stored_changes(resolver.stored) | dict(retraining or {})
-    return Retraining(tested, chosen, seed_list, size_list, changes).run(directory, jobs, executor)
+    if replay is None:
+        replay = resolver.stored.get("replay")
+    study = Retraining(tested, chosen, seed_list, size_list, changes, _checked_replay(replay, tested))
+    if originals is not None:
+        study.originals = find_originals(originals, tested, seed_list)
+    return study.run(directory, jobs, executor)
 
 
 def _stored_changes(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -97,12 +113,28 @@ def _stored_changes(stored: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in retraining.items() if value != stored["training"].get(name)}
 
 
-def halves(test_set: TestSet, seed: int) -> dict[str, np.ndarray]:
-    """Positions in the test set. An input and its twin share a half, or the future would be seen."""
-    count = test_set.origins.max() + 1
-    observed_origins = stream(seed, "halves").permutation(count)[: count // 2]
-    is_observed = np.isin(test_set.origins, observed_origins)
-    return {"future": np.flatnonzero(~is_observed), "observed": np.flatnonzero(is_observed)}
+def _checked_replay(replay: Any, tested: ModelUnderTest) -> int | None:
+    if replay is None:
+        return None
+    replay = plain(replay)
+    available = len(tested.training_set.rows)
+    if type(replay) is not int or not 0 <= replay <= available:
+        raise SettingsError(
+            f"replay must be a number of training inputs, from 0 to {available:,}, not {replay!r}."
+        )
+    if not tested.setup.settings.warm_start:
+        raise SettingsError(
+            "replay is for fine-tuning: a model from scratch needs the whole training set. Pass "
+            "warm_start=True, or leave out replay."
+        )
+    return replay
+
+
+def method(settings: Mapping[str, Any]) -> str:
+    """How a study of these settings retrains, in the words of its tables."""
+    if settings["warm_start"]:
+        return FINE_TUNED
+    return FROM_SCRATCH
 
 
 class Case(NamedTuple):
@@ -115,13 +147,25 @@ class Case(NamedTuple):
     def path(self, root: Path, seed: int) -> Path:
         return root / f"seed-{seed}" / f"{self.test_set}-{self.size}-{slug(self.label)}.json"
 
+    def earlier_result(self, root: Path, seed: int, selection: str) -> Any:
+        """That of any strategy which selected the same inputs; None if none has."""
+        for path in self.path(root, seed).parent.glob(f"{self.test_set}-{self.size}-*.json"):
+            match read_result(path):
+                case [{"selection": stored}, *_] as result if stored == selection:
+                    return result
+        return None
+
 
 def _cases(test_sets: Iterable[str], sizes: Iterable[int], labels: Iterable[str]) -> list[Case]:
     return [Case(*values) for values in itertools.product(test_sets, sizes, labels)]
 
 
 class Retraining(Study):
-    """A job is one seed. Its arguments are the seed and the cases that lack a result."""
+    """A job is one seed. Its arguments are the seed and the cases that lack a result.
+
+    Attributes:
+        originals: By seed, the model files to take over from another study.
+    """
 
     kind = KIND
     title = "Retraining"
@@ -133,10 +177,13 @@ class Retraining(Study):
         seeds: list[int],
         sizes: list[int],
         training_changes: Mapping[str, Any],
+        replay: int | None,
     ) -> None:
         super().__init__(tested.setup, strategies, seeds)
         self._tested = tested
         self._sizes = sizes
+        self._replay = replay
+        self.originals: dict[int, Path] = {}
         self._changed_names = set(training_changes)
         self._learner = tested.setup.learner.with_training(training_changes)
         if tested.was_trained and not tested.setup.settings.warm_start:
@@ -145,7 +192,7 @@ class Retraining(Study):
                 "function that builds it as model, and the trained weights as weights."
             )
         for name, test_set in tested.test_sets.items():
-            observed = len(halves(test_set, 0)["observed"])
+            observed = min(len(halves(test_set, seed)["observed"]) for seed in seeds)
             if max(sizes) > observed:
                 raise SettingsError(
                     f"Cannot select {max(sizes):,}: the observed half of the {name} set has {observed:,}."
@@ -153,10 +200,15 @@ class Retraining(Study):
 
     def description(self) -> dict[str, Any]:
         retraining = self._learner.describe(self._tested.task).get("training")
-        return self._tested.description() | {"retraining": retraining}
+        own = {
+            "retraining": retraining,
+            "replay": self._replay,
+            "test groups": self._tested.groups_description,
+        }
+        return self._tested.description() | own
 
     def completed(self, stored: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
-        before = super().completed(with_weights(stored), now)
+        before = super().completed({"replay": None, "test groups": None} | with_weights(stored), now)
         if before["retraining"] and now["retraining"]:
             unchanged = {k: v for k, v in now["retraining"].items() if k not in self._changed_names}
             before["retraining"] = unchanged | before["retraining"]
@@ -173,6 +225,11 @@ class Retraining(Study):
             jobs.append(Job(f"seed {seed}", f"seed-{seed}", (seed, missing), len(missing)))
         return jobs
 
+    def prepare(self, job: Job, root: Path) -> None:
+        seed, _ = job.args
+        if seed in self.originals:
+            take_over(self.originals[seed], root / job.folder)
+
     def run_job(self, job: Job, root: Path, advance: Advance) -> None:
         seed, cases = job.args
         tested = self._tested
@@ -186,13 +243,15 @@ class Retraining(Study):
             for size, cases_of_size in itertools.groupby(cases_of_set, key=lambda case: case.size):
                 ranked = dict(zip(labels, engine.select(measured, size), strict=True))
                 for case in cases_of_size:
-                    selected = rows["observed"][ranked[case.label].selection.order]
-                    run = case.path(root, seed).relative_to(root).with_suffix("").as_posix()
-                    after = self._measure(self._retrain(original, np.sort(selected), seed, run), rows)
-                    result = [
-                        {"half": half, "original": before[half], "retrained": after[half]} for half in rows
-                    ]
-                    write_result(case.path(root, seed), result)
+                    selected = np.sort(rows["observed"][ranked[case.label].selection.order])
+                    selection = f"{digest(selected.astype('<i8').tobytes()):016x}"
+                    path = case.path(root, seed)
+                    result = case.earlier_result(root, seed, selection)
+                    if result is None:
+                        run = path.relative_to(root).with_suffix("").as_posix()
+                        after = self._measure(self._retrain(original, selected, seed, run), rows)
+                        result = _result(before, after, selection)
+                    write_result(path, result)
                     advance(1)
 
     def _rows_by_half(self, name: str, seed: int) -> dict[str, np.ndarray]:
@@ -204,15 +263,23 @@ class Retraining(Study):
     def _retrain(self, original: Model, selected: np.ndarray, seed: int, run: str) -> Model:
         tested = self._tested
         training = tested.training_set
+        kept = self._replayed(seed)
         enlarged = replace(
             training,
             inputs=Joined(training.inputs, tested.test_inputs),
-            rows=np.concatenate([training.rows, len(training.inputs) + selected]),
-            targets=torch.cat([training.targets, tested.test_targets[selected]]),
+            rows=np.concatenate([training.rows[kept], len(training.inputs) + selected]),
+            targets=torch.cat([training.targets[kept], tested.test_targets[selected]]),
             occasion=Occasion(run),
         )
         start = original if self.setup.settings.warm_start else None
         return self._learner.fit(tested.task, enlarged, model_seed(seed), start)
+
+    def _replayed(self, seed: int) -> np.ndarray:
+        """The positions in the training set that are trained on again. All strategies get the same."""
+        count = len(self._tested.training_set.rows)
+        if self._replay is None:
+            return np.arange(count)
+        return np.sort(stream(seed, "replay").choice(count, self._replay, replace=False))
 
     def _measure(self, model: Model, rows_by_half: dict[str, np.ndarray]) -> dict[str, float]:
         tested = self._tested
@@ -234,8 +301,17 @@ class Retraining(Study):
                     unfinished.append(f"{case.label}, seed {seed}, {case.size} {case.test_set} inputs")
                     continue
                 keys = {"strategy": case.label, "seed": seed, "test_set": case.test_set, "size": case.size}
-                rows += [keys | row for row in result]
+                for row in result:
+                    row.pop("selection", None)  # format 1 has none
+                    rows.append(keys | row | {"method": method(record.settings)})
         return Findings.of(record, rows, unfinished)
+
+
+def _result(before: dict[str, float], after: dict[str, float], selection: str) -> list[dict[str, Any]]:
+    return [
+        {"half": half, "original": before[half], "retrained": after[half], "selection": selection}
+        for half in before
+    ]
 
 
 def summarize(results: pd.DataFrame, task: Task, baseline: str) -> pd.DataFrame:
@@ -251,5 +327,7 @@ def summarize(results: pd.DataFrame, task: Task, baseline: str) -> pd.DataFrame:
         part["improvement_high"] = part["improvement"] + margin
         by_seed = rows.pivot(index="seed", columns="strategy", values="retrained")
         part = part.join(against(by_seed, baseline, task.sign))
+        part["detectable_gain"] = detectable_gains(by_seed, baseline)
+        part["method"] = rows["method"].iloc[0]
         parts.append(part.sort_values("improvement", ascending=False))
     return pd.concat(parts).reset_index()

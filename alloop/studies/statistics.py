@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import optimize, stats
 
 ALPHA = 0.05
+POWER = 0.8
 _DIGITS = 12  # differences beyond these are rounding errors, and must not break a tie
 _COLUMNS = ["strategy", "other", "gain", "gain_low", "gain_high", "p_value", "effect_size"]
 
@@ -19,6 +20,29 @@ def half_width(values: Sequence[float] | np.ndarray | pd.Series) -> float:
         return math.nan
     quantile = stats.t.ppf(1 - ALPHA / 2, count - 1)
     return float(quantile * np.std(values, ddof=1) / math.sqrt(count))
+
+
+def detectable(gains: pd.Series) -> float:
+    """The smallest true gain whose interval excludes zero in a share POWER of studies with this scatter.
+
+    NaN where the gains show no scatter to go by.
+    """
+    count = len(gains)
+    if count < 2 or round(gains.std(), _DIGITS) == 0:
+        return math.nan
+    quantile = stats.t.ppf(1 - ALPHA / 2, count - 1)
+
+    def shortfall(standard_errors: float) -> float:
+        return float(stats.nct.sf(quantile, count - 1, standard_errors)) - POWER
+
+    return float(optimize.brentq(shortfall, 0, 2 * quantile + 1) * gains.sem())
+
+
+def detectable_gains(by_seed: pd.DataFrame, baseline: str) -> pd.Series:
+    """For a table of seeds by strategies: each one's detectable gain over the baseline."""
+    if baseline not in by_seed:
+        return pd.Series(math.nan, index=by_seed.columns)
+    return by_seed.apply(lambda values: detectable((values - by_seed[baseline]).dropna()))
 
 
 def is_above(gains: pd.Series) -> bool:

@@ -117,6 +117,9 @@ class Study(ABC):
     def read(root: Path, record: Record) -> Findings:
         """What the finished jobs found. It needs neither the data nor the model."""
 
+    def prepare(self, job: Job, root: Path) -> None:  # noqa: B027
+        """Called on the coordinator for each job that is left, before any is run."""
+
     def job_returned(self, job: Job, root: Path) -> None:  # noqa: B027
         """Called on the coordinator for each job that a worker finished."""
 
@@ -155,6 +158,8 @@ class Study(ABC):
     def _run_jobs(self, jobs: list[Job], root: Path, processes: int, executor: Any) -> dict[str, str]:
         """The error of each job that fails."""
         errors = {}
+        for job in jobs:
+            self.prepare(job, root)
         names_device = any(learner.names_device for learner in self.learners().values())
         with (
             workers.started(processes, executor, share_gpus=not names_device) as running,

@@ -1,8 +1,8 @@
 """What both studies of a trained model share: the training set, the test sets and the original model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import torch
 from alloop.data.building import check_alike
 from alloop.data.core import Data, data_of, dataset_of, require_labelled
 from alloop.data.dataset import Dataset, LabelledSet, fingerprint
-from alloop.data.inputs import Inputs, Joined
+from alloop.data.inputs import Inputs, Joined, digest
 from alloop.errors import ModelError, SettingsError
 from alloop.loop.checkpoints import write_model
 from alloop.loop.former_data import match_hashes
@@ -28,15 +28,10 @@ from alloop.strategies.base import Strategy
 from alloop.strategies.engine import Engine
 from alloop.studies.arguments import ArgumentResolver
 from alloop.studies.corruptions.shift import corrupt, loaded, requested_shift, users_set
+from alloop.studies.halves import TestSet, group_numbers
 from alloop.studies.job_files import MODEL_FILE
 
 _OF_QUERIES = Settings.model_fields.keys() - MODEL_KEYS  # these studies make none
-
-
-@dataclass(frozen=True)
-class TestSet:
-    part: slice  # of all test inputs
-    origins: np.ndarray  # a number for each input, which its corrupted twin shares
 
 
 def model_seed(seed: int) -> Seed:
@@ -59,6 +54,7 @@ class ModelUnderTest:
         test_inputs: Those of all test sets, each once.
         test_targets: Their encoded labels.
         test_sets: "nominal", and "shifted" if there is one.
+        groups_description: What identifies the groups of test inputs, if there are any.
         has_weights: Whether the original model is given, so that the study does not train it.
         was_trained: Whether the user passed a trained model, which cannot be built afresh.
     """
@@ -71,6 +67,7 @@ class ModelUnderTest:
         strategies: Mapping[str, Strategy],
         shifted: Any,
         weights: Any,
+        groups: Iterable[Any] | None = None,
     ) -> None:
         dataset = resolver.dataset(dataset, _fingerprint)
         labels, test = require_labelled(dataset)
@@ -100,7 +97,14 @@ class ModelUnderTest:
 
         self.test_inputs: Inputs = test.inputs
         self.test_targets = self.setup.test_targets(self.task)
-        self.test_sets = {"nominal": TestSet(slice(len(test.inputs)), test.inputs.rows)}
+        origins = test.inputs.rows
+        self.groups_description: str | None = None
+        if groups is not None:
+            origins = group_numbers(groups, len(test.inputs))
+            self.groups_description = (
+                f"{origins.max() + 1} groups #{digest(origins.astype('<i8').tobytes()):016x}"
+            )
+        self.test_sets = {"nominal": TestSet(slice(len(test.inputs)), origins)}
         self._shift_description: Any = None
         if shifted is None and requested_shift(resolver.stored.get("shifted")) is not None:
             shifted = resolver.stored["shifted"]
@@ -115,7 +119,7 @@ class ModelUnderTest:
             self._shift_description = added.fingerprint()
         else:
             added = LabelledSet(corrupt(test.inputs, shift), test.labels)
-            self.test_sets["shifted"] = TestSet(slice(None), np.tile(test.inputs.rows, 2))
+            self.test_sets["shifted"] = TestSet(slice(None), np.tile(self.test_sets["nominal"].origins, 2))
             self._shift_description = shifted
         check_alike(self.training_set.inputs, added.inputs)
         self.setup.learner.prepare(added.inputs)

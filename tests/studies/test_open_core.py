@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 import alloop
 from alloop.errors import MismatchError, SettingsError
 from alloop.seeds import derive
-from alloop.studies import retraining, trained
+from alloop.studies import halves as halved
 from tests.support import BRIEF, outcome, points
 
 SIZES = {"seeds": 2, "initial": 9, "query_size": 4, "budget": 17}
@@ -119,7 +119,7 @@ def test_retraining_an_estimator_equals_doing_it_by_hand(form):
     data = alloop.Data(form(X), y, test=(form(X_test), y_test))
     result = alloop.study_retraining(data, LogisticRegression(), ["least-confidence"], sizes=12, seeds=1)
 
-    halves = retraining.halves(trained.TestSet(slice(60), np.arange(60)), 0)
+    halves = halved.halves(halved.TestSet(slice(60), np.arange(60)), 0)
     original = LogisticRegression().fit(X, y)
     added = halves["observed"][original.predict_proba(X_test[halves["observed"]]).max(1).argsort()[:12]]
     retrained = LogisticRegression().fit(np.r_[X, X_test[added]], np.r_[y, y_test[added]])

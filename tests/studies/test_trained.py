@@ -8,19 +8,11 @@ import torch
 
 import alloop
 from alloop import AlloopError, Data
-from alloop.models.neural.learner import LightningLearner
 from alloop.strategies.faults import byun_score
-from alloop.studies import retraining, trained
+from alloop.studies import halves as halved
 from tests.support import BRIEF, net, points, small_loop, trained_net
 
 SHIFTED = points(50, seed=5)[0] + 1, points(50)[1]
-
-
-@pytest.fixture
-def fits(monkeypatch):
-    calls, fit = [], LightningLearner.fit
-    monkeypatch.setattr(LightningLearner, "fit", lambda *args: calls.append(args[2]) or fit(*args))
-    return calls
 
 
 def test_a_study_of_a_given_model_equals_prioritize_on_each_set(data):
@@ -79,7 +71,7 @@ def test_a_regression_fault_needs_a_tolerance():
 
 
 def test_an_input_and_its_corrupted_twin_share_a_half():
-    halves = retraining.halves(trained.TestSet(slice(None), np.tile(np.arange(10), 2)), seed=1)
+    halves = halved.halves(halved.TestSet(slice(None), np.tile(np.arange(10), 2)), seed=1)
     assert len(halves["future"]) == len(halves["observed"]) == 10
     assert not set(halves["future"] % 10) & set(halves["observed"] % 10)
 
@@ -90,7 +82,7 @@ def test_retraining_adds_only_observed_inputs_and_resumes(data, tmp_path, fits):
 
     study(5)
     result = study([5, 10])
-    observed = retraining.halves(trained.TestSet(slice(60), np.arange(60)), 0)["observed"]
+    observed = halved.halves(halved.TestSet(slice(60), np.arange(60)), 0)["observed"]
     assert [len(training_set.rows) for training_set in fits] == [120, 125, 125, 130, 130]
     for training_set in fits[1:]:
         inputs, rows, targets = training_set.inputs, training_set.rows, training_set.targets
