@@ -149,7 +149,8 @@ class Prioritization(Study):
         return jobs
 
     def run_job(self, job: Job, root: Path, advance: Advance) -> None:
-        seed, labels = job.args
+        seed, missing = job.args
+        labels = [*missing, *self._only_for_suspects(root, seed, missing)]
         tested = self._tested
         model = tested.original(root / job.folder, seed)
         advance(1)
@@ -159,11 +160,21 @@ class Prioritization(Study):
         by_test_set = [self._rows(ranked[name], measured, name) for name in tested.test_sets]
         suspects = SuspectWriter(tested, measured.outputs, seed, self._tolerance)
         for position, label in enumerate(labels):
-            write_result(_path(root, seed, label), [rows[position] for rows in by_test_set])
+            if label in missing:
+                write_result(_path(root, seed, label), [rows[position] for rows in by_test_set])
             if seed == self.seeds[0]:  # a report shows one model's
                 orders = {name: rankings[position].selection.order for name, rankings in ranked.items()}
                 suspects.write(_path(root, seed, label), orders)
         advance(1)
+
+    def _only_for_suspects(self, root: Path, seed: int, missing: list[str]) -> list[str]:
+        """The baseline, if its result was stored without them. Ranking by it again costs next to nothing."""
+        label = next((name for name in _BASELINES if name in self.strategies), None)
+        if label is None or label in missing or seed != self.seeds[0]:
+            return []
+        if first_stored([_path(root, seed, label)]) is not None:
+            return []
+        return [label]
 
     def _rows(self, rankings: list[TimedSelection], measured: Scores, test_set: str) -> list[dict[str, Any]]:
         """A row for each of the engine's strategies."""

@@ -213,7 +213,13 @@ def test_a_study_without_suspects_reports_and_gets_those_of_an_added_strategy(cl
     Path("s/seed-0/margin.suspects.json").write_text('{"seed": 0, "suspects": {"nominal": {"gro')
     assert cli("report", "s")[0] == 0
     assert "no inputs to show" in Parsed("s/report.html").text
+    result = Path("s/seed-0/deepgini.json").read_bytes()
     alloop.study_prioritization(data, "mlp", ["deepgini", "margin", "random"], **options)
+    assert set(stored_findings(Path("s")).suspects) == {"random", "deepgini"}
+    assert Path("s/seed-0/deepgini.json").read_bytes() == result
+
+    Path("s/seed-0/deepgini.suspects.json").unlink()
+    cli("report", "s")
     assert "random (the best with stored inputs, seed 0)" in Parsed("s/report.html").text
 
 
