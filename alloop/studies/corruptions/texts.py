@@ -3,12 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
 KINDS = ("typo", "synonym", "autocorrect", "autocomplete")
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _PREFIX_LENGTH = 3  # the letters typed before a word is completed
+_MOST_REMEMBERED = 2**15  # lists of replacements
 _KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 _SYNONYMS = """
 good fine decent, great superb excellent, bad poor awful, big large huge, small little tiny, fast quick rapid,
@@ -29,6 +31,7 @@ class TextCorrupter:
         self._synonyms = {word: group.split() for group in _SYNONYMS.split(",") for word in group.split()}
         self._by_spelling: dict[str, list[str]] = defaultdict(list)
         self._by_prefix: dict[str, list[str]] = defaultdict(list)
+        self._replacements = lru_cache(_MOST_REMEMBERED)(self._other_words)
         vocabulary = {word.lower() for text in texts for word in _WORD.findall(text)}
         for word in sorted(vocabulary):
             self._by_prefix[word[:_PREFIX_LENGTH]].append(word)
@@ -42,13 +45,18 @@ class TextCorrupter:
             if rng.random() >= share:
                 return match[0]
             word = match[0].lower()
-            for kind in rng.permutation(kinds):  # the first kind that has something for this word
-                others = [other for other in self._candidates(kind, word) if other != word]
+            untried = list(kinds)
+            rng.shuffle(untried)
+            for kind in untried:  # the first kind that has something for this word
+                others = self._replacements(kind, word)
                 if others:
                     return others[rng.integers(len(others))]
             return match[0]
 
         return _WORD.sub(replace, text)
+
+    def _other_words(self, kind: str, word: str) -> list[str]:
+        return [other for other in self._candidates(kind, word) if other != word]
 
     def _candidates(self, kind: str, word: str) -> list[str]:
         if kind == "typo":
