@@ -34,6 +34,7 @@ def test_seeds_of_one_given_model_prove_nothing(data):
     assert result.summary.p_value.isna().all() and "same model" in repr(result)
 
 
+@pytest.mark.filterwarnings("error::alloop.AlloopWarning")
 def test_a_trained_ensemble_can_be_fine_tuned(data):
     loop = small_loop(data, ensemble=2, budget=6)
     loop.run()

@@ -254,7 +254,7 @@ class LightningLearner(Learner):
             self._report_standstill()
         if is_watched:
             spare = self._builder.build(task, ("rehearsal",))
-            trials.warn_of_unsaved_state(members[0], spare, labelled.inputs, task)
+            trials.warn_of_unsaved_state(members[0], members_of(spare)[0], labelled.inputs, task)
         self._has_learnt |= is_watched
         self._is_form_settled |= is_watched
         model = self._as_model(task, module)
