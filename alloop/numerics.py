@@ -1,5 +1,6 @@
 """Tensor arithmetic that keeps small differences."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+
+_HUGE = 2**22  # bytes
 
 
 def precise(values: Tensor) -> Tensor:
@@ -45,6 +48,15 @@ def one_thread() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(threads)
+
+
+def empty_rows(count: int, like: Tensor) -> Tensor:
+    """Room for `count` rows like these. NumPy asks for huge pages, which fill several times as fast."""
+    shape = (count, *like.shape[1:])
+    size = math.prod(shape) * like.element_size()
+    if not like.is_cpu or size < _HUGE:
+        return like.new_empty(shape)
+    return torch.from_numpy(np.empty(size, np.uint8)).view(like.dtype).view(shape)
 
 
 def to_numpy(values: Any) -> np.ndarray:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from alloop.errors import ModelError, StrategyError
+from alloop.numerics import empty_rows
 from alloop.tasks.base import ClassTask, Task, Trait
 
 _FEW_OUTPUTS = 256
@@ -117,7 +118,7 @@ class RowBuffer:
 
     def extend(self, values: Tensor) -> None:
         if not self._filled:
-            self.values = values.new_empty(self._count, *values.shape[1:])
+            self.values = empty_rows(self._count, values)
         self.values[self._filled : self._filled + len(values)] = values
         self._filled += len(values)
 

@@ -8,13 +8,17 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
+from alloop.numerics import to_numpy
 from alloop.signals.batch import Signals
 from alloop.signals.reference import ReferenceNeeds
 from alloop.strategies.base import ANY_TASK, Context, Reduce, Selection
 from alloop.strategies.orders import Ordered, additional, pack, sizes
 
-# Maps one layer's activations (n, units) to booleans (n, units) for each of a unit's targets.
-Criterion = Callable[[Tensor], list[Tensor]]
+# Maps one layer's activations (n, units) to booleans (n, units) for each of a unit's targets. It takes
+# arrays, since NumPy compares several times as fast as torch.
+Criterion = Callable[[np.ndarray], list[np.ndarray]]
+
+_FOLDS = 16  # of a layer, whose maxima say where its highest units can be
 
 
 class Coverage(Ordered):
@@ -32,8 +36,8 @@ class Coverage(Ordered):
         def profiles(signals: Signals) -> Tensor:
             packed = []
             for layer, criterion in criteria.items():
-                for covered in criterion(signals.activations((layer,))):
-                    packed.append(pack(covered.cpu().numpy()))
+                for covered in criterion(to_numpy(signals.activations((layer,)))):
+                    packed.append(pack(covered))
             return torch.from_numpy(np.hstack(packed))
 
         return profiles
@@ -55,12 +59,7 @@ class Nac(Coverage):
     threshold: float = 0.0
 
     def criterion(self, layer: str, context: Context) -> Criterion:
-        def above(values: Tensor) -> list[Tensor]:
-            if values.is_cpu:  # NumPy compares several times as fast
-                return [torch.from_numpy(values.numpy() > self.threshold)]
-            return [values > self.threshold]
-
-        return above
+        return lambda values: [values > self.threshold]
 
 
 class Tknc(Coverage):
@@ -73,11 +72,29 @@ class Tknc(Coverage):
     k: PositiveInt = 1
 
     def criterion(self, layer: str, context: Context) -> Criterion:
-        def top(values: Tensor) -> list[Tensor]:
-            highest = values.topk(min(self.k, values.shape[1])).indices
-            return [torch.zeros_like(values, dtype=torch.bool).scatter_(1, highest, True)]
+        def top(values: np.ndarray) -> list[np.ndarray]:
+            covered = np.zeros(values.shape, bool)
+            np.put_along_axis(covered, _highest(torch.from_numpy(values), self.k).numpy(), True, 1)
+            return [covered]
 
         return top
+
+
+def _highest(values: Tensor, k: int) -> Tensor:
+    """The positions (n, k) that `topk` gives. Of a wide layer, only the units near the top are sorted."""
+    width = values.shape[1]
+    length = width // _FOLDS
+    if length < 8 * (k + 1):
+        return values.topk(min(k, width)).indices
+    folded = _FOLDS * length
+    columns = values[:, :folded].unflatten(1, (_FOLDS, length)).amax(1).topk(k + 1).indices
+    in_columns = (columns[:, :, None] + torch.arange(0, folded, length)).flatten(1)
+    candidates = torch.cat([in_columns, torch.arange(folded, width).expand(len(values), -1)], 1)
+    top = values.gather(1, candidates).topk(k + 1)
+    highest = candidates.gather(1, top.indices[:, :k])
+    tied = ~(top.values[:, k - 1] > top.values[:, k])
+    highest[tied] = values[tied].topk(k).indices
+    return highest
 
 
 class RangeCoverage(Coverage):
@@ -96,9 +113,9 @@ class Kmnc(RangeCoverage):
 
     def criterion(self, layer: str, context: Context) -> Criterion:
         ranges = context.reference.ranges[layer]
-        edges = [ranges.low.lerp(ranges.high, section / self.k) for section in range(self.k + 1)]
+        edges = [to_numpy(ranges.low.lerp(ranges.high, section / self.k)) for section in range(self.k + 1)]
 
-        def sections(values: Tensor) -> list[Tensor]:
+        def sections(values: np.ndarray) -> list[np.ndarray]:
             reached = [values >= edge for edge in edges]
             return [reached[section] & ~reached[section + 1] for section in range(self.k)]
 
@@ -116,7 +133,7 @@ class Snac(RangeCoverage):
 
     def criterion(self, layer: str, context: Context) -> Criterion:
         ranges = context.reference.ranges[layer]
-        high = ranges.high + self.stds * ranges.std
+        high = to_numpy(ranges.high + self.stds * ranges.std)
         return lambda values: [values >= high]
 
 
@@ -131,6 +148,6 @@ class Nbc(RangeCoverage):
 
     def criterion(self, layer: str, context: Context) -> Criterion:
         ranges = context.reference.ranges[layer]
-        low = ranges.low - self.stds * ranges.std
-        high = ranges.high + self.stds * ranges.std
+        low = to_numpy(ranges.low - self.stds * ranges.std)
+        high = to_numpy(ranges.high + self.stds * ranges.std)
         return lambda values: [values <= low, values >= high]

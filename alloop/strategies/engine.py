@@ -1,7 +1,7 @@
 """Runs strategies over one shared pass, and breaks their ties by the seed."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -15,6 +15,7 @@ from alloop.signals.batch import Layers, Needs, RowBuffer, Signals, worth_keepin
 from alloop.signals.reference import Reference, ReferenceSet, gather
 from alloop.signals.source import Consumer, SignalSource, scan_in_pieces
 from alloop.strategies.base import Reduce, Strategy
+from alloop.strategies.bulk import Backlog, InBulk
 from alloop.strategies.context import Candidates, Context
 from alloop.strategies.geometry import narrowed
 from alloop.strategies.guards import blaming, checked_selection, checked_values, refuse_nan
@@ -167,12 +168,22 @@ class Engine:
         """One pass for these reducers, which `also` computes what `keep` reads."""
         columns = {reducer: _Column(RowBuffer(len(rows))) for reducer in reducers}
 
+        in_bulk = {reducer: reducer.reduce for reducer in columns if isinstance(reducer.reduce, InBulk)}
+        by_batch = [reducer for reducer in columns if reducer not in in_bulk]
+        backlog = Backlog(in_bulk.values(), rows)
+
+        def feed(chosen: Iterable[_Reducer], signals: Signals) -> None:
+            for reducer in chosen:
+                with columns[reducer].stopwatch.running(), blaming(reducer.strategy):
+                    values = checked_values(reducer.strategy, reducer.reduce(signals), len(signals))
+                    columns[reducer].buffer.extend(values)
+
         def consume(signals: Signals) -> None:
             keep(signals)
-            for reducer, column in columns.items():
-                with column.stopwatch.running(), blaming(reducer.strategy):
-                    values = checked_values(reducer.strategy, reducer.reduce(signals), len(signals))
-                    column.buffer.extend(values)
+            feed(by_batch, signals)
+            if in_bulk:
+                for many in backlog.add(signals):
+                    feed(in_bulk, many)
 
         served = zip(self._strategies, self._reducers, strict=True)
         needs = Needs.union([also, *(strategy.needs() for strategy, reducer in served if reducer in columns)])

@@ -1,18 +1,19 @@
-"""Distances as chunked matrix products, and Gaussians that survive degenerate data."""
+"""Distances as chunked matrix products, and statistics of large matrices."""
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from alloop.numerics import in_double, precise
+from alloop.numerics import precise
 from alloop.signals.batch import RowBuffer
 
 BLOCK = 2**22  # distances held at one time
+_CACHED = 2**17  # values that stay in the processor's cache from one step to the next
 _WIDEST = 2048  # features that are wider are folded
 _FOLDED_WIDTH = 1024
-_WELL_CONDITIONED = 1e-6  # the least ratio of smallest to largest eigenvalue that is left alone
 
 
 class Points:
@@ -46,78 +47,46 @@ class Points:
 
 
 @dataclass
-class Gaussian:
-    """A normal distribution by its principal axes.
+class Rows:
+    """Some rows of a matrix, read a few at a time. A copy of them all would not fit the processor's cache."""
 
-    Attributes:
-        mean: (units,)
-        axes: (units, k) orthonormal. Few points have few axes, so that many small classes take little memory.
-        scales: (k,) one over the standard deviation along each.
-        other_scale: The same in all other directions.
-        log_norm: The log of the density's normalising constant.
-    """
+    matrix: Tensor
+    positions: Tensor
 
-    mean: Tensor
-    axes: Tensor
-    scales: Tensor
-    other_scale: float
-    log_norm: float
+    @classmethod
+    def by_group(cls, matrix: Tensor, groups: Tensor) -> dict[int, "Rows"]:
+        return {group: cls(matrix, (groups == group).nonzero()[:, 0]) for group in groups.unique().tolist()}
 
-    def whiten(self, points: Tensor) -> Tensor:
-        """The points (n, units), mapped so that the distribution has mean zero and unit covariance."""
-        centred = points.to(self.mean.dtype) - self.mean
-        along_axes = centred @ self.axes
-        if len(self.scales) == len(self.mean):
-            return along_axes.mul_(self.scales)
-        return centred * self.other_scale + (along_axes * (self.scales - self.other_scale)) @ self.axes.T
+    def __len__(self) -> int:
+        return len(self.positions)
 
-    def like(self, other: Tensor) -> "Gaussian":
-        """In that tensor's precision, and on its device."""
-        mean, axes, scales = (
-            part.to(other.dtype).to(other.device) for part in (self.mean, self.axes, self.scales)
-        )
-        return Gaussian(mean, axes, scales, self.other_scale, self.log_norm)
+    def pieces(self) -> Iterator[Tensor]:
+        """Copies, which the caller may change."""
+        for part in self.positions.split(max(1, _CACHED // self.matrix.shape[1])):
+            yield self.matrix.index_select(0, part)
 
+    def whole(self) -> Tensor:
+        return self.matrix.index_select(0, self.positions)
 
-def fit_gaussian(points: Tensor, fallback: float, correction: int = 0) -> Gaussian:
-    """The sample covariance where it is well conditioned, and a shrunk one where it is not.
+    def map(self, change: Callable[[Tensor], Tensor]) -> Tensor:
+        """What `change` makes of the rows, as one tensor."""
+        changed = RowBuffer(len(self))
+        for piece in self.pieces():
+            changed.extend(change(piece))
+        return changed.values
 
-    `fallback` is the variance to assume for points that have no spread of their own.
-    """
-    values = in_double(points)
-    mean = values.mean(0)
-    count, size = values.shape
-    eigenvalues, axes = _principal_axes(values - mean)
-    eigenvalues = eigenvalues / max(1, count - correction)
-    if eigenvalues[0] <= _WELL_CONDITIONED * eigenvalues[-1]:
-        eigenvalues = _shrunk(eigenvalues, count, fallback)
-    log_norm = 0.5 * (size * math.log(2 * math.pi) + float(eigenvalues.log().sum()))
-    scales = eigenvalues.rsqrt()
-    gaussian = Gaussian(mean, axes, scales[-axes.shape[1] :], float(scales[0]), log_norm)
-    return gaussian.like(precise(points[:0]))
+    def columns(self, columns: Tensor) -> Tensor:
+        return self.map(lambda piece: piece.gather(1, columns.expand(len(piece), -1)))
 
-
-def _principal_axes(centred: Tensor) -> tuple[Tensor, Tensor]:
-    """All eigenvalues of the scatter matrix, rising, and the eigenvectors (units, k) of the last k."""
-    count, size = centred.shape
-    if 2 * count > size:
-        return torch.linalg.eigh(centred.T @ centred)
-    _, singular_values, axes = torch.linalg.svd(centred, full_matrices=False)
-    eigenvalues = torch.cat([centred.new_zeros(size - count), singular_values.flip(0).square()])
-    return eigenvalues, axes.flip(0).T
-
-
-def _shrunk(eigenvalues: Tensor, count: int, fallback: float) -> Tensor:
-    """Towards the mean variance: Chen et al. 2010, "Shrinkage Algorithms for MMSE Covariance Estimation"."""
-    size = len(eigenvalues)
-    mean_variance = float(eigenvalues.mean())
-    mean_square = float(eigenvalues.square().mean()) / size
-    denominator = (count + 1) * (mean_square - mean_variance**2 / size)
-    shrinkage = 1.0
-    if denominator > 0:
-        shrinkage = min(1.0, max(0.01, (mean_square + mean_variance**2) / denominator))
-    target = max(mean_variance, 0.01 * fallback, 1e-12)
-    return (1 - shrinkage) * eigenvalues.clamp_min(0) + shrinkage * target
+    def variances(self) -> Tensor:
+        """Of each column, in one pass."""
+        origin = next(self.pieces()).mean(0)  # near the mean, so that the sums lose no digits
+        sums = torch.zeros_like(precise(origin))
+        squares = torch.zeros_like(sums)
+        for piece in self.pieces():
+            sums += piece.sub_(origin).sum(0)
+            squares += piece.square_().sum(0)
+        return (squares / len(self) - (sums / len(self)).square()).clamp_min_(0)
 
 
 def variances(points: Tensor) -> Tensor:

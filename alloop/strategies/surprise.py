@@ -18,15 +18,17 @@ from alloop.errors import SettingsError
 from alloop.numerics import precise
 from alloop.signals.batch import Signals
 from alloop.strategies.base import ANY_TASK, Context, Reduce, Selection
-from alloop.strategies.geometry import BLOCK, Points, fit_gaussian, narrowed, variances
+from alloop.strategies.bulk import InBulk
+from alloop.strategies.gaussians import fit_gaussian, fit_mixture
+from alloop.strategies.geometry import BLOCK, Points, Rows, narrowed, variances
 from alloop.strategies.orders import Ordered, additional, pack
 from alloop.tasks.base import Trait
 
-GroupScore = Callable[[Tensor], Tensor]  # activations (n, units) of one group to scores (n,)
+GroupScore = Callable[[Rows], Tensor]  # the n activations of one group to scores (n,)
 Score = Callable[[Tensor, Tensor], Tensor]  # activations (n, units) and their groups (n,) to scores (n,)
 
 _MANY_CLASSES = 100
-_MOST_MIXTURE_BYTES = 2**31
+_MOST_MIXTURE_BYTES = 2**30
 _BUCKETS = 1000  # of surprise coverage
 _UNSEEN = 1e30  # marks a class without reference points, until the other scores are known
 
@@ -40,12 +42,12 @@ class SurpriseAdequacy(Ordered):
         thinned = points[:: 1 + len(points) // 2000]  # only a scale is needed
         variance = float(variances(thinned).mean())
         scores = {
-            group: self.fit_group(points[groups == group], variance, context)
-            for group in groups.unique().tolist()
+            group: self.fit_group(rows, variance, context)
+            for group, rows in Rows.by_group(points, groups).items()
         }
         return partial(_score_by_group, scores)
 
-    def fit_group(self, points: Tensor, variance: float, context: Context) -> GroupScore:
+    def fit_group(self, rows: Rows, variance: float, context: Context) -> GroupScore:
         """`variance` is that of the whole reference, for a group that has none of its own."""
         raise TypeError(f"{type(self).__name__} must define fit or fit_group")
 
@@ -61,7 +63,7 @@ class SurpriseAdequacy(Ordered):
         def reduce(signals: Signals) -> Tensor:
             return score(signals.activations(self.layers), signals.task.groups(signals.predictions))
 
-        return reduce
+        return InBulk(reduce, self.layers)
 
     def select(self, values: Tensor, count: int, context: Context) -> Selection:
         values = _with_unseen_on_top(values)
@@ -75,9 +77,9 @@ class SurpriseAdequacy(Ordered):
 
 def _score_by_group(scores: dict[int, GroupScore], values: Tensor, groups: Tensor) -> Tensor:
     result = precise(values.new_full((len(values),), 2 * _UNSEEN))
-    for group in scores.keys() & groups.tolist():
-        members = groups == group
-        result[members] = scores[group](values[members]).to(result.dtype)
+    for group, rows in Rows.by_group(values, groups).items():
+        if group in scores:
+            result[rows.positions] = scores[group](rows).to(result.dtype)
     return result
 
 
@@ -98,7 +100,7 @@ class Dsa(SurpriseAdequacy):
     requires = (Trait.ONE_CLASS,)
 
     def fit(self, points: Tensor, groups: Tensor, context: Context) -> Score:
-        classes = {group: Points(points[groups == group]) for group in groups.unique().tolist()}
+        classes = {group: Points(rows.whole()) for group, rows in Rows.by_group(points, groups).items()}
         # Equal points of two classes are at distance zero; this keeps their ratio large but finite.
         least_gap = 1e-6 * float(variances(points).sum().sqrt()) or 1e-12
         whole = None
@@ -119,12 +121,12 @@ class Dsa(SurpriseAdequacy):
         return partial(_score_by_group, scores)
 
 
-def _distance_ratio(own: Points, to_other_classes: GroupScore) -> GroupScore:
+def _distance_ratio(own: Points, to_other_classes: Callable[[Tensor], Tensor]) -> GroupScore:
     # A point's gap to the other classes is NaN until it turns out to be some input's nearest.
     gaps = own.centred.new_full((len(own),), math.nan)
 
-    def ratio(values: Tensor) -> Tensor:
-        distances, nearest = own.nearest(values)
+    def ratio(values: Rows) -> Tensor:
+        distances, nearest = own.nearest(values.whole())
         unknown = nearest[gaps[nearest].isnan()].unique()
         if len(unknown):
             gaps[unknown] = to_other_classes(own.centred[unknown] + own.centre)
@@ -148,20 +150,20 @@ class Lsa(SurpriseAdequacy):
     name = "lsa"
     max_features: PositiveInt = 300
 
-    def fit_group(self, points: Tensor, variance: float, context: Context) -> GroupScore:
-        columns = _most_varied(points, self.max_features)
-        points = points.index_select(1, columns)
+    def fit_group(self, rows: Rows, variance: float, context: Context) -> GroupScore:
+        columns = _most_varied(rows, self.max_features)
+        points = rows.columns(columns)
         gaussian = fit_gaussian(points, variance, correction=1)
         count, size = points.shape
         bandwidth = count ** (-1 / (size + 4))  # Scott's rule
         constant = gaussian.log_norm + size * math.log(bandwidth) + math.log(count)
         # Once centred, single precision holds five digits of the score in half the time.
         gaussian = gaussian.like(points.float())
-        kernels = gaussian.whiten(points) / bandwidth
+        kernels = gaussian.whiten(points).div_(bandwidth)
         offsets = -0.5 * kernels.square().sum(1)
 
-        def surprise(values: Tensor) -> Tensor:
-            whitened = gaussian.whiten(values.index_select(1, columns)).div_(bandwidth)
+        def surprise(values: Rows) -> Tensor:
+            whitened = gaussian.whiten(values.columns(columns)).div_(bandwidth)
             parts = whitened.split(max(1, BLOCK // count))
             sums = torch.cat([_log_sum_exp(torch.addmm(offsets, part, kernels.T)) for part in parts])
             return constant - precise(sums) + 0.5 * precise(whitened).square().sum(1)
@@ -184,9 +186,9 @@ class Mdsa(SurpriseAdequacy):
 
     name = "mdsa"
 
-    def fit_group(self, points: Tensor, variance: float, context: Context) -> GroupScore:
-        gaussian = fit_gaussian(narrowed(points), variance)
-        return lambda values: gaussian.whiten(narrowed(values)).square().sum(1)
+    def fit_group(self, rows: Rows, variance: float, context: Context) -> GroupScore:
+        gaussian = fit_gaussian(rows.map(narrowed), variance)
+        return lambda values: gaussian.whiten(values.map(narrowed)).square_().sum(1)
 
 
 class Mlsa(SurpriseAdequacy):
@@ -203,8 +205,8 @@ class Mlsa(SurpriseAdequacy):
     def fit(self, points: Tensor, groups: Tensor, context: Context) -> Score:
         sizes = groups.cpu().unique(return_counts=True)[1]
         components = int((sizes // 2).clamp(1, self.components).sum())
-        # scikit-learn keeps three square matrices of doubles for each component.
-        needed_bytes = components * 24 * min(self.max_features, points.shape[1]) ** 2
+        # Each component keeps a square matrix of doubles.
+        needed_bytes = components * 8 * min(self.max_features, points.shape[1]) ** 2
         if needed_bytes > _MOST_MIXTURE_BYTES:
             raise SettingsError(
                 f"{self.label!r} would need {needed_bytes / 2**30:.1f} GB for the mixtures of {len(sizes):,} "
@@ -212,30 +214,35 @@ class Mlsa(SurpriseAdequacy):
             )
         return super().fit(points, groups, context)
 
-    def fit_group(self, points: Tensor, variance: float, context: Context) -> GroupScore:
-        from sklearn.mixture import GaussianMixture
+    def fit_group(self, rows: Rows, variance: float, context: Context) -> GroupScore:
+        from sklearn.cluster import KMeans
 
-        columns = _most_varied(points, self.max_features)
-        array = points[:, columns].cpu().double().numpy()
-        if len(array) == 1:  # scikit-learn asks for two
-            array = array.repeat(2, 0)
-        distinct = len(np.unique(array, axis=0))
+        columns = _most_varied(rows, self.max_features)
+        points = rows.columns(columns).cpu().double()
+        array = points.numpy()
+        components = max(1, _distinct_rows(array, 2 * self.components) // 2)
+        with warnings.catch_warnings(action="ignore"):  # of points too close to be told apart
+            clusters = KMeans(components, random_state=context.rng.integers(2**31)).fit(array).labels_
         # The fewer points there are for each feature, the more the covariances are shrunk.
-        shrinkage = min(1.0, max(1e-3, (self.components * len(columns) / len(array)) ** 2))
-        mixture = GaussianMixture(
-            max(1, min(self.components, distinct // 2)),
-            reg_covar=shrinkage * max(array.var(0).mean(), 0.01 * variance, 1e-9),
-            tol=1e-3 * len(columns),
-            random_state=context.rng.integers(2**31),
-        )
-        with warnings.catch_warnings(action="ignore"):  # a mixture that has not quite converged still ranks
-            mixture.fit(array)
+        shrinkage = min(1.0, max(1e-3, (self.components * len(columns) / max(2, len(points))) ** 2))
+        ridge = shrinkage * max(float(variances(points).mean()), 0.01 * variance, 1e-9)
+        mixture = fit_mixture(points, torch.from_numpy(clusters), ridge, tolerance=1e-3 * len(columns))
 
-        def surprise(values: Tensor) -> Tensor:
-            log_likelihoods = mixture.score_samples(values[:, columns].cpu().double().numpy())
-            return torch.from_numpy(-log_likelihoods).to(precise(values[:0]))
+        def surprise(values: Rows) -> Tensor:
+            log_joint = mixture.log_joint(values.columns(columns).cpu().double())
+            return -log_joint.logsumexp(1).to(precise(values.matrix[:0]))
 
         return surprise
+
+
+def _distinct_rows(array: np.ndarray, most: int) -> int:
+    """How many there are, counted up to `most`."""
+    seen = set()
+    for row in array:
+        seen.add(tuple(row.tolist()))
+        if len(seen) == most:
+            break
+    return len(seen)
 
 
 class Mmdsa(Mdsa):
@@ -260,25 +267,26 @@ class Mmdsa(Mdsa):
 def _cluster_centres(points: Tensor, rng: np.random.Generator) -> Tensor:
     """k-means on a 30% sample, with k from 2 to 5 chosen by the silhouette."""
     from sklearn.cluster import KMeans
-    from sklearn.metrics import silhouette_score
+    from sklearn.metrics import pairwise_distances, silhouette_score
 
     sample_size = max(100, int(0.3 * len(points)))
     sample = points[rng.permutation(len(points))[:sample_size]].cpu().numpy()
     judged = sample[:3000]  # the silhouette is quadratic
+    distances = pairwise_distances(judged)
     best_silhouette = -math.inf
     centres = sample.mean(0, keepdims=True)
-    for k in range(2, min(6, len(np.unique(judged, axis=0)))):
+    for k in range(2, _distinct_rows(judged, 6)):
         kmeans = KMeans(k, random_state=rng.integers(2**31)).fit(sample)
         clusters = kmeans.labels_[: len(judged)]
         if len(set(clusters)) < 2:
             continue
-        silhouette = silhouette_score(judged, clusters)
+        silhouette = silhouette_score(distances, clusters, metric="precomputed")
         if silhouette > best_silhouette:
             best_silhouette = silhouette
             centres = kmeans.cluster_centers_
     return torch.from_numpy(centres).to(points)
 
 
-def _most_varied(points: Tensor, count: int) -> Tensor:
+def _most_varied(rows: Rows, count: int) -> Tensor:
     """The columns of highest variance."""
-    return variances(points).argsort(descending=True, stable=True)[:count]
+    return rows.variances().argsort(descending=True, stable=True)[:count]

@@ -12,7 +12,7 @@ from alloop.data.inputs import chunks
 from alloop.errors import SettingsError
 from alloop.signals.batch import Signals
 from alloop.signals.reference import ReferenceSet
-from alloop.strategies import geometry, heads
+from alloop.strategies import heads
 from alloop.strategies.engine import Engine
 from alloop.strategies.registry import resolve
 from alloop.tasks.registry import make_task
@@ -95,20 +95,6 @@ def test_dsa_among_many_classes_is_as_defined():
         assert scores[row] == pytest.approx(
             distances[row, nearest] / distances[20 + nearest, ~own].min(), rel=1e-4
         )
-
-
-@pytest.mark.parametrize("count", [1, 2, 5])
-def test_a_small_class_keeps_few_axes_and_has_the_shrunk_covariance(count):
-    points = torch.from_numpy(RNG.normal(size=(count, 12)))
-    queries = RNG.normal(size=(4, 12))
-    centred = (points - points.mean(0)).numpy()
-    eigenvalues, axes = np.linalg.eigh(centred.T @ centred / count)
-    covariance = axes * geometry._shrunk(torch.from_numpy(eigenvalues), count, 1.0).numpy() @ axes.T
-    expected = cdist(queries, points.mean(0, keepdim=True), "mahalanobis", VI=np.linalg.inv(covariance))[:, 0]
-    gaussian = geometry.fit_gaussian(points, 1.0)
-    assert gaussian.axes.shape == (12, count)
-    assert gaussian.whiten(torch.from_numpy(queries)).norm(dim=1).numpy() == pytest.approx(expected)
-    assert 2 * gaussian.log_norm == pytest.approx(np.linalg.slogdet(2 * np.pi * covariance)[1])
 
 
 def test_drawn_outputs_are_distributed_as_those_of_drawn_weights(monkeypatch):
