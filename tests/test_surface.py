@@ -108,6 +108,7 @@ def results(cli, tmp_path):
     for task, data in {
         "classification": blobs(),
         "regression": alloop.Data(X, X[:, 0], test=(X, X[:, 0])),
+        "two outputs": alloop.Data(X, X[:, 1:3], test=(X, X[:, 1:3]), task="regression"),
         "multilabel": alloop.Data(X, X > 1, test=(X, X > 1), task="multilabel"),
     }.items():
         yield from columns(f"{task} history", small_loop(data, "random", budget=6).run())

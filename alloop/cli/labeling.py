@@ -25,7 +25,9 @@ from alloop.errors import SettingsError, warn
 _LOOPBACK = "127.0.0.1"
 
 Location = Annotated[str, Argument(help="A table, a folder of images, or an array file.", metavar="DATA")]
-LabelColumn = Annotated[str | None, Option(help="The column that holds labels.")]
+LabelColumn = Annotated[
+    str | None, Option(help="The column that holds labels; several, with commas, for as many numbers.")
+]
 IdColumn = Annotated[str | None, Option(help="The column of ids; '' for row numbers.")]
 InputColumns = Annotated[str | None, Option(help="The columns to learn from, such as body,zip:category.")]
 Moved = Annotated[str | None, Option(help="Where the run's data is, if it has moved.")]

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from alloop.errors import printable
 
 Directory = Annotated[Path, Argument(help="The directory of a run or a study.", metavar="DIR")]
-Classes = Annotated[str | None, Option(help="The classes, separated by commas.")]
+Classes = Annotated[str | None, Option(help="The classes, or a regression's outputs, separated by commas.")]
 TaskName = Annotated[str | None, Option(help="Such as classification, multilabel or regression.")]
 Decimal = Annotated[str | None, Option(help="The decimal mark, where a file leaves it open.")]
 Encoding = Annotated[

@@ -1,6 +1,6 @@
 """alloop prioritize."""
 
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -38,7 +38,8 @@ def prioritize(
     ] = None,
     task: TaskName = None,
     tolerance: Annotated[
-        float | None, Option(help="Regression: the error above which it is a fault.")
+        str | None,
+        Option(help="Regression: the error above which it is a fault. For each output: 0.1,2 or a=0.1,b=2."),
     ] = None,
     precision: Annotated[str | None, Option(help="bf16-mixed or 16-mixed, to run the model in.")] = None,
     decimal: Decimal = None,
@@ -66,6 +67,8 @@ def prioritize(
         out, inputs, weights, saved, activations, labels, reference, reference_activations, reference_labels
     )
     given_task = make_task(task or DEFAULT_TASK.name, names(classes) or (), outputs or "logits")
+    given_task = given_task.with_outputs(names(classes) or ())
+    limits = _tolerance(tolerance)
     chosen = resolve(strategy)
     is_named = getattr(context.get_parameter_source("strategy"), "name", None) != "DEFAULT"
     if run and (weights or classes or outputs or task):
@@ -116,7 +119,7 @@ def prioritize(
     reference_set = None
     if len(input_sets) > 1:
         reference_set = input_sets[1].with_labels_from(reference_labels)
-    ranked = tester.rank(ranked_set, reference_set, chosen, seed, tolerance)
+    ranked = tester.rank(ranked_set, reference_set, chosen, seed, limits)
     table = ranked.table
     for column in table.columns.intersection(["prediction", "label"]):
         table[column] = as_column(ranked_set.source.task, table[column].tolist(), out)
@@ -125,8 +128,8 @@ def prioritize(
     say(*ranked.sentences, f"Wrote {out}")
     if report:
         settings = _given(inputs=inputs, saved=saved, model=model, weights=weights, run=run, labels=labels)
-        settings |= _given(strategy=chosen.label, reference=reference, tolerance=tolerance, seed=seed)
-        gallery = tester.top_suspects(ranked_set, ranked.ranking, tolerance)
+        settings |= _given(strategy=chosen.label, reference=reference, tolerance=limits, seed=seed)
+        gallery = tester.top_suspects(ranked_set, ranked.ranking, limits)
         path = out.with_suffix(".html")
         ownership.write(
             path, ranking.page(gallery, ranked_set.source.task, ranked.sentences, not saved, settings)
@@ -143,6 +146,24 @@ def _given(**options: Any) -> dict[str, Any]:
 def _warn_if_given(circumstance: str, **options: Any) -> None:
     for name in _given(**options):
         warn(f"--{name.replace('_', '-')} has no effect {circumstance}.")
+
+
+def _tolerance(text: str | None) -> float | list[float] | dict[str, float] | None:
+    if text is None:
+        return None
+    parts = [part.rpartition("=") for part in names(text) or []]
+    outputs = [name.strip() for name, _, _ in parts]
+    with suppress(ValueError):
+        limits = [float(limit) for _, _, limit in parts]
+        if len(limits) == 1 and not any(outputs):
+            return limits[0]
+        if not any(outputs):
+            return limits
+        if all(outputs) and len(set(outputs)) == len(outputs):
+            return dict(zip(outputs, limits, strict=True))
+    raise SettingsError(
+        f"--tolerance must be a number, or one for each output as in 0.1,2 or a=0.1,b=2; not {text!r}."
+    )
 
 
 def _output_key(text: str | None) -> int | str | None:

@@ -11,7 +11,13 @@ from alloop.data.frames import NumberTable, match_columns, unsampled
 from alloop.data.images import ImageInputs
 from alloop.data.indexes import in_row_order, known_by_id
 from alloop.data.inputs import Inputs
-from alloop.data.labels import note_doubtful_labels, note_task, note_unseen_classes, without_placeholders
+from alloop.data.labels import (
+    by_output,
+    note_doubtful_labels,
+    note_task,
+    note_unseen_classes,
+    without_placeholders,
+)
 from alloop.data.leaks import note_label_among_inputs, without_results
 from alloop.data.notes import tell
 from alloop.data.rows import check_not_parts
@@ -66,7 +72,8 @@ def build_dataset(
     classes = classes or getattr(hidden, "classes", None) or getattr(known_labels, "classes", None)
     known = _filled(known, without_placeholders(known_labels, kind, classes, "known", notes))
     if hidden is not None:
-        note_label_among_inputs(X, hidden, notes)
+        for column in by_output(hidden, kind):
+            note_label_among_inputs(X, column, notes)
         labels = without_placeholders(hidden, kind, classes, "y", notes)
         if None in labels:
             known = _filled(row_ids, labels) | known

@@ -30,9 +30,11 @@ class Data:
             torch or Hugging Face dataset. Several inputs are a tuple or a dict of arrays.
         y: The n true labels, which only the simulated oracle sees. A dataset's own labels serve as y.
             For the task "multilabel", a list of classes a row, or a 0/1 matrix (n, classes).
+            For "regression", n numbers, or (n, outputs) of them; a DataFrame's columns name the outputs.
         test: (inputs, labels), or a labelled dataset, to measure each round on.
         classes: The class list, in the order of the model's outputs. By default the sorted labels.
             A placeholder such as -1 or "?" that is not in this list marks an unlabelled row.
+            For regression with several outputs, their names.
         known: {id: label} for inputs that need no asking, or a Series with the index of X.
         ids: A permanent integer or string for each row. By default the row numbers.
         task: "classification", "multilabel" or "regression". By default regression if labels have

@@ -14,14 +14,24 @@ from alloop.tasks.classes import ClassName, LabelsWithClasses
 LABEL_NAMES = ("label", "labels", "class", "category", "target")
 
 
-def from_hugging_face(dataset: Any, what: str, label: str | None) -> tuple[Inputs, list[Any] | None]:
-    """The inputs, and the labels if there is a column of them. An unlabelled row has None."""
+def from_hugging_face(dataset: Any, what: str, label: Any) -> tuple[Inputs, list[Any] | None]:
+    """The inputs, and the labels if there is a column of them or a list of columns. An unlabelled row has None."""
     dataset = dataset.with_format(None)
+    if isinstance(label, list):
+        return _with_outputs(dataset, what, label)
     label = label_column(dataset, label)
     inputs = _read_inputs(dataset, what, label)
     if label is None:
         return inputs, None
     return inputs, _read_labels(dataset, label)
+
+
+def _with_outputs(dataset: Any, what: str, names: list[str]) -> tuple[Inputs, list[Any]]:
+    for name in names:
+        label_column(dataset, name)
+    rows = map(list, zip(*(dataset[name][:] for name in names), strict=True))
+    labels = [None if row.count(None) == len(row) else row for row in rows]
+    return _read_inputs(dataset.remove_columns(names), what, None), LabelsWithClasses(labels, names)
 
 
 def label_column(dataset: Any, named: str | None) -> str | None:

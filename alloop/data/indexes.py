@@ -100,6 +100,9 @@ def _by_given_id(
 def _as_dict(known: Any) -> dict[Any, Any]:
     if known is None:
         return {}
+    if isinstance(known, pd.DataFrame) and known.shape[1] > 1:  # a column for each output
+        filled = known.dropna(how="all")
+        known = pd.Series(filled.to_dict("records"), filled.index)
     if isinstance(known, pd.Series):
         known = known.dropna()
         if not known.index.is_unique:

@@ -45,12 +45,20 @@ def without_placeholders(
     return [None if label in marks else label for label in labels]
 
 
+def by_output(labels: Sequence[Label], kind: type[Task]) -> list[Sequence[Label]]:
+    """Each output's values where a label is several numbers; otherwise the labels themselves, once."""
+    if Trait.NUMBERS in kind.traits and labels and all(isinstance(label, list) for label in labels):
+        return list(zip(*labels, strict=False))
+    return [labels]
+
+
 def note_doubtful_labels(
     labels: Sequence[Label], kind: type[Task], classes: Classes, where: str, notes: list[str]
 ) -> None:
     """Name the labels that were kept, though they look like placeholders or like one another."""
     if Trait.NUMBERS in kind.traits:
-        _note_sentinel(labels, where, notes)
+        for column in by_output(labels, kind):
+            _note_sentinel(column, where, notes)
     elif Trait.CLASS_SET in kind.traits and not classes:
         _note_doubtful_classes(_tally([name for label in labels for name in label]), where, notes)
     elif Trait.ONE_CLASS in kind.traits and not classes:

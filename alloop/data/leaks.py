@@ -26,7 +26,7 @@ def without_results(X: Any, y: Any, notes: list[str]) -> Any:
         )
     if not isinstance(X, pd.DataFrame):
         return X
-    results = [name for name in _RESULTS if name in X.columns]
+    results = [name for name in X.columns if name in _RESULTS or str(name).startswith(f"{_RESULTS[0]}_")]
     if not results or len(results) == len(X.columns):
         return X
     notes.append(

@@ -53,7 +53,7 @@ def read_answers(path: Path, task: Task, **options: Any) -> AnswerFile:
     """`options` are `encoding`, `sheet`, `header` and `separator`, as for a table."""
     if not path.is_file():
         raise DataError(f"There is no file {path}.")
-    found = _read(path, {name: value for name, value in options.items() if value is not None})
+    found = _read(path, task, {name: value for name, value in options.items() if value is not None})
     if Trait.CLASS_SET not in task.traits:
         found.entries = [single for entry in found.entries for single in _one_class_each(entry)]
     return found
@@ -85,7 +85,7 @@ def has_comments(path: Path) -> bool:
         return any("comment" in name.lower() for name in archive.namelist())
 
 
-def _read(path: Path, options: dict[str, Any]) -> AnswerFile:
+def _read(path: Path, task: Task, options: dict[str, Any]) -> AnswerFile:
     if path.suffix.lower() == ".json" and path.stat().st_size <= MAX_BYTES:
         notes: list[str] = []
         content = read_json(path, notes, options.get("encoding"))
@@ -99,16 +99,16 @@ def _read(path: Path, options: dict[str, Any]) -> AnswerFile:
             return AnswerFile(entries, notes)
     names = sheet_names(path)
     if len(names) > 1 and "sheet" not in options:
-        return _sheet_with_answers(path, names, options)
-    return _from_table(read_table(path, **options))
+        return _sheet_with_answers(path, task, names, options)
+    return _from_table(read_table(path, **options), task)
 
 
-def _sheet_with_answers(path: Path, names: list[str], options: dict[str, Any]) -> AnswerFile:
+def _sheet_with_answers(path: Path, task: Task, names: list[str], options: dict[str, Any]) -> AnswerFile:
     sheets = {}
     problems = []
     for name in names:
         try:
-            sheets[name] = _from_table(read_table(path, sheet=name, **options))
+            sheets[name] = _from_table(read_table(path, sheet=name, **options), task)
         except DataError as error:  # such as a sheet of notes
             problems.append(f"Sheet {name!r} was not read: {error}")
     if not sheets:
@@ -125,8 +125,8 @@ def _sheet_with_answers(path: Path, names: list[str], options: dict[str, Any]) -
     return chosen
 
 
-def _from_table(table: Table) -> AnswerFile:
-    entries = _row_entries(table)
+def _from_table(table: Table, task: Task) -> AnswerFile:
+    entries = _row_entries(table, task)
     is_flat_export = table.find(_ANNOTATION_ID) is not None
     return AnswerFile(entries, table.notes, tuple(table.columns), omits_skips=is_flat_export)
 
@@ -145,7 +145,7 @@ def _annotation_entries(where: str, exported: Any) -> list[Entry]:
     return [Entry(where, id, key, answer) for answer in answers]
 
 
-def _row_entries(table: Table) -> list[Entry]:
+def _row_entries(table: Table, task: Task) -> list[Entry]:
     id_column = "sample_id"
     if table.find("id") and not table.find(id_column):
         id_column = "id"
@@ -155,9 +155,23 @@ def _row_entries(table: Table) -> list[Entry]:
     if table.find(_ANNOTATION_ID):
         answers = _flat_answers(table)
     else:
-        answers = table.cells("label")
+        answers = _typed_answers(table, task)
     rows = zip(table.numbers, ids, keys, answers, _rows(table), strict=True)
     return [Entry(f"Row {number}", id, key, answer, cells) for number, id, key, answer, cells in rows]
+
+
+def _typed_answers(table: Table, task: Task) -> list[str]:
+    """From the column "label", or from one for each output. A skip in one of those will do."""
+    names = task.columns("label")
+    if table.find("label") and not any(map(table.find, set(names) - {"label"})):
+        return table.cells("label")
+    answers = []
+    for cells in zip(*map(table.cells, names), strict=True):
+        if set(map(fold, cells)) - {""} == {SKIP}:
+            answers.append(SKIP)
+        else:
+            answers.append(task.join_cells(cells))
+    return answers
 
 
 def _rows(table: Table) -> list[dict[str, str]]:

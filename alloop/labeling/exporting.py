@@ -14,7 +14,7 @@ import pandas as pd
 from alloop import files
 from alloop.data import views
 from alloop.data.dataset import Dataset, Id
-from alloop.errors import AlloopError, DataError, warn
+from alloop.errors import AlloopError, DataError, listing, warn
 from alloop.labeling import label_studio, shown
 from alloop.labeling.answer_files import (
     RESERVED_COLUMNS,
@@ -161,7 +161,8 @@ class _Exporter:
         ids = table["id"].tolist()
         table["label"] = as_column(self.store.task(), table["label"].tolist(), path)
         table["sample_key"] = [self._key(id) for id in ids]
-        inputs = pd.DataFrame([_apart_from(_LABEL_COLUMNS, self._fields(id)) for id in ids])
+        reserved = (*_LABEL_COLUMNS, *self.store.task().columns("label"))
+        inputs = pd.DataFrame([_apart_from(reserved, self._fields(id)) for id in ids])
         with self._replacing(path, [*inputs.columns, *_LABEL_COLUMNS]):
             write_table(path, table.join(inputs))
         said = f"Wrote {len(table):,} labels to {path}."
@@ -210,17 +211,17 @@ class _Exporter:
         task = self.store.task()
         rows = []
         inputs = {}
+        label_columns = task.columns("label")
         for item in self.store.waiting():
             key = self._key(item.id)
             view = self._view(item.id)
-            inputs[key] = _apart_from(_QUERY_COLUMNS, view["fields"])
+            inputs[key] = _apart_from((*_QUERY_COLUMNS, *label_columns), view["fields"])
             if "picture" in view:
                 inputs[key]["file"] = _write_picture(view["picture"], key, path)
             row = {"sample_id": str(item.id), "sample_key": key, **inputs[key]}
             if suggest:
                 row[SUGGESTION] = "" if item.prediction is None else task.format_cell(item.prediction)
-            row["label"] = ""
-            rows.append(row)
+            rows.append(row | dict.fromkeys(label_columns, ""))
         drop_down = []
         if Trait.ONE_CLASS in task.traits:
             drop_down = [*map(str, task.classes), SKIP]
@@ -229,7 +230,8 @@ class _Exporter:
             write_table(path, table, drop_down)
         if is_writable(self.directory):
             shown.record(self.directory, inputs)
-        said = f"Wrote {len(rows)} items to {path}. Fill in the label column; {SKIP} leaves an item out."
+        to_fill = "the label column" if len(label_columns) == 1 else listing(label_columns, 10)
+        said = f"Wrote {len(rows)} items to {path}. Fill in {to_fill}; {SKIP} leaves an item out."
         return [f"{said} {task.cell_help}".strip()]
 
     def _write_tasks(self, path: Path, suggest: bool) -> list[str]:

@@ -112,7 +112,7 @@ def _prompt(run: Run) -> str:
     if len(names) > len(choices):
         choices.append("...")
     offered = " | ".join([*choices, _SKIP, _UNDO, _STOP])
-    return printable(f"{task.cell_help} {offered}: ".lstrip())
+    return printable(f"{task.answer_help} {offered}: ".lstrip())
 
 
 class _Cell:

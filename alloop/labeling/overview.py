@@ -22,6 +22,8 @@ def overview(reading: Reading) -> dict[str, str]:
     lines["Labels"] = f"{len(labels):,} known, {count - len(labels):,} to ask"
     if labels:
         task = reading.task_kind()
+        if Trait.NUMBERS in task.traits:
+            task = task.from_labels(labels, reading.classes)
         lines["Task"] = task.name
         lines |= _label_lines(task, labels)
     if reading.test:
@@ -56,7 +58,8 @@ def _input_lines(reading: Reading) -> dict[str, str]:
     if separator:
         lines["Separated by"] = _SEPARATORS.get(separator, separator)
     lines["Inputs"] = ", ".join(f"{name} ({kind})" for name, kind in reading.options["inputs"].items())
-    lines["Label column"] = reading.options["label"] or "none"
+    label = reading.options["label"] or "none"
+    lines["Label column"] = label if isinstance(label, str) else ", ".join(label)
     return lines
 
 
@@ -83,8 +86,10 @@ def _ids(reading: Reading) -> str:
 
 def _label_lines(task: Task, labels: list[Label]) -> dict[str, str]:
     if Trait.NUMBERS in task.traits:
-        values = task.encode(labels)
-        return {task.name.capitalize(): f"from {values.min():g} to {values.max():g}"}
+        columns = task.encode(labels).reshape(len(labels), -1).T
+        titles = [f"Output {name}" for name in task.output_names] or [task.name.capitalize()]
+        ranges = [f"from {values.min():g} to {values.max():g}" for values in columns]
+        return dict(zip(titles, ranges, strict=True))
     if Trait.CLASSES not in task.traits:
         return {}
     counts = Counter(name for label in labels for name in task.classes_in(label))

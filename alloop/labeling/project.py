@@ -170,7 +170,9 @@ def _remembered_location(directory: Path, origin: dict[str, Any]) -> str:
 
 def _class_list(store: Store | None, named: list[str]) -> list[ClassName] | None:
     """The run's classes, then any new ones."""
-    stored = store.classes() if store else []
+    stored = []
+    if store is not None:
+        stored = store.task().names or []
     spelling = Spelling(stored)
     return [*stored, *(name for name in named if spelling(name) is None)] or None
 

@@ -167,6 +167,8 @@ def _result_columns(
         pd.Series(confidences, dtype=float).round(4),
     ]
     results = pd.concat(columns, axis=1, keys=_COLUMNS)
+    if task.output_names:
+        results[task.columns(_COLUMNS[0])] = pd.DataFrame(map(task.split_label, values), dtype=float)
     if notes or (reading.table and _NOTE in reading.table.columns):
         results[_NOTE] = pd.Series([notes.get(row) for row in range(count)], dtype=object)
     if reading.table_rows:

@@ -16,6 +16,8 @@ from alloop.tasks.intervals import wilson
 FEWEST_LABELS = 5  # held out, for a figure to be stated
 NOTE = "accuracy_note"
 _OUTDATED = "Rows were added since the model was last measured."
+_UNKNOWN = "not known yet"
+_MOST_OUTPUTS = 8  # whose own errors are stated
 _MOST_REMOVED = 0.1  # of the pool, before that is said
 
 
@@ -142,6 +144,11 @@ def without_estimate(task: Task, metrics: Mapping[str, Any]) -> dict[str, Any]:
 def describe(task: Task, metrics: Mapping[str, Any]) -> str:
     """A round's main metric in words, with where it comes from and what qualifies it. It has no full stop."""
     text = _figure(task, metrics)
+    if task.output_metrics and not text.startswith(_UNKNOWN):
+        shown = list(task.output_metrics.items())[:_MOST_OUTPUTS]
+        text += "; RMSE of " + ", ".join(f"{output} {metrics[name]:.3g}" for name, output in shown)
+        if task.width > _MOST_OUTPUTS:
+            text += f", and {task.width - _MOST_OUTPUTS:,} more in the history"
     if metrics.get(NOTE):
         return f"{text}. {metrics[NOTE].removesuffix('.')}"
     return text
@@ -150,15 +157,15 @@ def describe(task: Task, metrics: Mapping[str, Any]) -> str:
 def _figure(task: Task, metrics: Mapping[str, Any]) -> str:
     value = metrics.get(task.metric)
     if value is None and metrics.get(NOTE):
-        return "not known yet"
+        return _UNKNOWN
     if value is None:
-        return "not known yet: no test set, and no randomly chosen label"
+        return f"{_UNKNOWN}: no test set, and no randomly chosen label"
     if "holdout_labels" not in metrics:
         return f"{value:.3f} on the test set, at {metrics['labels']:,} labels"
     count = metrics["holdout_labels"]
     if count < FEWEST_LABELS:  # "100% on one label" would be quoted without its interval
         needed = f"that takes {FEWEST_LABELS} randomly chosen labels"
-        return f"not known yet: {needed}, and has {count} as of the last training"
+        return f"{_UNKNOWN}: {needed}, and has {count} as of the last training"
     form = ".0%" if task.metric_is_share else ".3g"
     text = format(value, form)
     low, high = _interval_keys(task)

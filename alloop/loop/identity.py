@@ -181,6 +181,10 @@ def _data_differences(store: Store, dataset: Dataset) -> list[str]:
     stored_task = store.get("settings")["task"]
     if stored_task != dataset.task.name:
         return [f"the labels were for {stored_task} and are now for {dataset.task.name}"]
+    stored_outputs = store.task().output_names
+    if stored_outputs != dataset.task.output_names:
+        before = listing(stored_outputs) or "one number"
+        return [f"the outputs were {before} and are now {listing(dataset.task.output_names) or 'one number'}"]
     stored_classes = store.classes("data")
     classes = list(dataset.task.classes)
     if dataset.hidden is not None and is_experiment(store, dataset):

@@ -20,7 +20,7 @@ from alloop.strategies.base import Strategy
 from alloop.strategies.engine import trial_needs
 from alloop.tasks.base import Task, Trait
 from alloop.tasks.classes import ClassName
-from alloop.tasks.registry import make_task
+from alloop.tasks.registry import stored_task
 
 # The keys of a description that say which model is fitted.
 MODEL_KEYS = frozenset({"learner", "model_fingerprint", "encoder", "batches", *LearnerSettings.model_fields})
@@ -46,7 +46,7 @@ class Setup:
         self.dataset = dataset
         self.settings = settings
         every_class = list(dict.fromkeys([*(classes or ()), *dataset.task.classes]))
-        self.task = make_task(dataset.task.name, every_class, settings.outputs)
+        self.task = stored_task(dataset.task.describe(), every_class, settings.outputs)
         self._check_settings()
         self.learner = make_learner(settings, dataset.inputs, self.task, resumed=classes is not None)
         if stored:
@@ -128,7 +128,7 @@ class Setup:
         """The settings as a run stores them."""
         plain_values = Settings.model_fields.keys() - MODEL_KEYS - RECORDING - {"strategy"}
         return {
-            "task": self.task.name,
+            **self.task.describe(),
             "outputs": self.settings.outputs,
             "test set": self.test_fingerprint,
             "learner": self.learner.name,

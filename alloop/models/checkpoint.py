@@ -33,7 +33,7 @@ def dump(model: Model, learner_name: str, extra: Mapping[str, Any] | None = None
     header = {
         "format": FORMAT,
         "learner": learner_name,
-        "task": model.task.name,
+        **model.task.describe(),
         "classes": list(model.task.classes),
         "outputs": "probabilities" if model.task.probabilities else "logits",
         **state.about,

@@ -27,14 +27,22 @@ Arguments = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # a task's output
 
 
 class Criterion(nn.Module):
-    """One fit's loss. It takes a batch's outputs, as the task reads them, and its targets."""
+    """One fit's loss. It takes a batch's outputs, as the task reads them, and its targets.
 
-    def __init__(self, task: Task) -> None:
+    With `scales` from the task, outputs and targets are divided by them.
+    """
+
+    def __init__(self, task: Task, scales: Tensor | None = None) -> None:
         super().__init__()
         self.task = task
+        self._scales = scales  # no buffer, so that it keeps its precision and stays out of checkpoints
 
     def forward(self, outputs: Tensor, targets: Tensor, probabilities: bool = False) -> Tensor:
         """`probabilities` is whether the module returned those, which the task has read as logits."""
+        if self._scales is not None:
+            scales = self._scales.to(outputs.device)
+            outputs = outputs / scales
+            targets = targets / scales
         return self.task.losses(outputs, targets).mean()
 
 

@@ -168,5 +168,5 @@ def wrap_trained(
 def _check_agrees(task: Task, task_name: str | None, classes: Sequence[ClassName] | None) -> None:
     if task_name not in (None, task.name):
         raise SettingsError(f"The model was trained for {task.name}, not {task_name}. Leave task out.")
-    if classes is not None and tuple(classes) != task.classes:
-        raise SettingsError(f"The model has the classes {list(task.classes)!r:.200}. Leave classes out.")
+    if classes is not None and list(classes) != task.names:
+        raise SettingsError(f"The model has the classes {task.names or []!r:.200}. Leave classes out.")

@@ -17,7 +17,7 @@ from alloop.models.base import Model
 from alloop.readers import load
 from alloop.readers.folders import IMAGE_SUFFIXES
 from alloop.readers.reading import Reading
-from alloop.tasks.registry import make_task
+from alloop.tasks.registry import stored_task
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class StoredModel:
         task = self.model.task
         usual = {**self.about.get("reading", {}), "task": task.name}
         if labelled:
-            return load.read(source, None, list(task.classes) or None, **{**usual, "label": None, **options})
+            return load.read(source, None, task.names, **{**usual, "label": None, **options})
         path = Path(source).expanduser()
         if path.suffix.lower() in IMAGE_SUFFIXES and path.is_file():
             check_image(path)
@@ -119,7 +119,7 @@ def read_model(path: PathLike, model: Any = None) -> StoredModel:
     about = state.about
     if "task" not in about:
         raise ModelError(f"{file} holds weights, but is not the saved model of a run.")
-    task = make_task(about["task"], about["classes"], about["outputs"])
+    task = stored_task(about, about["classes"], about["outputs"])
     kind = registry.learner_named(about.get("learner", registry.DEFAULT_LEARNER.name))  # format 1 names none
     return StoredModel(kind.load(task, state, model), about)
 

@@ -41,6 +41,11 @@ class Typed(str):
     value: Any
 
 
+def is_result(name: str) -> bool:
+    """Whether alloop adds this column to a table. A label of several numbers has one more for each."""
+    return name in RESULT_COLUMNS or name.startswith(f"{RESULT_COLUMNS[0]}_")
+
+
 def as_cell(value: Any) -> str:
     """A value from a format that has types."""
     if value is None or isinstance(value, str):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from alloop.data.frames import is_prose
 from alloop.errors import DataError, SettingsError, listing, unknown
-from alloop.readers.cells import RESULT_COLUMNS, TEXT_NAMES, Table
+from alloop.readers.cells import TEXT_NAMES, Table, is_result
 from alloop.readers.dates import are_dates
 from alloop.readers.folders import IMAGE_SUFFIXES
 from alloop.readers.id_column import is_id_name
@@ -20,15 +20,15 @@ _NAME_BREAK = re.compile(r"[\s_.-]")
 Columns = str | Sequence[str] | Mapping[str, str]
 
 
-def guess_inputs(table: Table, label_column: str, id_column: str) -> dict[str, str]:
+def guess_inputs(table: Table, label_columns: Sequence[str], id_column: str) -> dict[str, str]:
     """The kind of each input column. Those left out are noted."""
-    taken = (table.find(label_column), table.find(id_column))
+    taken = (*map(table.find, label_columns), table.find(id_column))
     others = [name for name in _columns_and_fields(table) if name not in taken]
     usable = [name for name in others if not _is_bookkeeping(table, name)]
     dates = [name for name in usable if _holds_dates(table, name)]
     if dates:
         usable = [name for name in usable if name not in dates]
-    if label_column:
+    for label_column in label_columns:
         usable = _without_giveaways(table, usable, label_column)
     kinds = {}
     for name in usable:
@@ -79,7 +79,7 @@ def _own_name(table: Table, name: str) -> str:
     return fold(name)
 
 
-def named_inputs(table: Table, inputs: Columns, label_column: str) -> dict[str, str]:
+def named_inputs(table: Table, inputs: Columns, label_columns: Sequence[str]) -> dict[str, str]:
     """The kind of each column that the user named, as "name", "name:kind" or {name: kind}."""
     if isinstance(inputs, str):
         inputs = [inputs]
@@ -92,7 +92,7 @@ def named_inputs(table: Table, inputs: Columns, label_column: str) -> dict[str, 
     for name, kind in kinds.items():
         if kind not in KINDS:
             raise unknown("kind of column", kind, KINDS)
-        if fold(name) == fold(label_column):
+        if fold(name) in map(fold, label_columns):
             raise SettingsError(f"{name!r} holds the labels, so it cannot be an input.")
         if kind in _SOLE_KINDS and len(kinds) > 1:
             raise SettingsError(f"The {kind} column {name!r} must be the only input.")
@@ -150,7 +150,7 @@ def _holds_dates(table: Table, name: str) -> bool:
 
 def _is_bookkeeping(table: Table, name: str) -> bool:
     parent, _ = table.fields.get(name, (name, ()))
-    if parent in table.bookkeeping or name in RESULT_COLUMNS:
+    if parent in table.bookkeeping or is_result(name):
         return True
     return is_id_name(name) or name.startswith(("Unnamed: ", "__index"))
 

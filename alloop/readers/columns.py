@@ -1,6 +1,7 @@
 """Makes inputs, labels and ids of a table's columns."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from alloop.errors import unknown
 from alloop.readers import numbers, own_results
@@ -11,17 +12,18 @@ from alloop.readers.column_kinds import Columns, guess_inputs, named_inputs
 from alloop.readers.id_column import guess_id_column, read_ids
 from alloop.readers.label_cells import guess_task, parse_labels
 from alloop.readers.label_column import guess_label_column
+from alloop.readers.output_columns import LabelColumns, kind_for, output_cells, parse_outputs
 from alloop.readers.reading import Reading, task_option
 from alloop.tasks.base import Trait
-from alloop.tasks.classes import ClassName
+from alloop.tasks.classes import ClassName, LabelsWithClasses
 from alloop.tasks.registry import DEFAULT_TASK, task_kind
 
-__all__ = ["Columns", "from_table"]
+__all__ = ["Columns", "LabelColumns", "from_table"]
 
 
 def from_table(
     table: Table,
-    label: str | None = None,
+    label: LabelColumns | None = None,
     id: str | None = None,
     inputs: Columns | None = None,
     decimal: str | None = None,
@@ -35,45 +37,58 @@ def from_table(
     """
     if decimal not in (None, ".", ","):
         raise unknown("decimal mark", decimal, ".,")
-    label_column = label
+    outputs = output_cells(table, label, classes, task)
+    if not isinstance(label, str | None):
+        label = next(iter(label), "")
     holds_answers = own_results.is_wanted(table, label)
-    if label_column is None or holds_answers:
+    label_column = label or ""
+    if not outputs and (label is None or holds_answers):
         label_column = guess_label_column(table, classes, inputs, task)
+    label_columns = [own_results.column_of(table, name) for name in outputs]
+    if label_column and not outputs:
+        label_columns = [label_column]
     if id is None:
-        id = guess_id_column(table, label_column)
+        id = guess_id_column(table, label_columns)
     if inputs is None:
-        input_kinds = own_results.without_results(table, guess_inputs(table, label_column, id))
+        input_kinds = own_results.without_results(table, guess_inputs(table, label_columns, id))
     else:
-        input_kinds = named_inputs(table, inputs, label_column)
+        input_kinds = named_inputs(table, inputs, label_columns)
 
     cells: list[str] = []
-    if holds_answers:
+    if holds_answers and not outputs:
         cells = own_results.answers(table, label_column)
-        label_column = own_results.LABEL
-    elif label_column:
+        label_columns = [own_results.LABEL]
+    elif len(label_columns) == 1:
         cells = table.cells(label_column)
 
     kind = DEFAULT_TASK
-    if task:
+    if outputs:
+        kind = kind_for(outputs, task)
+    elif task:
         kind = task_kind(task)
-    elif label_column:
-        kind = guess_task(table, label_column, classes)
+    elif label_columns:
+        kind = guess_task(table, label_columns[0], classes)
 
     number_inputs = [name for name in input_kinds if input_kinds[name] == "number"]
     number_columns = list(number_inputs)
-    if label_column and Trait.NUMBERS in kind.traits:
-        number_columns.append(label_column)
+    if Trait.NUMBERS in kind.traits:
+        number_columns += label_columns
     mark = decimal or numbers.decimal_mark(table, number_columns, usual_decimal)
 
-    labels = [None] * len(table)
-    if label_column:
-        labels = parse_labels(table, label_column, cells, kind, classes, mark, task_was_named=bool(task))
+    labels: list[Any] = [None] * len(table)
+    found: LabelColumns | None = label  # "none found" is not remembered, so a column can be added later
+    if outputs:
+        labels = LabelsWithClasses(parse_outputs(table, outputs, kind, mark), outputs)
+        found = own_results.LABEL if holds_answers else label_columns
+    elif label_columns:
+        found = label_columns[0]
+        labels = parse_labels(table, found, cells, kind, classes, mark, task_was_named=bool(task))
     if inputs is None:
         note_guessed_inputs(table, input_kinds, labels)
-    note_bytes(table, [label_column, id, *input_kinds])
+    note_bytes(table, [*label_columns, id, *input_kinds])
     pool, rows = read_inputs(table, input_kinds, mark)
     options = {
-        "label": label_column or label,  # "none found" is not remembered, so a column can be added later
+        "label": found,
         "id": id,
         "inputs": input_kinds,
         "decimal": decimal,
@@ -84,6 +99,7 @@ def from_table(
         pool,
         [labels[row] for row in rows],
         read_ids(table, id, rows),
+        classes=getattr(labels, "classes", None) or None,
         table=table,
         table_rows=rows,
         options=options,

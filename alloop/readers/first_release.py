@@ -83,7 +83,7 @@ def _read_table(path: Path, classes: Classes, options: dict[str, Any]) -> Readin
         label = guess_label_column(table, classes, inputs, DEFAULT_TASK.name)
     id = options.get("id")
     if id is None:
-        id = guess_id_column(table, label)
+        id = guess_id_column(table, [label])
     if inputs is None:
         inputs = _guess_inputs(table, label, id)
     elif not isinstance(inputs, Mapping):

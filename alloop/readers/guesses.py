@@ -48,7 +48,9 @@ def _rivals(label: str | None, kinds: dict[str, str]) -> list[str]:
 
 def _note_columns(reading: Reading, given: dict[str, Any]) -> None:
     label = reading.options["label"]
-    if given.get("label") is None and label != own_results.LABEL:
+    if given.get("label") is None and isinstance(label, list):
+        reading.notes.append(Aside(f"Took the columns {listing(label)} for the labels."))
+    elif given.get("label") is None and label != own_results.LABEL:
         found = f"Took the column {label!r} for the labels." if label else "Found no column of labels."
         remedy = "Name one with label= (--label), or none with ''."
         rivals = _rivals(label, reading.options["inputs"])

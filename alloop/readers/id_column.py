@@ -16,12 +16,16 @@ def is_id_name(name: str) -> bool:
     return bool(re.search(r"(^|[\s_.-])(id|uid|uuid)$", fold(name)) or re.search(r"[a-z]I[dD]$", name))
 
 
-def guess_id_column(table: Table, label_column: str) -> str:
+def guess_id_column(table: Table, label_columns: Sequence[str]) -> str:
     """The column called id, or else one with a like name and unique values, or else ""."""
     if table.find("id"):
         return table.column("id")
     for name in table.columns:
-        if is_id_name(name) and name != label_column and len(set(table.cells(name)) - {""}) == len(table):
+        if (
+            is_id_name(name)
+            and name not in label_columns
+            and len(set(table.cells(name)) - {""}) == len(table)
+        ):
             return name
     return ""
 

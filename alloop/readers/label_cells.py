@@ -9,7 +9,7 @@ from alloop.readers.cells import Table
 from alloop.readers.column_doubts import RECORD, note_units
 from alloop.readers.reading import Aside
 from alloop.tasks.base import Label, Task, Trait
-from alloop.tasks.classes import ClassName
+from alloop.tasks.classes import ClassName, LabelsWithClasses
 from alloop.tasks.placeholders import is_word_placeholder
 from alloop.tasks.registry import DEFAULT_TASK, advice_on_task, guess_from_cells
 from alloop.text import fold
@@ -54,7 +54,7 @@ def parse_labels(
     cells = [cell or "" for cell in kept]
     task = kind.from_cells(cells, classes)
     if Trait.NUMBERS in kind.traits:
-        return _parse_numbers(table, name, cells, task, mark)
+        return LabelsWithClasses(_parse_numbers(table, name, cells, task, mark), task.output_names)
 
     advice = ""
     if not task_was_named and kind is DEFAULT_TASK:

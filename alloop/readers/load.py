@@ -17,12 +17,12 @@ from alloop.data.notes import tell
 from alloop.errors import DataError, SettingsError
 from alloop.files import PathLike
 from alloop.readers import first_release, named, own_results
-from alloop.readers.columns import Columns
+from alloop.readers.columns import Columns, LabelColumns
 from alloop.readers.guesses import read
 from alloop.readers.reading import Reading
 from alloop.readers.sources import NAMES, is_table
 from alloop.seeds import stream
-from alloop.tasks.base import Label
+from alloop.tasks.base import Label, Trait
 from alloop.tasks.classes import ClassName, Spelling, checked_classes
 
 __all__ = ["NAMES", "load_data", "read", "read_test", "remember", "to_data"]
@@ -33,7 +33,7 @@ Reader = Callable[..., Reading]  # with the arguments of `read`
 def load_data(
     source: PathLike,
     *,
-    label: str | None = None,
+    label: LabelColumns | None = None,
     id: str | None = None,
     inputs: Columns | None = None,
     decimal: str | None = None,
@@ -53,6 +53,7 @@ def load_data(
     Args:
         source: Such as "digits", "tickets.csv" or a folder of images.
         label: A table's column of labels, where the guess is wrong. "" says that there is none.
+            Several, as a list or with commas, are the outputs of a regression.
         id: Its column of ids. "" stands for the row numbers.
         inputs: Its input columns. Each may name its kind, as in "zip:category".
         decimal: Its decimal mark, where the file leaves that open.
@@ -159,6 +160,8 @@ def read_test(
         options |= {"header": None, "separator": None}
         if not Path(source).expanduser().is_dir():
             options["encoding"] = None
+    if classes is None and Trait.NUMBERS in pool.task_kind.traits:
+        classes = pool.classes  # the outputs, in the pool's order
     test = reader(source, None, classes, **options)
     if not pool.known_labels():
         pool.options["task"] = test.options["task"]

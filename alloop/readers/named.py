@@ -178,7 +178,10 @@ def _splits(loaded: Any, what: str, label: str | None, notes: list[str] | None) 
     if "train" not in loaded:
         raise DataError(f"{what} has no 'train' split, only {sorted(loaded)}.")
     pool = unpack(loaded["train"], what, label)
-    notes += _column_notes(loaded["train"], label)
+    if isinstance(label, list):
+        notes += _column_notes(loaded["train"].remove_columns(label[1:]), label[0])
+    else:
+        notes += _column_notes(loaded["train"], label)
     return pool, _test_set(loaded, what, label, pool, notes)
 
 

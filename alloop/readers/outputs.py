@@ -1,6 +1,6 @@
 """Reads what another program saved of a model: matrices of outputs or activations, and labels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,11 +8,12 @@ import numpy as np
 
 from alloop.data.convert import LABEL_NAMES
 from alloop.data.notes import tell
-from alloop.errors import DataError, listing
+from alloop.errors import DataError, listing, warn
 from alloop.readers import numbers
 from alloop.readers.arrays import NUMPY_SUFFIXES, read_numpy
 from alloop.readers.cells import Table
 from alloop.readers.tables import read_table
+from alloop.tasks.base import Task
 from alloop.text import as_text, fold, looks_numeric
 
 
@@ -69,28 +70,38 @@ def _check_finite(values: np.ndarray, where: Callable[[int], str]) -> None:
         raise DataError(f"{where(int(finite.argmin()))} holds NaN, infinity or a blank.")
 
 
-def read_labels(path: Path, ids: list[str]) -> list[str]:
+def read_labels(path: Path, ids: list[str], task: Task) -> list[str]:
     """A label for each of `ids`, as text: joined by id where the file has ids, and else in order."""
     if path.suffix.lower() in NUMPY_SUFFIXES:
         array = _single_array(path)
-        if array.size != len(array):
+        if array.size != len(array) and not task.output_names:
             raise DataError(f"{path} must hold one label a row, not shape {array.shape} (one-hot?).")
-        labels = [as_text(value) for value in array.reshape(-1).tolist()]
+        labels = [task.join_cells(list(map(as_text, row))) for row in array.reshape(len(array), -1).tolist()]
     else:
-        labels = _labels_in_table(_table(path), ids)
+        labels = _labels_in_table(_table(path), ids, task)
     if len(labels) != len(ids):
         raise DataError(f"{path} has {len(labels):,} labels for {len(ids):,} inputs.")
     return labels
 
 
-def _labels_in_table(table: Table, ids: list[str]) -> list[str]:
+def _label_columns(table: Table, outputs: Sequence[str]) -> list[str]:
+    """One, or one for each output: by name, or else in order."""
+    if outputs and all(map(table.find, outputs)):
+        return list(outputs)
     others = [name for name in table.columns if name != _id_column(table)]
     candidates = [name for name in others if fold(name) in LABEL_NAMES] or others
-    if len(candidates) != 1:
-        raise DataError(
-            f"Cannot tell the labels among {listing(table.columns)} in {table.path}. Name that column 'label'."
-        )
-    labels = table.cells(candidates[0])
+    if len(candidates) == 1:
+        return candidates
+    if len(candidates) == len(outputs) and not any(map(table.find, outputs)):
+        warn(f"Took {listing(candidates)} in {table.path.name} for the outputs {listing(outputs)}, in order.")
+        return candidates
+    remedy = f"Name their columns {listing(outputs)}." if outputs else "Name that column 'label'."
+    raise DataError(f"Cannot tell the labels among {listing(table.columns)} in {table.path}. {remedy}")
+
+
+def _labels_in_table(table: Table, ids: list[str], task: Task) -> list[str]:
+    columns = map(table.cells, _label_columns(table, task.output_names))
+    labels = [task.join_cells(cells) for cells in zip(*columns, strict=True)]
     if not table.find("id"):
         return labels
     by_id: dict[str, str] = {}

@@ -23,14 +23,14 @@ def is_wanted(table: Table, label: str | None) -> bool:
     return _ANSWERED in map(fold, set(table.cells(_SOURCE)))
 
 
-def answers(table: Table, own_column: str) -> list[str]:
+def answers(table: Table, own_column: str, column: str = LABEL) -> list[str]:
     """The cells that are answers. Other rows keep what the user's own column of labels holds, if any."""
     cells = [""] * len(table)
     if own_column:
         cells = list(table.cells(own_column))
     count = 0
     replaced = 0
-    for row, (cell, source) in enumerate(zip(table.cells(LABEL), table.cells(_SOURCE), strict=True)):
+    for row, (cell, source) in enumerate(zip(table.cells(column), table.cells(_SOURCE), strict=True)):
         if cell and fold(source) == _ANSWERED:
             count += 1
             replaced += fold(cells[row]) not in ("", fold(cell))
@@ -41,8 +41,23 @@ def answers(table: Table, own_column: str) -> list[str]:
     )
     if replaced:
         note += f" In {replaced:,} rows the answer goes before another label in {own_column!r}."
-    table.notes.append(f"{note} Name another column with label= (--label).")
+    note += " Name another column with label= (--label)."
+    if note not in table.notes:
+        table.notes.append(note)
     return cells
+
+
+def answers_by_output(table: Table) -> dict[str, list[str]]:
+    """The same by the name of each output. Empty unless a label is several numbers."""
+    names = [name.removeprefix(f"{LABEL}_") for name in table.columns if name.startswith(f"{LABEL}_")]
+    if len(names) < 2:
+        return {}
+    return {name: answers(table, table.find(name) or "", f"{LABEL}_{name}") for name in names}
+
+
+def column_of(table: Table, output: str) -> str:
+    """The user's own column for an output, or else the one that alloop wrote."""
+    return table.find(output) or table.column(f"{LABEL}_{output}")
 
 
 def without_results(table: Table, kinds: dict[str, str]) -> dict[str, str]:

@@ -14,6 +14,7 @@ from alloop.readers.arrays import Split
 from alloop.readers.columns import from_table
 from alloop.readers.folders import IMAGE_SUFFIXES, from_folder
 from alloop.readers.layout import OPTIONS
+from alloop.readers.output_columns import kind_for, listed
 from alloop.readers.reading import Aside, Reading, task_option
 from alloop.tasks.base import Task
 from alloop.tasks.registry import guess_from_labels, task_kind
@@ -86,7 +87,10 @@ def _named_columns(options: dict[str, Any]) -> list[str]:
     inputs = options.get("inputs") or ()
     if isinstance(inputs, str):
         inputs = [inputs]
-    names = [options.get("label"), options.get("id"), *inputs]
+    label = options.get("label")
+    names = [*listed(label), options.get("id"), *inputs]
+    if isinstance(label, str) and label not in names:
+        names.append(label)
     if not isinstance(inputs, Mapping):
         names += [str(given).rpartition(":")[0] for given in inputs]
     return [str(name) for name in names if name]
@@ -147,7 +151,11 @@ def _read_hub(
     reader: Callable[..., tuple[Split, Split | None]], classes: Classes, options: dict[str, Any]
 ) -> Reading:
     notes: list[str] = []
-    reading = _from_splits(reader(label=options.get("label"), notes=notes), classes, options)
+    label = options.get("label")
+    if len(listed(label)) > 1:
+        label = listed(label)
+        options = {**options, "task": kind_for({}, options.get("task")).name}
+    reading = _from_splits(reader(label=label, notes=notes), classes, options)
     reading.notes += notes
     return reading
 

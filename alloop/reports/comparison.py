@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from alloop.loop import holdout
-from alloop.reports import accuracy, latex, learning_curves, style, wording
+from alloop.reports import accuracy, latex, learning_curves, outputs, style, wording
 from alloop.reports.figures import PaperFigure
 from alloop.reports.page import Page
 from alloop.reports.verdict import Verdict, is_ranked_by_labels, labels_to_match
@@ -40,12 +40,25 @@ def summary(findings: Findings) -> pd.DataFrame:
 def _summary_of_model(findings: Findings) -> pd.DataFrame:
     results = _curve_points(findings)
     table = curves.summarize(results, findings.metric, findings.baseline)
+    table = _with_output_errors(table, results, findings)
     target = findings.settings.get("target")
     if target is not None:
         table = curves.with_target(table, results, findings.task, target)
     if is_ranked_by_labels(findings):
         table = table.sort_values("labels_spent", kind="stable", ignore_index=True)
     return table
+
+
+def _with_output_errors(table: pd.DataFrame, results: pd.DataFrame, findings: Findings) -> pd.DataFrame:
+    """With several outputs: the plain RMSE too, and each output's own."""
+    if not findings.task.output_metrics:
+        return table
+    added = {}
+    for name in ("rmse", *findings.task.output_metrics):
+        by_run = curves.common_curves(results, name)
+        added[f"mean_{name}"] = curves.curve_means(by_run).mean()
+        added[f"final_{name}"] = by_run.iloc[:, -1].groupby("strategy").mean()
+    return table.join(pd.DataFrame(added).drop(columns=table.columns, errors="ignore"), on="strategy")
 
 
 def _by_model(findings: Findings, summary: pd.DataFrame) -> Iterator[tuple[str, Findings, pd.DataFrame]]:
@@ -107,7 +120,16 @@ def page(findings: Findings, summary: pd.DataFrame) -> Page:
         made.verdict += verdict
         made.warnings += warnings
         made.tables[model or "Strategies"] = _table(own, rows)
+        _add_output_errors(made, own, rows, model)
     return made
+
+
+def _add_output_errors(made: Page, findings: Findings, summary: pd.DataFrame, model: str) -> None:
+    finals = summary.rename(columns=lambda name: name.removeprefix("final_"))
+    caption = f"RMSE of each output at {summary['labels'].iloc[0]:,} labels"
+    if model != UNNAMED:
+        caption = f"{model}: {caption}"
+    outputs.add_errors(made, findings.task, caption, finals.groupby("strategy", sort=False))
 
 
 def _has_holdout(findings: Findings) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from alloop.reports import style, suspects, wording
+from alloop.reports import outputs, style, suspects, wording
 from alloop.reports.figures import PaperFigure
 from alloop.reports.page import Page
 from alloop.studies import prioritization
@@ -95,9 +95,11 @@ def page(findings: Findings, summary: pd.DataFrame) -> Page:
         )
         tables[caption] = pd.DataFrame(_table_row(findings, row) for _, row in rows.iterrows())
         verdict.append(_verdict(findings, rows))
-    return Page(
+    made = Page(
         "Which strategy finds faults soonest?", verdict, tables, _NOTES, suspects=_suspects(findings, summary)
     )
+    outputs.add_faults(made, findings.task, findings.results, findings.settings.get("tolerance"))
+    return made
 
 
 def _suspects(findings: Findings, summary: pd.DataFrame) -> suspects.Suspects:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from alloop.reports import style, wording
+from alloop.reports import outputs, style, wording
 from alloop.reports.figures import PaperFigure
 from alloop.reports.page import Page
 from alloop.studies import retraining
@@ -139,7 +139,9 @@ def page(findings: Findings, summary: pd.DataFrame) -> Page:
         tables[caption] = _table(future, observed, metric, form)
         verdict.append(_verdict(future, findings.baseline, metric, form))
     verdict.append(_method_in_full(findings))
-    return Page("What does retraining gain?", verdict, tables, _NOTES)
+    made = Page("What does retraining gain?", verdict, tables, _NOTES)
+    outputs.add_retrained(made, findings.task, findings.results)
+    return made
 
 
 def _table(future: pd.DataFrame, observed: pd.DataFrame, metric: str, form: str) -> pd.DataFrame:

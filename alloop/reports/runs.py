@@ -78,6 +78,8 @@ def status(directory: Path) -> dict[str, str]:
         "Rounds": f"{len(store.rounds()):,}",
         "Stopped": store.stopped() or "no",
     }
+    if task.output_names:
+        lines["Outputs"] = ", ".join(task.output_names)
     class_counts = store.class_counts()
     if class_counts:
         lines["Classes"] = ", ".join(f"{name}: {count}" for name, count in class_counts.items())

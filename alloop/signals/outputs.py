@@ -19,15 +19,17 @@ def checked_outputs(outputs: Tensor, rows: np.ndarray, task: Task) -> Tensor:
     if len(outputs) != len(rows):
         raise ModelError(f"The model gave {len(outputs)} rows of output for {len(rows)} inputs.")
     if not outputs.sum().isfinite() and not outputs.isfinite().all():  # the sum is much the faster
-        outputs = _made_finite(outputs, rows)
+        outputs = _made_finite(outputs, rows, task)
     if task.probabilities and not within_unit(outputs):
         raise ModelError("The outputs were declared probabilities, but some lie outside [0, 1].")
     return task.read(outputs)
 
 
-def _made_finite(outputs: Tensor, rows: np.ndarray) -> Tensor:
+def _made_finite(outputs: Tensor, rows: np.ndarray, task: Task) -> Tensor:
     """A logit of minus infinity rules a class out, which is fine unless all are."""
     top = outputs.amax(1)
+    if Trait.NUMBERS in task.traits:
+        top = outputs.abs().amax(1)
     diverged = (~top.isfinite()).nonzero()
     if len(diverged):
         row = rows[int(diverged[0])]

@@ -9,7 +9,7 @@ from alloop.store.records import Annotation, Asked, StoredItem
 from alloop.store.schema import unsigned
 from alloop.store.state import RunState
 from alloop.tasks.base import Label, Task, Trait
-from alloop.tasks.registry import make_task
+from alloop.tasks.registry import stored_task
 
 GENERATION = "generation"  # the key of a count that rises whenever rows are changed rather than added
 
@@ -40,8 +40,9 @@ class Log:
     def task(self) -> Task:
         if self._task is None:
             with self._database.decoding("its task"):
-                name = self._database.get("settings")["task"]
-                self._task = make_task(name, list(self.state.class_names.values()))
+                self._task = stored_task(
+                    self._database.get("settings"), list(self.state.class_names.values())
+                )
         return self._task
 
     def annotations(self, condition: str, *values: Any) -> list[Annotation]:

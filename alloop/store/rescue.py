@@ -1,6 +1,7 @@
 """Every label that can still be read from a damaged run."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,7 +16,8 @@ from alloop.store.database import UNREADABLE, DamagedStore, rolled_back_copy
 from alloop.store.run import RUN_FILE, Store
 from alloop.tasks.base import Task
 from alloop.tasks.classes import ClassName
-from alloop.tasks.registry import TASKS, make_task
+from alloop.tasks.number_rows import numbered
+from alloop.tasks.registry import TASKS, make_task, stored_task
 
 _MOST_NAMED = 10
 
@@ -47,7 +49,7 @@ def rescue(directory: Path) -> Rescued:
             remains = _Remains(pages.readable_rows(copy.read_bytes()))
     except OSError as error:
         raise DamagedStore(f"Cannot read {path}: {error.strerror}. Restore it from a backup.") from error
-    attempts = [remains.labels(name) for name in remains.task_names()]
+    attempts = [remains.labels(about) for about in remains.tasks()]
     rescued = max(attempts, key=lambda attempt: len(attempt.table))
     if rescued.table.empty:
         raise DamagedStore(f"{path} is damaged, and no label can be read from it. Restore it from a backup.")
@@ -99,7 +101,7 @@ class _Remains:
         self._log: dict[int, _Answer] = {}
         self._ids: dict[Any, Any] = {}  # as JSON, by item
         self._classes: dict[Any, ClassName | None] = {}  # by what stands for them in a label
-        self._task_names: list[str] = []
+        self._tasks: list[dict[str, Any]] = []
         for key, values in rows:
             self._take(key, values)
 
@@ -119,22 +121,32 @@ class _Remains:
                     self._classes |= {name: name for name in _parsed(names)}
             case ("settings" | None, settings):
                 with suppress(*UNREADABLE):
-                    self._task_names.append(TASKS[_parsed(settings)["task"]].name)
+                    self._tasks.append(stored_task(_parsed(settings)).describe())
 
-    def task_names(self) -> list[str]:
-        """The run's task or, if that is lost, all that it may have been."""
-        return self._task_names[:1] or list(TASKS)
+    def tasks(self) -> list[dict[str, Any]]:
+        """The description of the run's task or, if that is lost, of all that it may have been."""
+        if self._tasks:
+            return self._tasks[:1]
+        values = []
+        for answer in self._log.values():
+            with suppress(*UNREADABLE):
+                values.append(_parsed(answer.value))
+        widths = Counter(len(value) for value in values if isinstance(value, list))
+        names = numbered(max(widths, key=widths.__getitem__, default=0))
+        plain_tasks = [make_task(name) for name in TASKS]
+        tasks = dict.fromkeys([*plain_tasks, *(task.with_outputs(names) for task in plain_tasks)])
+        return [task.describe() for task in tasks]
 
-    def labels(self, task_name: str) -> Rescued:
+    def labels(self, about: dict[str, Any]) -> Rescued:
         damage = []
-        classes = self._class_names(task_name)
+        classes = self._class_names(about["task"])
         unnamed = [name for stored, name in classes.items() if self._classes.get(stored) is None]
         if unnamed:
             damage.append(f"The names of some classes are lost. They are given as {listing(unnamed, 3)}.")
         try:
-            task = make_task(task_name, list(dict.fromkeys(classes.values())))
+            task = stored_task(about, list(dict.fromkeys(classes.values())))
         except AlloopError:
-            task = make_task(task_name)
+            task = stored_task(about)
         rows = []
         unreadable = []
         without_id = 0

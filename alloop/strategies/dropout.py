@@ -9,13 +9,17 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from alloop.errors import warn
 from alloop.numerics import log_softmax, safe_log
 from alloop.signals.batch import Needs, Signals, class_task
+from alloop.signals.reference import ReferenceNeeds
 from alloop.strategies import batches
 from alloop.strategies.base import MOST_CANDIDATES, Context, Reduce, Selection, Strategy, by_score
 from alloop.strategies.confidence import entropy
 from alloop.strategies.idle import warn_if_set
 from alloop.tasks.base import Trait
+
+_UNEQUAL = 20  # times the variance of all other outputs
 
 
 def mean_entropy(log_probs: Tensor) -> Tensor:
@@ -38,8 +42,10 @@ def variation_ratio(votes: Tensor) -> Tensor:
     return 1 - tally.amax(-1) / votes.shape[-1]
 
 
-def variance(samples: Tensor) -> Tensor:
-    """The variance over passes, summed over the outputs, of values (n, passes, width)."""
+def variance(samples: Tensor, scales: Tensor | None = None) -> Tensor:
+    """The variance over passes, summed over the outputs, of values (n, passes, width) in units of `scales`."""
+    if scales is not None:
+        samples = samples / scales.to(samples.device)
     return samples.var(1, correction=0).sum(1)
 
 
@@ -52,6 +58,10 @@ class Sampled(Strategy):
         return Needs(passes=self.passes)
 
     def prepare(self, context: Context) -> Reduce:
+        return self._checked(self.reduce)
+
+    def _checked(self, score: Reduce) -> Reduce:
+        """It also says if `passes` has no effect."""
         is_first_batch = True
 
         def reduce(signals: Signals) -> Tensor:
@@ -60,7 +70,7 @@ class Sampled(Strategy):
             if is_first_batch and members != self.passes:
                 warn_if_set(self, "passes", f"the samples are a committee's {members} members. Leave it out.")
             is_first_batch = False
-            return self.reduce(signals)
+            return score(signals)
 
         return reduce
 
@@ -116,12 +126,39 @@ class VariationRatio(Sampled):
 class McVariance(Sampled):
     """Regression: the variance over dropout passes.
 
+    Several outputs are added up, each in units of its standard deviation in the reference.
+
     Gal and Ghahramani 2016, "Dropout as a Bayesian Approximation: Representing Model Uncertainty in
     Deep Learning".
     """
 
     name = "mc-variance"
     requires = (Trait.NUMBERS,)
+
+    def reference_needs(self) -> ReferenceNeeds:
+        return ReferenceNeeds(labels=True, optional=True)
+
+    def prepare(self, context: Context) -> Reduce:
+        reference = context.reference
+        if context.task.width == 1:
+            return super().prepare(context)
+        if len(reference) < 2:
+            return self._checked(self._in_own_units)
+        values = reference.targets
+        if not len(values):
+            values = reference.outputs
+        scales = context.task.scales(values)
+        return self._checked(lambda signals: variance(self.samples(signals), scales))
+
+    def _in_own_units(self, signals: Signals) -> Tensor:
+        by_output = self.samples(signals).var(1, correction=0).mean(0)
+        if by_output.max() > _UNEQUAL * (by_output.sum() - by_output.max()):
+            name = signals.task.output_names[int(by_output.argmax())]
+            warn(
+                f"The output {name!r} makes nearly all of the variance, perhaps only by its units. Give the "
+                "training set as reference (--reference), and each output counts relative to its spread."
+            )
+        return self.reduce(signals)
 
     def reduce(self, signals: Signals) -> Tensor:
         return variance(self.samples(signals))

@@ -90,6 +90,7 @@ class BayesianHead(FittedHead):
         targets = context.reference.targets
         points = narrowed(context.reference.activations(self.layers))
         scale = _scaler(points)
+        units = task.scales(targets)
 
         def with_bias(values: Tensor) -> Tensor:
             return F.pad(scale(values) / math.sqrt(points.shape[1]), (0, 1), value=1.0)
@@ -104,7 +105,7 @@ class BayesianHead(FittedHead):
         def uncertainty(inputs: Tensor) -> Tensor:
             samples = sample(inputs)
             if Trait.NUMBERS in task.traits:
-                return variance(samples)
+                return variance(samples, units)
             with_classes = class_task(task)
             return with_classes.pool_choices(mean_entropy(with_classes.choices(samples)))
 
@@ -186,9 +187,16 @@ def _fit_variational(
 
 def _fit_linear(inputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     """The same for a linear layer with Gaussian noise, where the best fit has a closed form."""
+    gram = in_double(inputs.T @ inputs)
+    columns = targets.reshape(len(targets), -1).T
+    means, deviations = zip(*(_fit_output(inputs, gram, column) for column in columns), strict=True)
+    return torch.cat(means), torch.cat(deviations)
+
+
+def _fit_output(inputs: Tensor, gram: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """Each output has a noise of its own."""
     unit = float(targets.std(correction=0)) or 1.0
     standardised = (targets - targets.mean()) / unit
-    gram = in_double(inputs.T @ inputs)
     moments = in_double(inputs.T @ standardised)
     noise = 1.0
     for _ in range(5):  # the noise and the weights, each from the other

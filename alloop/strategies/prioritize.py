@@ -44,7 +44,7 @@ class Ranking:
     Attributes:
         order: (n,) positions in the inputs, most urgent first.
         scores: (n,) in input order; higher is more urgent.
-        predictions: (n,) the model's label for each input, in input order.
+        predictions: (n,) the model's label for each input, in input order; (n, outputs) for several numbers.
     """
 
     order: np.ndarray
@@ -157,7 +157,7 @@ def _read_reference(given: Any, pool: Inputs, task: Task, wants_labels: bool) ->
         tell(inputs.notes)
     if labels is None:
         return inputs, None
-    labels = split_labels(type(task), labels, len(inputs), f"the labels of {what}", task.classes or None)
+    labels = split_labels(type(task), labels, len(inputs), f"the labels of {what}", task.names)
     if not wants_labels:
         return inputs, None
     return inputs, encode_labels(task, labels)

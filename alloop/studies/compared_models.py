@@ -18,7 +18,7 @@ from alloop.studies.directory import Record, StudyDirectory
 from alloop.studies.layout import UNNAMED, model_folder, new_model_folder
 
 _LOOP_SETTINGS = Settings.model_fields.keys() - MODEL_KEYS
-_COMMON_KEYS = _LOOP_SETTINGS | {"data", "task", "test set"}
+_COMMON_KEYS = _LOOP_SETTINGS | {"data", "task", "output_names", "test set"}
 
 
 def common_part(description: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 from alloop.tasks.base import Task
 
 BASELINE = "random"
-_TITLES = {"macro_f1": "macro-F1", "mae": "MAE"}
+_TITLES = {"macro_f1": "macro-F1", "mae": "MAE", "rmse": "RMSE"}
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ def known_metrics(task: Task, own: Mapping[str, Any]) -> dict[str, Metric]:
     for name in task.metric_names:
         title = _TITLES.get(name, name.replace("_", " "))
         metrics[name] = Metric(name, title, task.sign, task.metric_is_share)
+    for name, output in task.output_metrics.items():
+        metrics[name] = Metric(name, f"RMSE of {output}", task.sign, is_share=False)
     metrics["loss"] = Metric("loss", "loss", -1, is_share=False)
     metrics[task.metric] = task_metric(task)
     for name, described in own.items():

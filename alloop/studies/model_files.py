@@ -17,7 +17,7 @@ from alloop.readers.load import read
 from alloop.readers.reading import Reading
 from alloop.references import imported
 from alloop.studies.tester import InputSet
-from alloop.tasks.base import Task
+from alloop.tasks.base import Task, Trait
 from alloop.tasks.registry import DEFAULT_TASK
 
 
@@ -42,11 +42,17 @@ def from_code(
     """The model that "module:name" is, or builds for these weights, and the sources."""
     trained = _trained(name, weights_file, task)
     readings = _test_split_first(
-        [read(source, task=task.name, encoding=encoding, **layout) for source in sources]
+        [
+            read(source, None, task.output_names or None, task=task.name, encoding=encoding, **layout)
+            for source in sources
+        ]
     )
     named_task = None if task.name == DEFAULT_TASK.name else task.name  # the default gives way to the model's
     outputs = "probabilities" if task.probabilities else "logits"
-    model = wrap_trained(trained, readings[0].inputs, named_task, task.classes or None, outputs, which_output)
+    names = task.names
+    if names is None and Trait.NUMBERS in task.traits and readings[0].classes:
+        names = list(readings[0].classes)
+    model = wrap_trained(trained, readings[0].inputs, named_task, names, outputs, which_output)
     return model, readings
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from alloop.data.core import Data, dataset_of
-from alloop.errors import SettingsError, listing, warn
+from alloop.errors import listing, warn
 from alloop.files import PathLike
 from alloop.loop.settings import default, stored_or
 from alloop.strategies.base import Strategy
@@ -26,7 +25,7 @@ from alloop.studies.statistics import against, half_width
 from alloop.studies.stored_suspects import SuspectWriter, first_stored
 from alloop.studies.study import Findings, Study
 from alloop.studies.trained import ModelUnderTest, with_weights
-from alloop.tasks.base import Task, Trait
+from alloop.tasks.base import Tolerance
 
 KIND = "prioritization"
 _STEPS = 2  # of a job: training, then ranking
@@ -44,7 +43,7 @@ def study_prioritization(
     seeds: int | Iterable[int] = stored_or(3),
     shifted: Any = None,
     sizes: int | Iterable[int] = stored_or((100, 1000)),
-    tolerance: float | None = None,
+    tolerance: Tolerance | None = None,
     weights: Any = None,
     training: Mapping[str, Any] | None = None,
     trainer: Mapping[str, Any] | None = None,
@@ -64,7 +63,8 @@ def study_prioritization(
         shifted: A severity from 1 to 5 or {"severity": ..., "kinds": [...]}, to add a test set with a
             corrupted twin of each input; or (inputs, labels) of your own.
         sizes: Report the faults found among this many first inputs.
-        tolerance: For regression, the absolute error above which an input is a fault.
+        tolerance: For regression, the absolute error above which an input is a fault. With several
+            outputs, one number for all, a sequence, or {name: number}; any output beyond its own is a fault.
         weights: A state dict or a file of trained weights, to use instead of training.
 
     Returns:
@@ -90,18 +90,10 @@ def study_prioritization(
         "which_output": which_output,
     }
     tested = ModelUnderTest(resolver, dataset_of(data), given, chosen, shifted, weights)
-    if tolerance is not None:
-        _check_tolerance(tolerance, tested.task)
+    tolerance = tested.task.checked_tolerance(tolerance)
     if tested.has_weights:
         _warn_of_training(training, trainer)
     return Prioritization(tested, chosen, seed_list, size_list, tolerance).run(directory, jobs, executor)
-
-
-def _check_tolerance(tolerance: Any, task: Task) -> None:
-    if Trait.NUMBERS not in task.traits:
-        warn(f"tolerance has no effect on {task.name}, where any wrong label is a fault. Leave it out.")
-    elif not isinstance(tolerance, Real) or not 0 <= float(tolerance) < math.inf:
-        raise SettingsError(f"tolerance must be a number, 0 or more, not {tolerance!r}.")
 
 
 def _warn_of_training(training: Mapping[str, Any] | None, trainer: Mapping[str, Any] | None) -> None:
@@ -123,13 +115,12 @@ class Prioritization(Study):
         strategies: dict[str, Strategy],
         seeds: list[int],
         sizes: list[int],
-        tolerance: float | None,
+        tolerance: Tolerance | None,
     ) -> None:
         super().__init__(tested.setup, strategies, seeds)
         self._tested = tested
         self._sizes = sizes
         self._tolerance = tolerance
-        tested.task.faults(tested.test_targets, tested.test_targets, tolerance)  # refuses a missing one now
 
     def description(self) -> dict[str, Any]:
         return self._tested.description() | {"tolerance": self._tolerance}
@@ -183,11 +174,14 @@ class Prioritization(Study):
         outputs = measured.outputs[part]
         targets = self._tested.test_targets[part]
         faults = task.faults(task.predict(outputs), targets, self._tolerance)
-        quality = task.metrics(outputs, targets)[task.metric]
+        metrics = task.metrics(outputs, targets)
+        quality = {name: metrics[name] for name in (task.metric, *task.output_metrics)}
+        by_output = task.faults_by_output(task.predict(outputs), targets, self._tolerance)
+        quality |= {f"faults_of_{name}": count for name, count in by_output.items()}
         return [
             {
                 "test_set": test_set,
-                task.metric: quality,
+                **quality,
                 "inputs": len(faults),
                 "setup_seconds": ranked.setup_seconds,
                 "score_seconds": ranked.score_seconds,

@@ -36,6 +36,8 @@ KIND = "retraining"
 FINE_TUNED = "fine-tuned"
 FROM_SCRATCH = "from scratch"
 
+ByHalf = dict[str, dict[str, float]]  # the task's metrics
+
 
 def study_retraining(
     data: Data,
@@ -250,7 +252,7 @@ class Retraining(Study):
                     if result is None:
                         run = path.relative_to(root).with_suffix("").as_posix()
                         after = self._measure(self._retrain(original, selected, seed, run), rows)
-                        result = _result(before, after, selection)
+                        result = _result(tested.task, before, after, selection)
                     write_result(path, result)
                     advance(1)
 
@@ -281,12 +283,12 @@ class Retraining(Study):
             return np.arange(count)
         return np.sort(stream(seed, "replay").choice(count, self._replay, replace=False))
 
-    def _measure(self, model: Model, rows_by_half: dict[str, np.ndarray]) -> dict[str, float]:
+    def _measure(self, model: Model, rows_by_half: dict[str, np.ndarray]) -> ByHalf:
         tested = self._tested
         values = {}
         for half, rows in rows_by_half.items():
             outputs = model.outputs(tested.test_inputs, rows)
-            values[half] = tested.task.metrics(outputs, tested.test_targets[rows])[tested.task.metric]
+            values[half] = tested.task.metrics(outputs, tested.test_targets[rows])
         return values
 
     @staticmethod
@@ -307,11 +309,14 @@ class Retraining(Study):
         return Findings.of(record, rows, unfinished)
 
 
-def _result(before: dict[str, float], after: dict[str, float], selection: str) -> list[dict[str, Any]]:
-    return [
-        {"half": half, "original": before[half], "retrained": after[half], "selection": selection}
-        for half in before
-    ]
+def _result(task: Task, before: ByHalf, after: ByHalf, selection: str) -> list[dict[str, Any]]:
+    rows = []
+    for half in before:
+        row = {"half": half, "original": before[half][task.metric], "retrained": after[half][task.metric]}
+        for name in task.output_metrics:
+            row |= {f"original_{name}": before[half][name], f"retrained_{name}": after[half][name]}
+        rows.append(row | {"selection": selection})
+    return rows
 
 
 def summarize(results: pd.DataFrame, task: Task, baseline: str) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from alloop.signals.scorer import look_like_probabilities
 from alloop.studies.tester import InputSet
 from alloop.tasks.base import Task, Trait
 from alloop.tasks.classes import Spelling
+from alloop.tasks.number_rows import numbered
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ def input_sets(
             _refuse_doubtful_logits(first_outputs.values, saved[0].outputs)
             notes.append("The saved outputs were read as logits (see --outputs).")
         task = replace(task, classes=task.classes or _classes(first_outputs, task))
+    elif not task.output_names:
+        task = task.with_outputs(first_outputs.names or numbered(first_outputs.values.shape[1]))
 
     sets = []
     for files, (outputs, activations) in zip(saved, matrices, strict=True):
@@ -109,7 +112,8 @@ def _classes(outputs: Matrix, task: Task) -> tuple[int | str, ...]:
 
 def _in_class_order(outputs: Matrix, task: Task) -> np.ndarray:
     """Columns that are named after the classes are matched by name, whatever their order."""
-    named = list(map(Spelling(task.classes), outputs.names or []))
-    if not named or set(named) != set(task.classes):
+    wanted = task.names or []
+    named = list(map(Spelling(wanted), outputs.names or []))
+    if not named or set(named) != set(wanted):
         return outputs.values
-    return outputs.values[:, [named.index(name) for name in task.classes]]
+    return outputs.values[:, [named.index(name) for name in wanted]]

@@ -28,7 +28,7 @@ from alloop.studies.jobs import Advance, Job
 from alloop.studies.layout import UNNAMED
 from alloop.studies.stored_suspects import StoredSuspects
 from alloop.tasks.base import Task
-from alloop.tasks.registry import make_task
+from alloop.tasks.registry import stored_task
 
 
 @dataclass
@@ -63,7 +63,7 @@ class Findings:
 
     @property
     def task(self) -> Task:
-        return make_task(self.settings["task"])
+        return stored_task(self.settings)
 
     @property
     def metric(self) -> Metric:

@@ -21,7 +21,7 @@ from alloop.strategies.base import Strategy
 from alloop.strategies.engine import reference_needs
 from alloop.strategies.faults import apfd_of, byun_score, fault_ranks
 from alloop.studies import suspects
-from alloop.tasks.base import Label, Task, Trait
+from alloop.tasks.base import Label, Task, Tolerance, Trait
 
 _REPORTED_PERCENTAGES = (1, 10, 25)  # of the inputs, among which the faults found are counted
 _CAUTION = (
@@ -53,7 +53,7 @@ class InputSet:
             if len(labels) != len(self.ids):
                 raise DataError(f"{path} has {len(labels):,} labels for {len(self.ids):,} inputs.")
         else:
-            labels = read_labels(path, [str(id) for id in self.ids])
+            labels = read_labels(path, [str(id) for id in self.ids], self.source.task)
         return replace(self, labels=labels)
 
     def labelled(self) -> tuple[np.ndarray, Tensor]:
@@ -63,7 +63,7 @@ class InputSet:
         if given is None:
             given = []
         elif getattr(given, "ndim", 1) > 1:
-            given = task.split_labels(given, "the labels", task.classes or None)
+            given = task.split_labels(given, "the labels", task.names)
         labels = {row: _understood(task, value) for row, value in enumerate(given)}
         rows = [row for row, label in labels.items() if label is not None]
         return np.array(rows, dtype=int), task.encode([labels[row] for row in rows])
@@ -94,7 +94,7 @@ class Ranked:
 
 
 def rank(
-    inputs: InputSet, reference: InputSet | None, strategy: Strategy, seed: int, tolerance: float | None
+    inputs: InputSet, reference: InputSet | None, strategy: Strategy, seed: int, tolerance: Tolerance | None
 ) -> Ranked:
     task = inputs.source.task
     count = len(inputs.ids)
@@ -103,7 +103,9 @@ def rank(
         task.faults(targets, targets, tolerance)  # refuses a missing tolerance before the work
     ranking = prioritize.rank(strategy, inputs.source, count, _reference_set(reference, strategy), seed)
 
-    table = pd.DataFrame({"id": inputs.ids, "prediction": ranking.predictions, "score": ranking.scores})
+    table = pd.DataFrame(
+        {"id": inputs.ids, "prediction": ranking.predictions.tolist(), "score": ranking.scores}
+    )
     sentences = [*inputs.notes, f"Ranked {count:,} inputs by {strategy.label}."]
     if len(labelled_rows):
         predictions = task.encode(ranking.predictions[labelled_rows])
@@ -111,12 +113,18 @@ def rank(
         table["label"] = _column(task.decode(targets), labelled_rows, count)
         table["fault"] = _column(faults.tolist(), labelled_rows, count)
         sentences += _assessment(ranking.order, faults)
+        by_output = task.faults_by_output(predictions, targets, tolerance)
+        if by_output:
+            counts = ", ".join(f"{name} {beyond:,}" for name, beyond in by_output.items())
+            sentences.append(f"Beyond their tolerance: {counts}.")
     table = table.iloc[ranking.order].reset_index(drop=True)
     table.insert(0, "rank", range(1, count + 1))
     return Ranked(ranking, table, [*sentences, _CAUTION])
 
 
-def top_suspects(inputs: InputSet, ranking: prioritize.Ranking, tolerance: float | None) -> suspects.Gallery:
+def top_suspects(
+    inputs: InputSet, ranking: prioritize.Ranking, tolerance: Tolerance | None
+) -> suspects.Gallery:
     """The model runs on these few again, since a ranking does not keep its outputs."""
     task = inputs.source.task
     rows = suspects.top_of(ranking.order)

@@ -20,13 +20,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from alloop.errors import DataError, ModelError, SettingsError, unknown
+from alloop.errors import DataError, ModelError, SettingsError, unknown, warn
 from alloop.tasks.classes import ClassName, Spelling, checked_classes, sorted_classes
 from alloop.text import as_text
 from alloop.validation import is_indexable, plain
 
 Label = Any
 Confusion = tuple[str, ...]  # the words of a title, with each class as one word: ("cat", "→", "dog")
+Tolerance = float | Sequence[float] | Mapping[str, float]  # for all outputs, for each, or by name
 
 
 class Trait(StrEnum):
@@ -45,11 +46,13 @@ class Task(ABC):
     Attributes:
         name: What users pass as `task=`.
         classes: The class list, in the order of the outputs; empty for a task without classes.
+        output_names: Where a label is several numbers, the name of each; otherwise empty.
         width: The number of outputs that a model gives for each input.
     """
 
     classes: tuple[ClassName, ...] = ()
     probabilities: bool = False  # the model returns probabilities, not logits
+    output_names: tuple[str, ...] = ()
 
     name: ClassVar[str]
     traits: ClassVar[frozenset[Trait]] = frozenset()
@@ -66,8 +69,33 @@ class Task(ABC):
     @abstractmethod
     def width(self) -> int: ...
 
+    @property
+    def names(self) -> list[ClassName] | None:
+        """What a user would pass as `classes` for this task: the name of each output, if they have any."""
+        return list(self.classes or self.output_names) or None
+
+    @property
+    def output_metrics(self) -> dict[str, str]:
+        """Those of `metric_names` that give one output's own RMSE, each with its output's name."""
+        return {}
+
+    @property
+    def answer_help(self) -> str:
+        """A sentence for whoever types a whole label on one line."""
+        return self.cell_help
+
     def __str__(self) -> str:
         return self.name
+
+    def describe(self) -> dict[str, Any]:
+        """What is stored of it, beside any classes. `stored_task` reads that."""
+        if self.output_names:
+            return {"task": self.name, "output_names": list(self.output_names)}
+        return {"task": self.name}
+
+    def with_outputs(self, names: Sequence[ClassName]) -> "Task":
+        """The task of a model whose outputs have these names, where outputs are no classes."""
+        return self
 
     # Labels
 
@@ -88,7 +116,7 @@ class Task(ABC):
         return list(values)
 
     @classmethod
-    def from_labels(cls, labels: Sequence[Label], classes: Sequence[ClassName] | None) -> Self:
+    def from_labels(cls, labels: Sequence[Label], classes: Sequence[ClassName] | None) -> "Task":
         """The task for these labels, each of which is checked."""
         task = cls()
         for label in labels:
@@ -112,7 +140,7 @@ class Task(ABC):
         raise SettingsError(f"noise swaps one class for another, so it does not apply to {self.name}.")
 
     def as_array(self, labels: Sequence[Label]) -> np.ndarray:
-        """Labels as an array (n,)."""
+        """Labels as an array with an entry for each: (n,), or (n, width) for several numbers."""
         if labels and isinstance(labels[0], list | dict):
             return np.fromiter(labels, object, len(labels))
         return np.asarray(labels)
@@ -130,7 +158,7 @@ class Task(ABC):
         return None
 
     @classmethod
-    def from_cells(cls, cells: Sequence[str], classes: Sequence[ClassName] | None) -> Self:
+    def from_cells(cls, cells: Sequence[str], classes: Sequence[ClassName] | None) -> "Task":
         """A task that can parse this column. It may have too few classes to train on."""
         return cls()
 
@@ -144,6 +172,18 @@ class Task(ABC):
     def format_cell(self, label: Label) -> str:
         """A cell, never blank, that `parse_cell` reads as this label."""
         return as_text(label)
+
+    def columns(self, stem: str) -> list[str]:
+        """The columns over which a label is spread in a table for people."""
+        return [stem]
+
+    def split_label(self, label: Label | None) -> list[Any]:
+        """A value for each of those columns."""
+        return [label]
+
+    def join_cells(self, cells: Sequence[str]) -> str:
+        """The cells of those columns as one that `parse_cell` reads; blank if all are."""
+        return cells[0]
 
     # Tensors
 
@@ -168,6 +208,10 @@ class Task(ABC):
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """The training loss (n,) of each input."""
 
+    def scales(self, targets: Tensor) -> Tensor | None:
+        """(width,) the unit of each output, by which it is divided before outputs are added up. None: all alike."""
+        return None
+
     def step_targets(self, targets: Tensor, returned_width: int) -> Tensor:
         """Targets as the own training_step of a module that returns this many values expects them."""
         return targets
@@ -186,9 +230,21 @@ class Task(ABC):
 
     # Measures
 
+    def checked_tolerance(self, tolerance: Any) -> Tolerance | None:
+        """What a user gave, in its one stored form. Raises SettingsError if `faults` cannot do with it."""
+        if tolerance is not None:
+            warn(f"tolerance has no effect on {self.name}, where any wrong label is a fault. Leave it out.")
+        return tolerance
+
     @abstractmethod
-    def faults(self, predictions: Tensor, targets: Tensor, tolerance: float | None = None) -> Tensor:
+    def faults(self, predictions: Tensor, targets: Tensor, tolerance: Tolerance | None = None) -> Tensor:
         """(n,) booleans: which predictions count as mistakes."""
+
+    def faults_by_output(
+        self, predictions: Tensor, targets: Tensor, tolerance: Tolerance | None
+    ) -> dict[str, int]:
+        """For each of `output_names`, how many predictions are beyond its tolerance."""
+        return {}
 
     def confusions(
         self, predictions: Tensor, targets: Tensor, tolerance: Any = None
@@ -295,6 +351,12 @@ class ClassTask(Task):
     def pool_choices(self, scores: Tensor) -> Tensor:
         """The doubt about each choice (n, choices) as the doubt about each input (n,)."""
         return scores.mean(-1)
+
+
+class SeveralOutputs(ModelError):
+    """A model gave `count` numbers for each input, where the task takes one."""
+
+    count = 0
 
 
 def check_width(outputs: Tensor, width: int, task_name: str) -> None:

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from alloop.errors import ModelError
 from alloop.numerics import log_softmax, safe_log
-from alloop.tasks.base import ClassTask, Confusion, Label, Trait
+from alloop.tasks.base import ClassTask, Confusion, Label, Tolerance, Trait
 from alloop.tasks.classes import ClassName, most_common_spellings
 from alloop.tasks.intervals import wilson
 from alloop.tasks.scalars import as_scalars
@@ -118,7 +118,7 @@ class Classification(ClassTask):
     def choices(self, outputs: Tensor) -> Tensor:
         return log_softmax(outputs).unsqueeze(-2)
 
-    def faults(self, predictions: Tensor, targets: Tensor, tolerance: float | None = None) -> Tensor:
+    def faults(self, predictions: Tensor, targets: Tensor, tolerance: Tolerance | None = None) -> Tensor:
         return predictions != targets
 
     def confusions(

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 
 from alloop.errors import DataError
 from alloop.numerics import precise, safe_log, to_numpy
-from alloop.tasks.base import ClassTask, Confusion, Label, Trait, check_width
+from alloop.tasks.base import ClassTask, Confusion, Label, Tolerance, Trait, check_width
 from alloop.tasks.classes import ClassName, most_common_spellings, sorted_classes
 from alloop.tasks.intervals import wilson
 from alloop.tasks.label_matrices import COLLECTIONS, all_binary, from_matrix, is_matrix, unwrapped
@@ -213,7 +213,7 @@ class MultiLabel(ClassTask):
     def pool_choices(self, scores: Tensor) -> Tensor:
         return scores.topk(min(_DOUBTFUL_CHOICES, scores.shape[-1])).values.mean(-1)
 
-    def faults(self, predictions: Tensor, targets: Tensor, tolerance: float | None = None) -> Tensor:
+    def faults(self, predictions: Tensor, targets: Tensor, tolerance: Tolerance | None = None) -> Tensor:
         return (predictions != targets).any(1)
 
     def confusions(

@@ -1,6 +1,6 @@
 """Tasks by name. A new task needs one line here."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from alloop.errors import unknown
@@ -32,6 +32,11 @@ def make_task(name: str, classes: Sequence[ClassName] = (), outputs: str = "logi
     if Trait.CLASSES not in kind.traits:
         return kind()
     return kind(tuple(classes), outputs == "probabilities")
+
+
+def stored_task(about: Mapping[str, Any], classes: Sequence[ClassName] = (), outputs: str = "logits") -> Task:
+    """The task whose `describe` is among these entries."""
+    return make_task(about["task"], classes, outputs).with_outputs(about.get("output_names", ()))
 
 
 def guess_from_labels(given: Sequence[Any], classes: Sequence[ClassName] | None) -> type[Task]:

@@ -1,23 +1,28 @@
 """One number for each input."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
-import numpy as np
-import torch
 from torch import Tensor
 
-from alloop.errors import DataError, ModelError, SettingsError
-from alloop.tasks.base import Confusion, Label, Task, Trait
+from alloop.errors import DataError, warn
+from alloop.tasks.base import Confusion, Label, SeveralOutputs, Task, Tolerance, Trait
 from alloop.tasks.classes import ClassName
+from alloop.tasks.measurements import as_targets, checked_limit, checked_number, number_in_cell
+from alloop.tasks.multi_regression import MultiRegression
+from alloop.tasks.number_rows import (
+    as_row,
+    checked_names,
+    names_in_cell,
+    names_outputs,
+    numbered,
+    row_width,
+)
 from alloop.tasks.scalars import as_scalars
 from alloop.text import looks_numeric, parse_number
-from alloop.validation import is_indexable, plain
 
 _MOST_NUMBERED_CLASSES = 20  # a column with so few distinct numbers is read as classes
 _FEWEST_MEASUREMENTS = 8  # fewer numbers than this say little, even if none recurs
@@ -25,7 +30,7 @@ _FEWEST_MEASUREMENTS = 8  # fewer numbers than this say little, even if none rec
 
 @dataclass(frozen=True)
 class Regression(Task):
-    """A label is a finite number, and a model returns that number."""
+    """A label is a finite number, or one for each of several outputs, and a model returns the same."""
 
     name = "regression"
     traits = frozenset({Trait.NUMBERS})
@@ -39,6 +44,11 @@ class Regression(Task):
     def width(self) -> int:
         return 1
 
+    def with_outputs(self, names: Sequence[ClassName]) -> Task:
+        if len(names) < 2:
+            return self
+        return MultiRegression(output_names=checked_names(names))
+
     @classmethod
     def suits(cls, values: Any, classes: Sequence[ClassName] | None) -> bool:
         if classes is not None:
@@ -51,19 +61,32 @@ class Regression(Task):
 
     @classmethod
     def split_labels(cls, values: Any, what: str, classes: Sequence[ClassName] | None) -> list[Label]:
-        width = _row_width(values)
-        if width > 1:
-            raise DataError(
-                f"Regression takes one number a row, but there are {width} in {what}. "
-                "Make one run for each target."
-            )
+        if row_width(values) > 1:
+            return MultiRegression.split_labels(values, what, classes)
         return as_scalars(values, what)
 
+    @classmethod
+    def from_labels(cls, labels: Sequence[Label], classes: Sequence[ClassName] | None) -> Task:
+        """`classes` name the outputs, where there are several."""
+        width = row_width(labels)
+        task: Task = cls()
+        if width > 1:
+            task = task.with_outputs(classes or numbered(width))
+        elif names_outputs(classes) and labels:
+            warn("classes has no effect: it names several outputs, but each label is one number.")
+        elif classes and names_outputs(classes):
+            task = task.with_outputs(classes)
+        for label in labels:
+            task.check(label)
+        return task
+
     def check(self, label: Any) -> Label:
-        label = plain(label)
-        if not isinstance(label, Real) or not math.isfinite(label):
-            raise DataError(f"A regression label must be a finite number, not {label!r}.")
-        return float(label)
+        if isinstance(as_row(label), list) and len(label) > 1:
+            raise DataError(
+                f"This task has one number a row, not {label!r:.80}. For several, give every label that many, "
+                "or name the outputs in classes (--classes)."
+            )
+        return checked_number(label)
 
     @classmethod
     def suits_cells(cls, cells: Sequence[str], classes: Sequence[ClassName] | None) -> bool:
@@ -78,34 +101,29 @@ class Regression(Task):
             return None
         return f"The {len(tally):,} classes are all numbers, which may be measurements."
 
+    @classmethod
+    def from_cells(cls, cells: Sequence[str], classes: Sequence[ClassName] | None) -> Task:
+        found = names_in_cell(next(filter(None, cells), ""))
+        if classes and len(found) > 1:
+            return cls().with_outputs(classes)
+        return cls().with_outputs(found)
+
     def parse_cell(self, cell: str, decimal: str | None = None) -> Label | None:
-        if decimal is None and "," not in cell:
-            decimal = "."
-        readings = {parse_number(cell, mark) for mark in decimal or ".,"} - {None}
-        if len(readings) > 1:
-            raise DataError(f"{cell!r} could have decimals or thousands. Write it with a decimal point only.")
-        if not readings:
-            raise DataError(f"A regression label must be a finite number, not {cell!r}.")
-        number = readings.pop()
-        if number != number:
-            return None
-        return self.check(number)
+        return number_in_cell(cell, decimal)
 
     def encode(self, labels: Iterable[Label]) -> Tensor:
-        values = [self.check(label) for label in labels]
-        largest = np.abs(values).max(initial=0)
-        if largest > torch.finfo(torch.float32).max:
-            raise DataError(
-                f"A label of size {largest:g} is too large to train on. Correct it, or use larger units."
-            )
-        return torch.tensor(values, dtype=torch.float32)
+        return as_targets([self.check(label) for label in labels])
 
     def decode(self, predictions: Tensor) -> list[Label]:
         return predictions.tolist()
 
     def read(self, outputs: Tensor) -> Tensor:
         if outputs.shape[1] != 1:
-            raise ModelError(f"A regression model must give one output, not {outputs.shape[1]}.")
+            error = SeveralOutputs(
+                f"The model gives {outputs.shape[1]} outputs for each input, but the labels are one number each."
+            )
+            error.count = outputs.shape[1]
+            raise error
         return outputs
 
     def predict(self, outputs: Tensor) -> Tensor:
@@ -114,10 +132,14 @@ class Regression(Task):
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return (outputs[:, 0] - targets).square()
 
-    def faults(self, predictions: Tensor, targets: Tensor, tolerance: float | None = None) -> Tensor:
-        if tolerance is None:
-            raise SettingsError("Regression needs a tolerance: the absolute error above which it is a fault.")
-        return (predictions - targets).abs() > tolerance
+    def checked_tolerance(self, tolerance: Any) -> float:
+        given = as_row(tolerance)
+        if isinstance(given, list) and len(given) == 1:
+            given = given[0]
+        return checked_limit(given)
+
+    def faults(self, predictions: Tensor, targets: Tensor, tolerance: Tolerance | None = None) -> Tensor:
+        return (predictions - targets).abs() > self.checked_tolerance(tolerance)
 
     def confusions(
         self, predictions: Tensor, targets: Tensor, tolerance: Any = None
@@ -134,17 +156,6 @@ class Regression(Task):
             "mae": float(squared_errors.sqrt().mean()),
             "loss": float(squared_errors.mean()),
         }
-
-
-def _row_width(values: Any) -> int:
-    """How many values the first row holds."""
-    if hasattr(values, "shape") and len(values.shape) > 1:
-        return math.prod(values.shape[1:])
-    if not isinstance(values, list | tuple) or not values:
-        return 1
-    if isinstance(values[0], str) or not is_indexable(values[0]):
-        return 1
-    return len(values[0])
 
 
 def _has_fraction(cell: str) -> bool:

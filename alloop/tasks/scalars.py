@@ -7,7 +7,7 @@ from alloop.errors import DataError
 from alloop.numerics import to_numpy
 from alloop.validation import is_indexable, plain
 
-_SEVERAL = "For several classes a row, pass task='multilabel'. Regression takes one number a row."
+_SEVERAL = "For several classes a row, pass task='multilabel'. For several numbers, pass task='regression'."
 
 
 def as_scalars(values: Any, what: str) -> list[Any]:

@@ -31,7 +31,6 @@ from alloop.models.registry import LEARNERS, learner_kind, make_learner
 from alloop.models.saved import read_model
 from alloop.signals.batch import EMBEDDING, FEATURES, Needs, Signal
 from alloop.tasks.base import Trait
-from alloop.tasks.registry import TASKS
 from tests.models.tiny_encoder import as_words, save_bag_of_words
 from tests.support import net
 from tests.tasks.samples import SAMPLES
@@ -46,7 +45,7 @@ class Case:
     learner: str
     name: str
     model: Callable[[Any, Path], Any]  # (task, a scratch folder) to what a user passes as `model`
-    tasks: tuple[str, ...] = tuple(TASKS)
+    tasks: tuple[str, ...] = tuple(SAMPLES)
     inputs: Callable[[Any], Any] = lambda inputs: inputs  # a sample's inputs, in the form that it takes
     settings: dict[str, Any] = field(default_factory=dict)
     is_code: bool = False  # load_model must be given the model again
@@ -68,7 +67,7 @@ def pipeline(task, folder):
     return make_pipeline(columns, LinearSVC() if Trait.CLASSES in task.traits else Ridge())
 
 
-ESTIMATOR_TASKS = ("classification", "multilabel", "regression")
+ESTIMATOR_TASKS = ("classification", "multilabel", "regression", "several numbers")
 QUICK = {"training": {"min_steps": 100, "epochs": 1, "lr": 0.05}}
 CASES = [
     Case("lightning", "table", lambda task, folder: None, inputs=as_frame, settings=QUICK),

@@ -1,19 +1,14 @@
 import lightning.pytorch as pl
-import numpy as np
 import pandas as pd
 import pytest
 import pytorch_lightning
 import torch
 from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback
 from lightning.pytorch.loggers import CSVLogger
-from sklearn.svm import SVR
 from torch import nn
 
 import alloop
 from alloop import AlloopError
-from alloop.tasks.base import Task
-from alloop.tasks.registry import TASKS
-from alloop.tasks.regression import Regression
 from tests.support import BRIEF, net, outcome, points, small_loop
 
 
@@ -243,28 +238,3 @@ def test_a_multi_label_module_that_ends_in_a_sigmoid_is_noticed():
     data = alloop.Data(X, X[:, :3] > 1, test=(X, X[:, :3] > 1), task="multilabel")
     with pytest.warns(alloop.AlloopWarning, match="outputs='probabilities'"):
         small_loop(data, model=lambda: nn.Sequential(net(), nn.Sigmoid())).run()
-
-
-@pytest.mark.parametrize("model", ["mlp", "linear", SVR(kernel="linear", C=100)])
-def test_a_task_of_several_numbers_has_each_in_its_own_range(model, monkeypatch, tmp_path):
-    class Pair(Regression):
-        name = "pair"
-        width = 2
-        split_labels = Task.split_labels
-        read = Task.read
-
-        def check(self, label):
-            return list(label)
-
-        def predict(self, outputs):
-            return outputs
-
-        def losses(self, outputs, targets):
-            return (outputs - targets).square().sum(1)
-
-    monkeypatch.setitem(TASKS, "pair", Pair)
-    X, _ = points()
-    labels = (X[:, :2] + [10_000, 0]).tolist()
-    alloop.Loop(alloop.Data(X, labels, task="pair"), model, initial=100, budget=100, directory=tmp_path).run()
-    predicted = np.array(alloop.load_model(tmp_path).predict(X).prediction.tolist())
-    assert (np.abs(predicted - labels).mean(0) < 0.3).all()

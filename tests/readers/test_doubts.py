@@ -14,6 +14,7 @@ from alloop import Data, load_data, recipe
 from alloop.data.notes import Aside
 from alloop.errors import AlloopWarning, DataError
 from alloop.readers import load, outputs
+from alloop.tasks.registry import make_task
 
 TEXTS = [f"message number {row}" for row in range(30)]
 LABELS = ["card", "fee", "other"] * 10
@@ -169,7 +170,7 @@ def test_what_is_guessed_of_saved_outputs_is_said(tmp_path):
 def test_two_labels_for_one_saved_output_are_refused(tmp_path):
     (tmp_path / "l.csv").write_text("id,label\nx,card\ny,fee\nx,fee\n")
     with pytest.raises(DataError, match=r"Row 4 .* 'x' a second label"):
-        outputs.read_labels(tmp_path / "l.csv", ["x", "y"])
+        outputs.read_labels(tmp_path / "l.csv", ["x", "y"], make_task("classification"))
 
 
 def test_a_recipes_classes_stay_as_typed(tmp_path):

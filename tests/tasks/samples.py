@@ -23,6 +23,11 @@ class Sample:
     bad_labels: list[Any]
     classes: tuple[Any, ...] = ()
     inputs: Callable[[int, int], Any] = vectors  # (count, seed)
+    output_names: tuple[str, ...] = ()
+
+    @property
+    def names(self):
+        return self.classes or self.output_names or None
 
     def labelled(self, count=120, seed=0):
         inputs = self.inputs(count, seed)
@@ -32,7 +37,7 @@ class Sample:
         return alloop.Data(
             *self.labelled(count),
             test=self.labelled(60, seed=1),
-            classes=self.classes or None,
+            classes=self.names,
             task=self.name,
         )
 
@@ -62,3 +67,19 @@ _SAMPLES = [
     ),
 ]
 SAMPLES = {sample.name: sample for sample in _SAMPLES}
+SAMPLES["several numbers"] = Sample(
+    "regression",
+    label=lambda x: [round(float(value)) / 4 for value in (8 * x[0] - 4 * x[1], 4 * x[2] + 8)],
+    bad_labels=[
+        "much",
+        None,
+        1.5,
+        [1.5],
+        [1, 2, 3],
+        [1, float("nan")],
+        [1, "much"],
+        [[1], [2]],
+        {"value": 1},
+    ],
+    output_names=("angle", "speed"),
+)

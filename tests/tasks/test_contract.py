@@ -11,7 +11,7 @@ import torch
 import alloop
 from alloop.errors import DataError, ModelError, SettingsError
 from alloop.tasks.base import ClassTask, Trait
-from alloop.tasks.registry import TASKS, make_task
+from alloop.tasks.registry import TASKS, make_task, stored_task, task_kind
 from tests.support import BRIEF
 from tests.tasks.samples import SAMPLES
 
@@ -19,7 +19,7 @@ COUNT = 40
 TOLERANCE = 0.1  # for tasks whose faults need one
 
 
-@pytest.fixture(params=TASKS)
+@pytest.fixture(params=dict.fromkeys([*TASKS, *SAMPLES]))
 def sample(request):
     if request.param not in SAMPLES:
         pytest.fail(f"Add a sample of the task {request.param!r} to tests/tasks/samples.py.")
@@ -64,13 +64,13 @@ def through_json(value):
 
 
 def test_every_sample_is_of_a_registered_task():
-    assert set(SAMPLES) <= set(TASKS)
+    assert {sample.name for sample in SAMPLES.values()} <= set(TASKS)
 
 
-def test_a_task_is_rebuilt_from_its_name_and_classes(sample, task):
+def test_a_task_is_rebuilt_from_its_description_and_classes(sample, task):
     assert task.name == sample.name
     assert task.classes == sample.classes
-    assert make_task(task.name, through_json(task.classes)) == task
+    assert stored_task(through_json(task.describe()), through_json(task.classes)) == task
 
 
 def test_a_task_can_be_sent_to_a_worker(task, labels, targets):
@@ -99,12 +99,12 @@ def test_bad_labels_are_refused(sample, task):
 
 def test_data_refuses_bad_labels(sample):
     inputs, labels = sample.labelled(COUNT)
-    options = {"classes": sample.classes or None, "task": sample.name}
+    options = {"classes": sample.names, "task": sample.name}
     for label in sample.bad_labels:
         with pytest.raises(DataError):
             alloop.Data(inputs, [*labels[1:], label], **options)
         with pytest.raises(DataError):
-            alloop.Data(inputs, known={0: label}, **options)
+            alloop.Data(inputs, known={0: labels[0], 1: label}, **options)
 
 
 def test_labels_survive_encoding(task, labels, targets):
@@ -120,9 +120,9 @@ def test_no_labels_encode_to_no_targets(task, targets):
 
 
 def test_labels_make_an_array_with_an_entry_each(task, labels):
-    for some in (labels, [labels[0]] * 3):  # lists of one length must not become a second axis
+    for some in (labels, [labels[0]] * 3):  # lists of classes of one length must not become a second axis
         array = task.as_array(some)
-        assert array.shape == (len(some),)
+        assert array.shape == ((len(some), task.width) if task.output_names else (len(some),))
         assert array.tolist() == some
 
 
@@ -133,9 +133,18 @@ def test_labels_survive_a_file_cell(task, labels):
         assert task.parse_cell(cell) == label
 
 
+def test_labels_survive_their_columns(task, labels):
+    for label in labels:
+        values = task.split_label(label)
+        assert len(values) == len(task.columns("label")) == len(task.split_label(None))
+        cells = [str(value) if task.output_names else task.format_cell(value) for value in values]
+        assert task.parse_cell(task.join_cells(cells)) == label
+    assert task.join_cells([""] * len(cells)) == ""
+
+
 def test_a_column_of_cells_is_enough_to_parse_it(task, labels):
     cells = [task.format_cell(label) for label in labels]
-    reader = type(task).from_cells(cells, None)
+    reader = task_kind(task.name).from_cells(cells, None)
     assert set(reader.classes) == set(task.classes)
     assert [task.check(reader.parse_cell(cell)) for cell in cells] == labels
 
@@ -309,7 +318,7 @@ def test_a_simulated_run_learns_and_its_model_reloads(sample, task, tmp_path):
 
 def test_answers_are_asked_for_stored_and_corrected(sample, labels, tmp_path):
     def open_loop():
-        data = alloop.Data(sample.labelled(COUNT)[0], classes=sample.classes or None, task=sample.name)
+        data = alloop.Data(sample.labelled(COUNT)[0], classes=sample.names, task=sample.name)
         return alloop.Loop(data, initial=30, query_size=4, training=BRIEF, directory=tmp_path)
 
     loop = open_loop()

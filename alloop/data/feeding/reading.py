@@ -32,6 +32,8 @@ from alloop.data.images import open_image
 from alloop.data.inputs import digest
 from alloop.data.notes import Aside
 from alloop.errors import DataError
+from alloop.tasks.base import Trait
+from alloop.tasks.registry import task_kind
 from alloop.validation import is_indexable
 
 
@@ -164,6 +166,8 @@ class RowReader:
 
     def name_classes(self, classes: Sequence[Any] | None) -> None:
         """Where all classes are names, numbers in the rows are positions among them."""
+        if self.task_name and Trait.CLASSES not in task_kind(self.task_name).traits:
+            return
         if classes is not None and all(isinstance(name, str) for name in classes):
             self.class_names = list(classes)
 

@@ -2,10 +2,14 @@
 
 from typing import Any
 
-from alloop.errors import SettingsError
-from alloop.models.estimators import pipelines
+from torch import Tensor
+
+from alloop.errors import SettingsError, warn
+from alloop.models.estimators import committees, pipelines
 from alloop.models.estimators.readouts import is_graded
 from alloop.tasks.base import Task, Trait
+
+_UNEQUAL = 10  # times the standard deviation
 
 
 def adapted(estimator: Any, task: Task) -> Any:
@@ -59,9 +63,26 @@ def _for_several_numbers(estimator: Any) -> Any:
     from sklearn.multioutput import MultiOutputRegressor
     from sklearn.utils import get_tags
 
-    if get_tags(estimator).target_tags.multi_output:
+    if not hasattr(estimator, "__sklearn_tags__") or get_tags(estimator).target_tags.multi_output:
         return estimator
     return MultiOutputRegressor(estimator)
+
+
+def warn_of_unequal_outputs(estimator: Any, task: Task, targets: Tensor) -> None:
+    """Trees and networks that learn all outputs at once add up their errors, so the largest units rule."""
+    from sklearn.neural_network import MLPRegressor
+    from sklearn.tree import DecisionTreeRegressor
+
+    final = pipelines.final_step(estimator)
+    scales = task.scales(targets)
+    adds_errors = committees.is_forest(final) or isinstance(final, DecisionTreeRegressor | MLPRegressor)
+    if scales is None or not adds_errors or scales.max() < _UNEQUAL * scales.min():
+        return
+    name = type(final).__name__
+    warn(
+        f"{name} adds up the errors of all outputs, and some vary over {_UNEQUAL} times as much as others, which "
+        f"it will neglect. To learn each by itself, wrap it: MultiOutputRegressor({name}())."
+    )
 
 
 def _for_class_sets(estimator: Any) -> Any:

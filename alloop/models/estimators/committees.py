@@ -22,10 +22,19 @@ def is_forest(final: Any) -> bool:
     )
 
 
+def is_by_output(final: Any) -> bool:
+    """Whether it holds a copy of one estimator for each output."""
+    from sklearn.multioutput import MultiOutputRegressor
+
+    return isinstance(final, MultiOutputRegressor)
+
+
 def is_committee(final: Any) -> bool:
     """Boosting is not one: each of its stages predicts only what the earlier ones got wrong."""
     from sklearn import ensemble
 
+    if is_by_output(final):
+        return is_committee(final.estimator)
     others = (
         ensemble.BaggingClassifier
         | ensemble.BaggingRegressor

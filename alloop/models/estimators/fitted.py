@@ -39,9 +39,11 @@ def readout_of_fitted(
         raise SettingsError(f"This estimator is fitted for {listing(fitting)}, not {task_name!r}.")
 
     columns = list(range(len(names)))
-    if classes is not None:
+    if classes is not None and kind is Numbers and len(classes) != len(names):
+        raise SettingsError(f"The estimator has {len(names)} outputs, but {len(classes)} are named.")
+    if classes is not None and kind is not Numbers:
         columns = _columns_among(list(classes), names)
-    task = make_task(task_name or fitting[0], classes or names)
+    task = make_task(task_name or fitting[0], classes or names).with_outputs(classes or names)
     if kind is ClassSet:
         return ClassSet(task, columns, _constant_columns(own_classes))
     return kind(task, columns)

@@ -10,7 +10,7 @@ from alloop.data.inputs import Inputs
 from alloop.errors import ModelError, SettingsError, cause
 from alloop.models.base import Learner, LearnerSettings, Model, SavedState, Seed, TrainingSet
 from alloop.models.estimators import pipelines, readouts, storage
-from alloop.models.estimators.adapting import adapted
+from alloop.models.estimators.adapting import adapted, warn_of_unequal_outputs
 from alloop.models.estimators.columns import column_forms
 from alloop.models.estimators.description import describe_estimator
 from alloop.models.estimators.fitted import readout_of_fitted
@@ -70,6 +70,7 @@ class EstimatorLearner(Learner):
 
     def fit(self, task: Task, training_set: TrainingSet, seed: Seed, start: Model | None = None) -> Model:
         estimator = _seeded_clone(self._estimator, seed)
+        warn_of_unequal_outputs(estimator, task, training_set.targets)
         inputs = pipelines.estimator_inputs(estimator, training_set.inputs, training_set.rows)
         weights = {}
         if isinstance(self.loss, ClassWeights):

@@ -152,7 +152,12 @@ class EstimatorModel(BatchModel):
             return torch.stack([outputs, outputs], 1)
         if not committees.is_committee(self._final):
             return None
-        each = [self._readout.member_outputs(*pair) for pair in committees.members(self._final, values)]
+        if committees.is_by_output(self._final):
+            return torch.cat([self._of_members(one, values) for one in self._final.estimators_], 2)
+        return self._of_members(self._final, values)
+
+    def _of_members(self, committee: Any, values: Any) -> Tensor:
+        each = [self._readout.member_outputs(*pair) for pair in committees.members(committee, values)]
         return torch.from_numpy(np.stack(each, 1))
 
 

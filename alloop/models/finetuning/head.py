@@ -36,12 +36,12 @@ def start_head(network: FineTuned, task: Task, loss: Loss | None, labelled: Trai
     features = _scaled_features(network, labelled)
     targets = labelled.targets.to(features.device)
     zeros = features.new_zeros(len(targets), task.width)
-    criterion = Criterion(task)
+    criterion = Criterion(task, task.scales(targets))
     if loss is not None:
         criterion = loss.criterion(task, labelled.targets).to(features.device)
 
     penalty = _penalty(task)
-    usual_loss = 1.0  # of standardised numbers
+    usual_loss = float(task.width)  # of standardised numbers
     if network.unscale is None:
         usual_loss = float(task.losses(zeros, targets).mean())
     else:

@@ -99,7 +99,7 @@ class Fitting:
 
     def criterion(self, labelled: TrainingSet) -> Criterion:
         if self.loss is None:
-            return Criterion(self.task)
+            return Criterion(self.task, self.task.scales(labelled.targets))
         return self.loss.criterion(self.task, labelled.targets)
 
     def _transforms(self) -> list[Transform]:

@@ -94,7 +94,7 @@ class NeuralModel(Model):
     def note_on_module(self) -> None:
         """Users are handed the bare module, and may hand it back. Plain data, so that copies keep it."""
         note = {
-            "task": self.task.name,
+            **self.task.describe(),
             "classes": list(self.task.classes),
             "probabilities": self.task.probabilities,
             "preprocessing": self.preprocessor.state,

@@ -90,8 +90,8 @@ def warn_of_rescaled_targets(
     chosen = np.linspace(0, len(labelled.rows) - 1, min(_ROWS, len(labelled.rows))).astype(int)
     truth = replace(labelled, rows=labelled.rows[chosen], targets=labelled.targets[chosen])
     predicted = model.task.predict(model.outputs(pool, truth.rows)).to(truth.targets.dtype)
-    error = (predicted - truth.targets).square().mean().sqrt()
-    if not error > _FAR * truth.targets.std():
+    error = (predicted - truth.targets).square().mean(0).sqrt()
+    if not (error > _FAR * truth.targets.std(0)).any():
         return
     training = fitting.training.model_copy(update={"validation": 0.0, "batch_size": _ROWS})
     one_batch = replace(fitting, training=training).for_rehearsal(fitting.form, 1)

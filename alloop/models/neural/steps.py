@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -13,7 +14,6 @@ from alloop.models.neural.batches import Batches
 from alloop.models.neural.training import Training
 from alloop.signals.calling import ModuleAdapter, map_tensors
 from alloop.signals.outputs import within_unit
-from alloop.tasks.registry import make_task
 
 _BURST = 50  # optimizer steps
 
@@ -37,7 +37,7 @@ class Steps(LightningModule):
             return self._task.read(outputs)
         # Some modules give probabilities in evaluation mode only, and logits for the loss.
         if self._training_task.probabilities and not within_unit(outputs):
-            self._training_task = make_task(self._task.name, self._task.classes, "logits")
+            self._training_task = replace(self._task, probabilities=False)
         return self._training_task.read(outputs)
 
     def _loss(self, inputs: Any, targets: Tensor) -> Tensor:

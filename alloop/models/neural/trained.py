@@ -12,15 +12,16 @@ from alloop.models.base import SavedState
 from alloop.models.catalog import MODELS
 from alloop.models.neural.builders import rebuild
 from alloop.models.neural.class_order import check_class_order, check_committee
-from alloop.models.neural.model import NeuralModel, joined, note_of, noted_preprocessing
+from alloop.models.neural.model import NeuralModel, joined, members_of, note_of, noted_preprocessing
 from alloop.models.preprocess import RAW, State
 from alloop.models.preprocess.preprocessor import LenientPreprocessor, Preprocessor
 from alloop.models.weights import restore_weights
 from alloop.seeds import seeded
 from alloop.signals.calling import OutputKey
 from alloop.signals.oddities import warn_of_odd_outputs
-from alloop.tasks.base import Task, Trait
+from alloop.tasks.base import SeveralOutputs, Task, Trait
 from alloop.tasks.classes import ClassName, checked_classes
+from alloop.tasks.number_rows import numbered
 from alloop.tasks.registry import DEFAULT_TASK, make_task
 
 
@@ -67,16 +68,35 @@ def wrap_modules(
     members_output = which_output
     if len(modules) > 1:  # the ensemble reads its members' results
         which_output = None
-    if classes is not None:
+    unnamed = NeuralModel(task, module, preprocessor, which_output=which_output)
+    if Trait.CLASSES not in task.traits:
+        task = task.with_outputs(_output_names(unnamed, inputs, classes))
+        module = joined(modules, task, members_output)
+    elif classes is not None:
         task = make_task(task_name, checked_classes(classes), outputs)
-    elif Trait.CLASSES in task.traits:
-        unnamed = NeuralModel(task, module, preprocessor, which_output=which_output)
+    else:
         width = unnamed.outputs(inputs, inputs.rows[:2]).shape[1]
         task = replace(task, classes=tuple(range(width)))
     for member in modules:
         check_class_order(member, task.classes)
         warn_of_odd_outputs(member, preprocessor(inputs), task, members_output)
     return NeuralModel(task, module, preprocessor, which_output=which_output)
+
+
+def _output_names(
+    unnamed: NeuralModel, inputs: Inputs, given: Sequence[ClassName] | None
+) -> Sequence[ClassName]:
+    """Of a model that gives several numbers; empty for any other."""
+    try:
+        unnamed.outputs(inputs, inputs.rows[:2])
+    except SeveralOutputs as several:
+        learnt = note_of(members_of(unnamed.native)[0]).get("output_names")
+        if given and learnt and set(given) == set(learnt) and list(given) != learnt:
+            raise SettingsError(
+                f"The model's outputs are {learnt!r:.200}, in that order. Leave classes out."
+            ) from None
+        return given or learnt or numbered(several.count)
+    return ()
 
 
 def _common_preprocessing(states: list[State], inputs: Inputs) -> State:

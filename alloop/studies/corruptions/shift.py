@@ -62,9 +62,7 @@ def loaded(shifted: Any) -> Any:
 def users_set(shifted: Any, task: Task, pool: Inputs) -> LabelledSet:
     """From (inputs, labels), a Data, a source for load_data, or its arguments."""
     read = unpack if pool.feed is None else pool.feed.unpack
-    return labelled_set(
-        unwrapped(loaded(shifted)), "the shifted set", type(task), task.classes or None, read=read
-    )
+    return labelled_set(unwrapped(loaded(shifted)), "the shifted set", type(task), task.names, read=read)
 
 
 def corrupt(inputs: Inputs, shift: Shift) -> Inputs:
