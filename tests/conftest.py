@@ -6,9 +6,24 @@ from jupyter_client import KernelManager
 
 import alloop
 from alloop.cli.main import main
+from alloop.models import encoders
 from tests.support import blobs
 
 torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def no_default_picture_encoder(monkeypatch):
+    """Photos get a model of the hub by default, which no test may download."""
+    snapshot = encoders.folders.snapshot
+    default = encoders.DEFAULTS["image"].removeprefix(encoders.PREFIX)
+
+    def guarded(name, revision):
+        if name == default:
+            pytest.fail(f"This would download {name}. Name a model, or use tests/models/tiny_encoder.py.")
+        return snapshot(name, revision)
+
+    monkeypatch.setattr(encoders.folders, "snapshot", guarded)
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@ from typing import Any
 from alloop.data.dataset import Dataset
 from alloop.data.inputs import Inputs
 from alloop.errors import AlloopError
-from alloop.models import catalog, encoders
+from alloop.models import catalog, encoders, photos
 from alloop.models.registry import learner_kind
 from alloop.tasks.base import Trait
 
@@ -17,7 +17,9 @@ def for_a_person(dataset: Dataset, model: str | None) -> dict[str, Any]:
     """The settings that suit this data and model. With no model named, one is chosen."""
     inputs = dataset.inputs
     traits = dataset.task.traits
-    if model is None:
+    if model is None and photos.are_photos(inputs):
+        model = photos.default_model(inputs, {})
+    elif model is None and inputs.kind != "image":
         model = _default_encoder(inputs)
     is_pretrained = model is not None and model.startswith(encoders.PREFIX)
     is_convolutional = inputs.kind == "image" and model in (None, "cnn")

@@ -5,14 +5,14 @@ is known by its name and a hash. So a default can change without changing a run 
 setting is one field here; a run that was stored without it takes its default.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from alloop.data.dataset import Dataset
 from alloop.errors import SettingsError
-from alloop.models import losses
+from alloop.models import losses, photos
 from alloop.models import registry as learners
 from alloop.models.base import LearnerSettings
 from alloop.strategies import registry as strategies
@@ -86,10 +86,12 @@ def resolve_settings(
     dataset: Dataset,
     stored: Mapping[str, Any] | None = None,
     unfitted_model: bytes | None = None,
+    other_strategies: Iterable[Strategy] = (),
 ) -> Settings:
     """Settings whose strategy is a Strategy and whose holdout is a number.
 
     `stored` is the description of a run that has begun, and `unfitted_model` what its learner saved.
+    A default model must suit `other_strategies` too.
     """
     values = {name: value for name, value in given.items() if _is_given(name, value)}
     Settings.of(values)  # so that a mistake is blamed on what was given
@@ -103,6 +105,10 @@ def resolve_settings(
         values["strategy"] = resume_strategy(chosen, stored.get("strategy"))
     else:
         values["strategy"] = _stored_strategy(stored["strategy"])
+    if "model" not in values and photos.are_photos(dataset.inputs):
+        readers = [values["strategy"], *other_strategies]
+        layers = tuple(layer for strategy in readers for layer in strategy.needs().layers)
+        values["model"] = photos.default_model(dataset.inputs, values, layers)
     if "holdout" not in values:
         is_measured = dataset.hidden is not None or dataset.test is not None
         values["holdout"] = 0.0 if is_measured else DEFAULT_HOLDOUT

@@ -70,7 +70,7 @@ MODELS = {
         preprocessing=preprocess.fit_whole_vectors,
     ),
     "cnn": BuiltIn(
-        "Two convolutions; the default for pictures.",
+        "Two convolutions; the default for pictures, except photos with the encoders extra.",
         networks.CNN,
         {"batch_size": 32, "lr": 4e-3, "min_steps": 300, "epochs": 12},
     ),

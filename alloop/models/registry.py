@@ -5,7 +5,7 @@ from typing import Any
 
 from alloop.data.inputs import Inputs
 from alloop.errors import SettingsError, unknown, warn
-from alloop.models import catalog
+from alloop.models import catalog, photos
 from alloop.models.base import Learner, LearnerSettings, Model
 from alloop.models.estimators.learner import EstimatorLearner
 from alloop.models.finetuning.learner import FineTuningLearner
@@ -111,9 +111,14 @@ def split_trained(model: Any) -> tuple[Any, Any] | None:
 def default_for_study(given: Mapping[str, Any], weights: Any, pool: Inputs, task: Task) -> tuple[Any, Any]:
     """The `model` and `weights` of a new study that names no model. `given` may hold "retraining".
 
-    Weights come from a run with the default model, which for a table was either "kernel" or "mlp".
+    Weights come from a run with the default model, which for a table was either "kernel" or "mlp", and for
+    photos either "cnn" or a head.
     """
     LearnerSettings.of({name: given[name] for name in LearnerSettings.model_fields.keys() & given.keys()})
+    if photos.are_photos(pool):
+        if weights is not None:
+            weights = as_state_dict(weights)
+        return photos.default_under_test(pool, weights), weights
     if catalog.default_model(task, pool) != "kernel":
         return None, weights
     if weights is None:

@@ -117,7 +117,7 @@ class ArgumentResolver:
             stored = self.stored
             unfitted_model = self.record.unfitted_model
         given = {**given, "strategy": BASELINE}
-        settings = resolve_settings(given, dataset, stored, unfitted_model)
+        settings = resolve_settings(given, dataset, stored, unfitted_model, strategies.values())
         setup = Setup(dataset, settings, stored=stored)
         setup.check_strategies(*strategies.values())
         return setup

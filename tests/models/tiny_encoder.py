@@ -1,4 +1,6 @@
-"""An untrained text encoder, and texts from which a head on it can learn."""
+"""Untrained encoders, and texts from which a head on one can learn."""
+
+import json
 
 import torch
 
@@ -29,4 +31,23 @@ def save_bag_of_words(folder):
     torch.manual_seed(0)
     transformers.BertModel(config).save_pretrained(folder)
     transformers.BertTokenizer({word: number for number, word in enumerate(words)}).save_pretrained(folder)
+    return f"hf:{folder}"
+
+
+def save_picture_encoder(folder):
+    """The name of a small ViT, whose files state pictures of 32 pixels."""
+    import transformers
+
+    config = transformers.ViTConfig(
+        image_size=32,
+        patch_size=16,
+        hidden_size=16,
+        intermediate_size=16,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+    )
+    torch.manual_seed(0)
+    transformers.ViTModel(config).save_pretrained(folder)
+    stated = {"image_processor_type": "ViTImageProcessor", "size": {"height": 32, "width": 32}}
+    (folder / "preprocessor_config.json").write_text(json.dumps(stated))
     return f"hf:{folder}"

@@ -23,7 +23,7 @@ class FrozenEncoderLearner(LightningLearner):
 
     name = "frozen-encoder"
     model_names: ClassVar[Mapping[str, str]] = {
-        "hf:owner/name": "A head on a frozen encoder of texts or pictures."
+        "hf:owner/name": "A head on a frozen encoder of texts or pictures; the default for photos."
     }
     _is_plain = False  # as runs of format 1 are: no prompt is added, and of a table only the texts are read
 
