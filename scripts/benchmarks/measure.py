@@ -14,6 +14,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 import alloop
+import alloop.models.neural.trainer
 
 THREADS = torch.get_num_threads()
 torch.set_num_threads(1)  # a process that has started OpenMP's threads cannot be forked
