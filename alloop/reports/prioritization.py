@@ -110,7 +110,7 @@ def _suspects(findings: Findings, summary: pd.DataFrame) -> suspects.Suspects:
     sections = []
     for test_set, rows in summary.groupby("test_set", sort=False):
         best_first = [name for name in rows["strategy"] if name in findings.suspects]
-        roles = {best_first[0]: ["the best"]}
+        roles = {best_first[0]: ["the best strategy"]}
         if best_first[0] != rows["strategy"].iloc[0]:
             roles = {best_first[0]: ["the best with stored inputs"]}
         if rows["apfd"].isna().all() or len(rows) == 1:
@@ -119,7 +119,7 @@ def _suspects(findings: Findings, summary: pd.DataFrame) -> suspects.Suspects:
             roles.setdefault(baseline, []).append("the baseline")
         for name, role in roles.items():
             stored = findings.suspects[name]
-            title = f"{test_set.capitalize()} test set, {name} ({', '.join([*role, f'seed {stored.seed}'])})."
+            title = f"{test_set.capitalize()} test set, seed {stored.seed}: {', '.join([name, *role])}."
             gallery = stored.suspects[test_set]
             sections.append(suspects.section(title, gallery, findings.task, is_open=name == best_first[0]))
     return suspects.Suspects([_ABOUT_SUSPECTS], sections)

@@ -203,7 +203,7 @@ def test_a_later_report_shows_the_same_pictures_without_the_data(cli, tmp_path):
     assert ", corrupted" in page.text
     best = result.summary.groupby("test_set")["strategy"].first()
     expected = {(name.capitalize(), strategy) for name in best.index for strategy in (best[name], "deepgini")}
-    assert set(re.findall(r"(\w+) test set, (\w+) \([^)]*seed 0\)", page.text)) == expected
+    assert set(re.findall(r"(\w+) test set, seed 0: (\w+)", page.text)) == expected
 
 
 def test_a_study_without_suspects_reports_and_gets_those_of_an_added_strategy(cli, data):
@@ -220,7 +220,7 @@ def test_a_study_without_suspects_reports_and_gets_those_of_an_added_strategy(cl
 
     Path("s/seed-0/deepgini.suspects.json").unlink()
     cli("report", "s")
-    assert "random (the best with stored inputs, seed 0)" in Parsed("s/report.html").text
+    assert "seed 0: random, the best with stored inputs." in Parsed("s/report.html").text
 
 
 @pytest.fixture
@@ -262,4 +262,4 @@ def test_saved_outputs_have_no_inputs_to_show(cli):
     output = cli("prioritize", "--saved", "p.csv", "--report")[1]
     text = Parsed("ranking.html").text
     assert "hold no inputs" in output and "hold no inputs" in text
-    assert "dog or else cat 1 #1 b8 60% sure" in text
+    assert "dog or else cat 1 input #1 b8 60% sure" in text
