@@ -125,15 +125,12 @@ def prioritize(
         table[column] = as_column(ranked_set.source.task, table[column].tolist(), out)
     with ownership.replacing(out) if out == _USUAL_OUT else nullcontext():
         write_table(out, table)
-    say(*ranked.sentences, f"Wrote {out}")
+    say(*ranked_set.notes, *ranked.sentences, tester.CAUTION, f"Wrote {out}")
     if report:
         settings = _given(inputs=inputs, saved=saved, model=model, weights=weights, run=run, labels=labels)
         settings |= _given(strategy=chosen.label, reference=reference, tolerance=limits, seed=seed)
-        gallery = tester.top_suspects(ranked_set, ranked.ranking, limits)
         path = out.with_suffix(".html")
-        ownership.write(
-            path, ranking.page(gallery, ranked_set.source.task, ranked.sentences, not saved, settings)
-        )
+        ownership.write(path, ranking.page(ranked_set, ranked, limits, settings))
         if saved:
             say(ranking.NO_INPUTS)
         say(f"Wrote {path}")

@@ -2,16 +2,19 @@
 
 import base64
 import io
+import re
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from PIL import Image
 from pydantic import BaseModel, Field
+from torch import Tensor
 
 from alloop.data import views
 from alloop.data.dataset import Dataset
 from alloop.data.inputs import Inputs
+from alloop.data.pictures import are_flat_pictures, as_image
 from alloop.errors import AlloopError, cause
 from alloop.numerics import to_numpy
 from alloop.tasks.base import Task
@@ -25,6 +28,7 @@ _LONGEST_TEXT = 400  # letters
 _LONGEST_NAME = 40
 _MOST_LETTERS = 1200  # of all the values of a row
 _SAMPLED_ROWS = 32  # that tell black and white
+_LONG_DECIMAL = re.compile(r"-?\d{1,5}\.\d{7,}(e-\d+)?")
 
 
 class Excerpt(BaseModel):
@@ -33,6 +37,7 @@ class Excerpt(BaseModel):
     picture: str | None = Field(None, pattern=r"^data:image/(png|jpeg);base64,[A-Za-z0-9+/=]+$")
     fields: list[tuple[str, str]] = []
     fields_left_out: int = 0
+    was_flat: bool = False  # that it is a picture is a guess
 
 
 class Excerpts:
@@ -52,6 +57,9 @@ class Excerpts:
         return self._made[row]
 
     def _excerpt(self, row: int) -> Excerpt:
+        if not self._has_pictures and self._has_flat_pictures:
+            image = as_image(self._inputs.shown(row), self._scale(row))
+            return Excerpt(picture=_thumbnail(image), was_flat=True)
         if not self._has_pictures:
             return _of_fields(views.fields(self._dataset, row))
         try:
@@ -64,27 +72,40 @@ class Excerpts:
     def _has_pictures(self) -> bool:
         return views.is_picture(self._dataset)
 
+    @cached_property
+    def _has_flat_pictures(self) -> bool:
+        sample = self._sampled_arrays
+        if not sample or any(array.shape != (sample[0].size,) for array in sample):
+            return False
+        return are_flat_pictures(np.stack(sample))
+
     def _scale(self, row: int) -> tuple[float, float] | None:
         """Black and white of an array. They are those of the set, so that a dim picture stays dim."""
         if not self._sampled_arrays:
             return None
         shown = self._inputs.shown(row)
-        if not _is_array(shown):
+        if not self._is_drawn(shown):
             return None
         own = to_numpy(shown)
-        alike = [own, *(array for array in self._sampled_arrays if array.dtype == own.dtype)]
+        alike = [own, *(array for array in self._extremes if array.dtype == own.dtype)]
         return float(min(map(np.min, alike))), float(max(map(np.max, alike)))
+
+    def _is_drawn(self, value: Any) -> bool:
+        """Not a sound, say, which only a transform makes a picture of."""
+        return _is_array(value) and (value.ndim > 1 or not self._has_pictures)
+
+    @cached_property
+    def _extremes(self) -> list[np.ndarray]:
+        return [np.array([array.min(), array.max()]) for array in self._sampled_arrays]
 
     @cached_property
     def _sampled_arrays(self) -> list[np.ndarray]:
-        """The least and the greatest value of each."""
         rows = np.unique(np.linspace(0, len(self._inputs) - 1, _SAMPLED_ROWS).astype(int))
-        arrays = map(to_numpy, filter(_is_array, map(self._inputs.shown, rows.tolist())))
-        return [np.array([array.min(), array.max()]) for array in arrays]
+        return [to_numpy(value) for value in map(self._inputs.shown, rows.tolist()) if _is_array(value)]
 
 
 def _is_array(value: Any) -> bool:
-    return getattr(value, "ndim", 0) >= 2
+    return isinstance(value, np.ndarray | Tensor) and value.ndim > 0
 
 
 def _thumbnail(image: Image.Image) -> str:
@@ -98,12 +119,18 @@ def _thumbnail(image: Image.Image) -> str:
 
 
 def _of_fields(named: dict[str, str], picture: str | None = None) -> Excerpt:
-    kept = list(named.items())[:_MOST_FIELDS]
+    kept = [(name, _rounded(value)) for name, value in list(named.items())[:_MOST_FIELDS]]
     longest = _LONGEST_TEXT
     while sum(min(len(value), longest) for _, value in kept) > _MOST_LETTERS:
         longest //= 2
     fields = [(shortened(name, _LONGEST_NAME), shortened(value, longest)) for name, value in kept]
     return Excerpt(picture=picture, fields=fields, fields_left_out=len(named) - len(kept))
+
+
+def _rounded(value: str) -> str:
+    if _LONG_DECIMAL.fullmatch(value):
+        return f"{float(value):.6g}"
+    return value
 
 
 def shortened(text: str, most: int) -> str:

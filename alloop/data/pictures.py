@@ -26,6 +26,16 @@ def is_picture(shape: Sequence[int]) -> bool:
     return (len(shape) == 3 or is_square) and min(shape[-2:]) >= 8
 
 
+def are_flat_pictures(rows: np.ndarray) -> bool:
+    """Whether rows (n, values) look like square pictures: a value is more like the one below it than one far aside."""
+    side = math.isqrt(rows.shape[1])
+    if side < 8 or side**2 != rows.shape[1] or rows.dtype.kind not in "biuf":
+        return False
+    rows = rows.astype(float)
+    below, aside = (np.abs(rows[:, step:] - rows[:, :-step]).mean() for step in (side, side // 2))
+    return bool(below < 0.7 * aside)
+
+
 def picture_shape(shape: Sequence[int]) -> tuple[int, int, int]:
     """(channels, height, width) for one input of this shape."""
     picture = tuple(shape)

@@ -26,8 +26,8 @@ _NOTES = [
 ]
 _ABOUT_SUSPECTS = (
     "The inputs that the best strategy and the baseline put first, for one seed's model; the tables give means "
-    "over all seeds. # is an input's rank, and rows of the test set count from 0. The model's own confidence is "
-    "given as a percentage. The error rate among these is not the model's."
+    f"over all seeds. The error rate among these is not the model's. {suspects.KEY} Rows of a test set count "
+    "from 0."
 )
 _NO_SUSPECTS = (
     "There are no inputs to show. They are stored with the first seed's results, and this study has none for "
@@ -106,23 +106,31 @@ def _suspects(findings: Findings, summary: pd.DataFrame) -> suspects.Suspects:
     """For each test set those of the best strategy, and folded away those of the baseline."""
     if not findings.suspects:
         return suspects.Suspects([_NO_SUSPECTS])
-    baseline = prioritization.baseline(findings.results)
     sections = []
     for test_set, rows in summary.groupby("test_set", sort=False):
-        best_first = [name for name in rows["strategy"] if name in findings.suspects]
-        roles = {best_first[0]: ["the best strategy"]}
-        if best_first[0] != rows["strategy"].iloc[0]:
-            roles = {best_first[0]: ["the best with stored inputs"]}
-        if rows["apfd"].isna().all() or len(rows) == 1:
-            roles = {best_first[0]: []}
-        if baseline in best_first and len(rows) > 1:
-            roles.setdefault(baseline, []).append("the baseline")
-        for name, role in roles.items():
+        for position, (name, role) in enumerate(_roles(findings, rows).items()):
             stored = findings.suspects[name]
-            title = f"{test_set.capitalize()} test set, seed {stored.seed}: {', '.join([name, *role])}."
+            title = f"{test_set.capitalize()} test set, seed {stored.seed}: {name}{role}."
             gallery = stored.suspects[test_set]
-            sections.append(suspects.section(title, gallery, findings.task, is_open=name == best_first[0]))
+            sections.append(suspects.section(title, gallery, findings.task, is_open=position == 0))
     return suspects.Suspects([_ABOUT_SUSPECTS], sections)
+
+
+def _roles(findings: Findings, rows: pd.DataFrame) -> dict[str, str]:
+    """The strategies whose suspects are shown for the summary's rows of one test set, and why they are."""
+    best_first = rows["strategy"].tolist()
+    best = next(name for name in best_first if name in findings.suspects)
+    if len(best_first) == 1 or rows["apfd"].isna().all():
+        return {best: ""}
+    roles = {best: ", the best strategy"}
+    if best != best_first[0]:
+        roles = {best: ", the best with stored inputs"}
+    baseline = prioritization.baseline(findings.results)
+    if baseline == best:
+        roles[best] += " and the baseline"
+    elif baseline in findings.suspects:
+        roles[baseline] = ", the baseline"
+    return roles
 
 
 def _table_row(findings: Findings, row: pd.Series) -> dict[str, str]:

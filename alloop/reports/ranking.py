@@ -5,22 +5,24 @@ from typing import Any
 
 from alloop.reports import suspects
 from alloop.reports.page import Page, html
-from alloop.studies.suspects import Gallery
-from alloop.tasks.base import Task
+from alloop.studies import tester
 
 NO_INPUTS = "Saved outputs hold no inputs, so the page shows only their ids."
 _NOTES = [
-    "# is an input's rank in the table, and its id follows. A percentage is the model's own confidence in its "
-    "prediction.",
-    "Pictures are scaled down, and long texts and rows are cut short.",
+    "The error rate among the top suspects is not the model's, since they are no random sample.",
+    "Pictures are scaled down, and long texts, rows and numbers are cut short.",
 ]
 
 
-def page(
-    gallery: Gallery, task: Task, sentences: list[str], has_inputs: bool, settings: Mapping[str, Any]
-) -> str:
-    """As HTML. `sentences` are those about the whole ranking."""
-    introduction = [] if has_inputs else [NO_INPUTS]
-    shown = suspects.Suspects(introduction, [suspects.section("", gallery, task)])
-    content = Page("Which inputs should be looked at first?", sentences, {}, _NOTES, suspects=shown)
+def page(inputs: tester.InputSet, ranked: tester.Ranked, tolerance: Any, settings: Mapping[str, Any]) -> str:
+    """As HTML."""
+    gallery = tester.top_suspects(inputs, ranked.ranking, tolerance)
+    introduction = [suspects.KEY]
+    if inputs.inputs is None:
+        introduction.append(NO_INPUTS)
+    shown = suspects.Suspects(introduction, [suspects.section("", gallery, inputs.source.task)])
+    verdict = [" ".join(ranked.sentences)]
+    content = Page(
+        "Which inputs should be looked at first?", verdict, {}, _NOTES + inputs.notes, suspects=shown
+    )
     return html(content, {}, settings)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from alloop.studies.suspects import Gallery, Group, Outcome, Suspect
 from alloop.tasks.base import Confusion, Task
 
+KEY = "# is an input's rank, and a percentage the model's own confidence in its prediction."
 _HEADINGS: dict[Outcome, str] = {
     "fault": "Faults",
     "right": "No fault",
@@ -58,6 +59,8 @@ def section(title: str, gallery: Gallery, task: Task, is_open: bool = True) -> S
 def _summary(gallery: Gallery) -> str:
     counts = gallery.counts
     start = f"Of the first {gallery.size:,} of {gallery.inputs:,} inputs"
+    if gallery.size == gallery.inputs:
+        start = f"Of all {gallery.inputs:,} inputs"
     if counts["unlabelled"] == gallery.size:
         return f"{start}, none has a label, so it is not known which the model gets wrong."
     text = f"{start}, the model gets {counts['fault']:,} wrong and {counts['right']:,} right"
@@ -77,6 +80,10 @@ def _part(gallery: Gallery, outcome: Outcome, task: Task) -> Part:
     sentences = [explanations[outcome]]
     if sum(group.count for group in groups) > count:
         sentences.append("An input with several errors counts in each of their groups, and is shown once.")
+    if any(each.excerpt and each.excerpt.was_flat for group in groups for each in group.shown):
+        sentences.append(
+            "These inputs are flat rows of numbers, drawn as the square pictures that they seem to be."
+        )
     shown = [_card(group) for group in groups if group.shown]
     others = [group for group in groups if not group.shown]
     return Part(outcome, f"{_HEADINGS[outcome]}: {count:,}", " ".join(sentences).strip(), shown, others)

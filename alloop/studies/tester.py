@@ -24,7 +24,7 @@ from alloop.studies import suspects
 from alloop.tasks.base import Label, Task, Tolerance, Trait
 
 _REPORTED_PERCENTAGES = (1, 10, 25)  # of the inputs, among which the faults found are counted
-_CAUTION = (
+CAUTION = (
     "The error rate of top-ranked inputs is not the model's: they were chosen for being likely mistakes."
 )
 
@@ -106,7 +106,7 @@ def rank(
     table = pd.DataFrame(
         {"id": inputs.ids, "prediction": ranking.predictions.tolist(), "score": ranking.scores}
     )
-    sentences = [*inputs.notes, f"Ranked {count:,} inputs by {strategy.label}."]
+    sentences = [f"Ranked {count:,} inputs by {strategy.label}."]
     if len(labelled_rows):
         predictions = task.encode(ranking.predictions[labelled_rows])
         faults = task.faults(predictions, targets, tolerance).numpy()
@@ -119,7 +119,7 @@ def rank(
             sentences.append(f"Beyond their tolerance: {counts}.")
     table = table.iloc[ranking.order].reset_index(drop=True)
     table.insert(0, "rank", range(1, count + 1))
-    return Ranked(ranking, table, [*sentences, _CAUTION])
+    return Ranked(ranking, table, sentences)
 
 
 def top_suspects(
@@ -133,7 +133,7 @@ def top_suspects(
     top = suspects.Top(
         task=task,
         rows=rows,
-        ids=[inputs.ids[row] for row in rows.tolist()],
+        ids=[_shown_id(inputs.ids[row]) for row in rows.tolist()],
         outputs=collect_outputs(inputs.source, rows),
         predictions=task.encode(ranking.predictions[rows]),
         labels=[labels.get(row) for row in rows.tolist()],
@@ -143,6 +143,13 @@ def top_suspects(
     if inputs.inputs is not None:
         excerpts = Excerpts(inputs.inputs, task)
     return suspects.gallery(top, excerpts, tolerance)
+
+
+def _shown_id(id: Any) -> str:
+    """A bare number would be lost among the others."""
+    if str(id).isdecimal():
+        return f"id {id}"
+    return str(id)
 
 
 def _column(values: list[Any], rows: np.ndarray, count: int) -> pd.Series:

@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
+from sklearn.datasets import load_digits
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
@@ -134,6 +135,16 @@ def test_a_small_picture_keeps_its_pixels_in_any_layout_and_range(convert):
     assert np.array_equal(pixels(Excerpts(as_inputs(convert(pictures)), PETS)[1]), pictures[1])
 
 
+def test_flat_rows_are_drawn_only_where_they_look_like_pictures():
+    flat = load_digits().data
+    digit = Excerpts(as_inputs(flat), PETS)[3]
+    assert np.array_equal(pixels(digit), (flat[3] * 255 / 16).round().reshape(8, 8))
+    assert digit.was_flat
+    embeddings = np.random.default_rng(0).normal(size=(50, 64))
+    for rows in (embeddings, embeddings.cumsum(1), flat[:, :60]):
+        assert Excerpts(as_inputs(rows), PETS)[3].picture is None
+
+
 def test_excerpts_are_small_whatever_the_input(tmp_path):
     exif = Image.Exif()
     exif[0x010E] = "a private place"
@@ -148,6 +159,9 @@ def test_excerpts_are_small_whatever_the_input(tmp_path):
     wide = pd.DataFrame({f"{number} " + "n" * 99: ["v" * 999] for number in range(50)})
     row = Excerpts(as_inputs(wide), PETS)[0]
     assert (len(row.fields), row.fields_left_out) == (20, 30) and len(row.model_dump_json()) < 2500
+
+    numbers = Excerpts(as_inputs(pd.DataFrame({"share": [1 / 3], "price": [1234567.25]})), PETS)[0]
+    assert numbers.fields == [("share", "0.333333"), ("price", "1234567.25")]
 
 
 def test_a_time_series_is_shown_as_numbers_and_a_lost_file_is_named(tmp_path):
@@ -244,7 +258,7 @@ def test_without_labels_nothing_is_called_a_fault(cli, messages):
     cli(*messages, "--report", "--out", "new.xlsx")
     text = Parsed("new.html").text
     assert f"{SCRIPT} or else {QUOTE} 2" in text and "none has a label" in text
-    assert "fault" not in text.lower() and "→" not in text
+    assert not re.search("fault|mistake", text, re.IGNORECASE) and "→" not in text
 
 
 def test_the_page_is_asked_for_and_a_users_file_is_kept(cli, messages):
@@ -262,4 +276,4 @@ def test_saved_outputs_have_no_inputs_to_show(cli):
     output = cli("prioritize", "--saved", "p.csv", "--report")[1]
     text = Parsed("ranking.html").text
     assert "hold no inputs" in output and "hold no inputs" in text
-    assert "dog or else cat 1 input #1 b8 60% sure" in text
+    assert "dog or else cat 1 input #1 (60%) b8" in text
