@@ -6,6 +6,7 @@ from typing import Any
 from alloop.reports import suspects
 from alloop.reports.page import Page, html
 from alloop.studies import tester
+from alloop.tasks.base import Tolerance
 
 NO_INPUTS = "Saved outputs hold no inputs, so the page shows only their ids."
 _NOTES = [
@@ -14,7 +15,9 @@ _NOTES = [
 ]
 
 
-def page(inputs: tester.InputSet, ranked: tester.Ranked, tolerance: Any, settings: Mapping[str, Any]) -> str:
+def page(
+    inputs: tester.InputSet, ranked: tester.Ranked, tolerance: Tolerance | None, settings: Mapping[str, Any]
+) -> str:
     """As HTML."""
     gallery = tester.top_suspects(inputs, ranked.ranking, tolerance)
     introduction = [suspects.KEY]

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
@@ -13,6 +12,7 @@ from alloop.data.excerpts import Excerpts
 from alloop.studies import job_files, suspects
 from alloop.studies.suspects import Gallery, Top
 from alloop.studies.trained import ModelUnderTest
+from alloop.tasks.base import Tolerance
 
 _MOST_GROUPS = 8
 _MOST_IN_GROUP = 6
@@ -28,7 +28,9 @@ class StoredSuspects(BaseModel):
 class SuspectWriter:
     """For one seed's model, whose `outputs` are those for all test inputs."""
 
-    def __init__(self, tested: ModelUnderTest, outputs: Tensor, seed: int, tolerance: Any) -> None:
+    def __init__(
+        self, tested: ModelUnderTest, outputs: Tensor, seed: int, tolerance: Tolerance | None
+    ) -> None:
         self._tested = tested
         self._outputs = outputs
         self._seed = seed

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from alloop.data.excerpts import Excerpt, Excerpts, shortened
 from alloop.errors import printable
-from alloop.tasks.base import Confusion, Label, Task
+from alloop.tasks.base import Confusion, Label, Task, Tolerance
 
 Outcome = Literal["fault", "right", "unlabelled"]
 
@@ -81,7 +81,7 @@ def top_of(order: np.ndarray) -> np.ndarray:
 def gallery(
     top: Top,
     excerpts: Excerpts | None,
-    tolerance: Any,
+    tolerance: Tolerance | None,
     most_groups: int = _MOST,
     most_in_group: int = _MOST,
 ) -> Gallery:
@@ -111,7 +111,7 @@ def gallery(
     return Gallery(inputs=top.inputs, counts=counts, groups=groups)
 
 
-def _members(top: Top, tolerance: Any) -> dict[Outcome, dict[Confusion, list[int]]]:
+def _members(top: Top, tolerance: Tolerance | None) -> dict[Outcome, dict[Confusion, list[int]]]:
     """The positions in `top` that have each outcome and confusion."""
     task = top.task
     members: dict[Outcome, dict[Confusion, list[int]]] = {outcome: defaultdict(list) for outcome in _OUTCOMES}

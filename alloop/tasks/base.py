@@ -247,7 +247,7 @@ class Task(ABC):
         return {}
 
     def confusions(
-        self, predictions: Tensor, targets: Tensor, tolerance: Any = None
+        self, predictions: Tensor, targets: Tensor, tolerance: Tolerance | None = None
     ) -> list[list[Confusion]]:
         """For each input, the ways in which it is a fault, if any. Reports group faults by these."""
         return [[()] * is_fault for is_fault in self.faults(predictions, targets, tolerance).tolist()]

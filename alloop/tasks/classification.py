@@ -122,7 +122,7 @@ class Classification(ClassTask):
         return predictions != targets
 
     def confusions(
-        self, predictions: Tensor, targets: Tensor, tolerance: Any = None
+        self, predictions: Tensor, targets: Tensor, tolerance: Tolerance | None = None
     ) -> list[list[Confusion]]:
         found: list[list[Confusion]] = [[] for _ in targets]
         for row, (true, predicted) in enumerate(

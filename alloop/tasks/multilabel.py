@@ -217,7 +217,7 @@ class MultiLabel(ClassTask):
         return (predictions != targets).any(1)
 
     def confusions(
-        self, predictions: Tensor, targets: Tensor, tolerance: Any = None
+        self, predictions: Tensor, targets: Tensor, tolerance: Tolerance | None = None
     ) -> list[list[Confusion]]:
         pairs = zip(self.decode(targets > predictions), self.decode(predictions > targets), strict=True)
         return [

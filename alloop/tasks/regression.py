@@ -142,7 +142,7 @@ class Regression(Task):
         return (predictions - targets).abs() > self.checked_tolerance(tolerance)
 
     def confusions(
-        self, predictions: Tensor, targets: Tensor, tolerance: Any = None
+        self, predictions: Tensor, targets: Tensor, tolerance: Tolerance | None = None
     ) -> list[list[Confusion]]:
         found: list[list[Confusion]] = [[] for _ in targets]
         for row in self.faults(predictions, targets, tolerance).nonzero()[:, 0].tolist():

@@ -277,3 +277,17 @@ def test_saved_outputs_have_no_inputs_to_show(cli):
     text = Parsed("ranking.html").text
     assert "hold no inputs" in output and "hold no inputs" in text
     assert "dog or else cat 1 input #1 (60%) b8" in text
+
+
+def test_each_output_has_groups_of_its_own(cli):
+    Path("p.csv").write_text("angle,speed\n0.5,10\n0.0,4\n0.1,10.5\n")
+    Path("y.csv").write_text("angle,speed\n0.0,14\n0.0,10\n0.0,10\n")
+    options = ["--task", "regression", "--strategy", "random", "--tolerance", "0.2,1"]
+    status, output = cli("prioritize", "--saved", "p.csv", "--labels", "y.csv", *options, "--report")
+    assert status == 0, output
+    text = Parsed("ranking.html").text
+    assert (
+        "2 wrong and 1 right" in text
+        and "speed too low 2 inputs" in text
+        and "angle too high 1 input" in text
+    )
