@@ -27,7 +27,7 @@ class Suspect(BaseModel):
     id: str
     prediction: str
     confidence: float | None
-    label: str | None
+    label: str | None = None
     excerpt: Excerpt | None = None
 
 
@@ -87,7 +87,6 @@ def gallery(
 ) -> Gallery:
     """All of `top` are counted. Each is shown at most once, and of each outcome only `most_groups` show any."""
     members = _members(top, tolerance)
-    suspects = _suspects(top)
     groups = []
     counts = {}
     for outcome in _OUTCOMES:
@@ -102,10 +101,7 @@ def gallery(
                 fresh = [position for position in positions if position not in seen][:most_in_group]
             seen.update(fresh)
             showing += bool(fresh)
-            if excerpts is not None:
-                for position in fresh:
-                    suspects[position].excerpt = excerpts[int(top.rows[position])]
-            shown = [suspects[position] for position in fresh]
+            shown = [_suspect(top, position, confusion, excerpts) for position in fresh]
             words = tuple(map(_name, confusion))
             groups.append(Group(outcome=outcome, confusion=words, count=len(positions), shown=shown))
     return Gallery(inputs=top.inputs, counts=counts, groups=groups)
@@ -130,37 +126,22 @@ def _members(top: Top, tolerance: Tolerance | None) -> dict[Outcome, dict[Confus
     return members
 
 
-def _suspects(top: Top) -> list[Suspect]:
+def _suspect(top: Top, position: int, confusion: Confusion, excerpts: Excerpts | None) -> Suspect:
     task = top.task
-    columns = zip(
-        top.ids, task.decode(top.predictions), task.confidences(top.outputs), top.labels, strict=True
+    [prediction] = task.decode(top.predictions[[position]])
+    [confidence] = task.confidences(top.outputs[[position]])
+    suspect = Suspect(
+        rank=position + 1,
+        id=_name(top.ids[position]),
+        prediction=_name(task.caption(prediction, confusion)),
+        confidence=confidence,
     )
-    return [
-        Suspect(
-            rank=rank,
-            id=_name(id),
-            prediction=_label_text(task, prediction),
-            confidence=confidence,
-            label=None if label is None else _label_text(task, label),
-        )
-        for rank, (id, prediction, confidence, label) in enumerate(columns, 1)
-    ]
+    if top.labels[position] is not None:
+        suspect.label = _name(task.caption(top.labels[position], confusion))
+    if excerpts is not None:
+        suspect.excerpt = excerpts[int(top.rows[position])]
+    return suspect
 
 
 def _name(value: Any) -> str:
     return shortened(printable(value), _LONGEST_NAME)
-
-
-def _label_text(task: Task, label: Label) -> str:
-    return _name(task.format_cell(_rounded(label)))
-
-
-def _rounded(label: Label) -> Label:
-    """Without the digits that single precision does not hold."""
-    if isinstance(label, float):
-        return float(f"{label:.6g}")
-    if isinstance(label, list):
-        return [_rounded(part) for part in label]
-    if isinstance(label, dict):
-        return {name: _rounded(part) for name, part in label.items()}
-    return label

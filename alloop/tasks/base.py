@@ -256,6 +256,10 @@ class Task(ABC):
         """For each input, what the model wavers over. Reports group unlabelled inputs by this."""
         return [()] * len(predictions)
 
+    def caption(self, label: Label, confusion: Confusion) -> str:
+        """A label in brief, for an input that a report shows under this confusion."""
+        return self.format_cell(label)
+
     @abstractmethod
     def metrics(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:
         """A value for each of `metric_names`."""

@@ -172,6 +172,12 @@ class MultiRegression(Task):
             found[row].append((self.output_names[column], direction))
         return found
 
+    def caption(self, label: Label, confusion: Confusion) -> str:
+        values = dict(zip(self.output_names, label, strict=True))
+        if confusion:
+            return f"{values[confusion[0]]:.6g}"
+        return ", ".join(f"{name} {value:.6g}" for name, value in values.items())
+
     def _beyond(self, predictions: Tensor, targets: Tensor, tolerance: Tolerance | None) -> Tensor:
         errors = (predictions - targets).abs()
         return errors > errors.new_tensor(self.checked_tolerance(tolerance))

@@ -228,6 +228,9 @@ class MultiLabel(ClassTask):
     def doubts(self, predictions: Tensor, outputs: Tensor) -> list[Confusion]:
         return [("with or without", str(self.classes[column])) for column in outputs.abs().argmin(1).tolist()]
 
+    def caption(self, label: Label, confusion: Confusion) -> str:
+        return ", ".join(map(str, label)) or NO_CLASS
+
     def metrics(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:
         predicted = self.predict(outputs)
         hits = (predicted * targets).sum(0)

@@ -149,6 +149,9 @@ class Regression(Task):
             found[row].append(("too high" if predictions[row] > targets[row] else "too low",))
         return found
 
+    def caption(self, label: Label, confusion: Confusion) -> str:
+        return f"{label:.6g}"
+
     def metrics(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:
         squared_errors = self.losses(outputs, targets).double()
         return {

@@ -291,3 +291,4 @@ def test_each_output_has_groups_of_its_own(cli):
         and "speed too low 2 inputs" in text
         and "angle too high 1 input" in text
     )
+    assert "predicted 4 true 10" in text and "predicted angle 0.1, speed 10.5" in text

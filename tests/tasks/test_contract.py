@@ -223,6 +223,8 @@ def test_faults_and_only_they_have_confusions(task, targets, right_outputs, wron
     assert len(doubts) == COUNT
     titles = {*doubts, *(confusion for found in confusions for confusion in found)}
     assert all(type(word) is str for title in titles for word in title)
+    for label, found, doubt in zip(task.decode(predictions), confusions, doubts, strict=True):
+        assert all(task.caption(label, title).strip() for title in [(), doubt, *found])
 
 
 def test_metrics_have_their_declared_names_and_sign(task, targets, right_outputs, wrong_outputs):
