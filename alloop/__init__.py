@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from alloop.strategies.pool import selection
     from alloop.strategies.prioritize import modal_query, prioritize
     from alloop.strategies.registry import strategy
+    from alloop.studies.estimation.api import estimate_accuracy
 
 __version__ = "0.1.0"
 __all__ = [
@@ -53,6 +54,7 @@ __all__ = [
     "apfd",
     "check_strategy",
     "compare",
+    "estimate_accuracy",
     "label",
     "load_data",
     "load_model",
@@ -75,6 +77,7 @@ _HOMES = {
     "apfd": "strategies.faults",
     "check_strategy": "strategies.contract",
     "compare": "reports.results",
+    "estimate_accuracy": "studies.estimation.api",
     "label": "labeling.notebook",
     "load_data": "readers.load",
     "load_model": "models.saved",

@@ -53,7 +53,9 @@ def python(tmp_path):
     ranking = alloop.prioritize(loop.model, points()[0])
     paired = alloop.compare(data, "mlp", ["random", "margin"], seeds=2, budget=5, training=BRIEF)
     wins = alloop.win_matrix([paired], rounds=[0])
-    for thing in (data, loop, item, saved, result, wins, ranking):
+    estimate = alloop.estimate_accuracy(loop.model, data, budget=3)
+    yield from columns("an estimate's labels", estimate.labels)
+    for thing in (data, loop, item, saved, result, wins, ranking, estimate):
         yield from members(type(thing).__name__, type(thing), thing)
     yield from members("signals", Signals, Signals(None, None))
     yield from columns("labels", loop.labels())

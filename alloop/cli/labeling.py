@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -22,7 +22,10 @@ from alloop.cli.options import (
 )
 from alloop.errors import SettingsError, warn
 
-_LOOPBACK = "127.0.0.1"
+if TYPE_CHECKING:
+    from alloop.labeling.session import Session
+
+LOOPBACK = "127.0.0.1"
 
 Location = Annotated[str, Argument(help="A table, a folder of images, or an array file.", metavar="DATA")]
 LabelColumn = Annotated[
@@ -32,6 +35,9 @@ IdColumn = Annotated[str | None, Option(help="The column of ids; '' for row numb
 InputColumns = Annotated[str | None, Option(help="The columns to learn from, such as body,zip:category.")]
 Moved = Annotated[str | None, Option(help="Where the run's data is, if it has moved.")]
 Suggest = Annotated[bool, Option("--suggest", help="Show the model's guess. It can sway the answer.")]
+Web = Annotated[bool, Option("--web", help="Label on a web page.")]
+Files = Annotated[bool, Option("--files", help="Ask nothing now; answer by export and import.")]
+Host = Annotated[str, Option(help="The address to listen on.")]
 
 
 def inspect(
@@ -77,8 +83,8 @@ def label(
     data: Location,
     out: Annotated[Path, Option(help="The run's directory. The same one again resumes.")],
     classes: Classes = None,
-    web: Annotated[bool, Option("--web", help="Label on a web page.")] = False,
-    files: Annotated[bool, Option("--files", help="Ask nothing now; answer by export and import.")] = False,
+    web: Web = False,
+    files: Files = False,
     suggest: Suggest = False,
     label: LabelColumn = None,
     id: IdColumn = None,
@@ -100,7 +106,7 @@ def label(
     holdout: Annotated[float | None, Option(help="The share that measures accuracy; by default 0.1.")] = None,
     semi_supervised: Annotated[bool | None, Option(help="Also learn from the unlabelled inputs.")] = None,
     seed: int | None = None,
-    host: Annotated[str, Option(help="The address to listen on.")] = _LOOPBACK,
+    host: Host = LOOPBACK,
     port: int | None = None,
 ) -> None:
     """Label your data, and leave with the labels and a model.
@@ -112,10 +118,7 @@ def label(
     from alloop.labeling.results import write_results
     from alloop.labeling.session import Session
 
-    if web and files:
-        raise SettingsError("Choose one of --web and --files.")
-    if not web and (host != _LOOPBACK or port is not None):
-        warn("--host and --port have no effect without --web.")
+    check_ways(web, files, host, port)
     if files and suggest:
         warn("--suggest has no effect with --files. Give it to `alloop export`.")
     columns = {"label": label, "id": id, "inputs": names(inputs)}
@@ -137,18 +140,30 @@ def label(
         return
     with run.locked():
         session = Session(run)
-        with suppress(KeyboardInterrupt):
-            if web:
-                from alloop.labeling.web import serve
-
-                serve(session, host, port, suggest, _announce)
-            else:
-                from alloop.labeling.terminal import Terminal
-
-                Terminal(session, suggest).run()
+        sit(session, web, host, port, suggest)
         say("", "Every answer is stored. Training on all of them...")
         session.close()
         say(*write_results(project, run))
+
+
+def check_ways(web: bool, files: bool, host: str, port: int | None) -> None:
+    if web and files:
+        raise SettingsError("Choose one of --web and --files.")
+    if not web and (host != LOOPBACK or port is not None):
+        warn("--host and --port have no effect without --web.")
+
+
+def sit(session: "Session", web: bool, host: str, port: int | None, suggest: bool) -> None:
+    """Let a person answer, on the page or in the terminal, until they stop."""
+    with suppress(KeyboardInterrupt):
+        if web:
+            from alloop.labeling.web import serve
+
+            serve(session, host, port, suggest, _announce)
+        else:
+            from alloop.labeling.terminal import Terminal
+
+            Terminal(session, suggest).run()
 
 
 def _announce(address: str) -> None:
@@ -191,16 +206,22 @@ def import_answers(
 ) -> None:
     """Read answers from a file, in part or again."""
     from alloop.labeling import importing
+    from alloop.reports.runs import is_estimate
 
     layout = {"encoding": encoding, "sheet": sheet, "header": header, "separator": separator}
     outcome = importing.import_answers(directory, file, overwrite, **layout)
     skips = sum(label is None for label in outcome.new.values())
+    next_step = (
+        f"`alloop export {directory}` for more items, or `alloop predict {directory}` for the completed table"
+    )
+    if is_estimate(directory):
+        next_step = f"`alloop status {directory}` for the estimate"
     say(
         *outcome.notes,
         f"Stored {len(outcome.new) - skips} labels and {skips} skips; {outcome.unchanged} stored already, "
         f"{outcome.blank} blank, and {len(outcome.problems)} could not be stored.",
         *outcome.problems,
-        f"Next: `alloop export {directory}` for more items, or `alloop predict {directory}` for the completed table.",
+        f"Next: {next_step}.",
     )
     if outcome.problems:
         raise typer.Exit(1)
@@ -235,6 +256,6 @@ def predict(
         return
     results.train_if_behind(run, model, data)
     stored = read_model(run, model)
-    reading = stored.read(file, labelled=False, id="", decimal=decimal, **layout)
+    reading = stored.read(file, labelled=False, any_class=False, id="", decimal=decimal, **layout)
     say(*reading.notes)
     say(*results.write_predictions(run, stored, reading, out, file))

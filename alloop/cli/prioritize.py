@@ -1,15 +1,30 @@
 """alloop prioritize."""
 
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from alloop.cli.options import Classes, Decimal, Encoding, Header, Separator, Sheet, TaskName, names, say
-from alloop.errors import SettingsError, warn
+from alloop.cli.options import Classes, Decimal, Encoding, Header, Separator, Sheet, TaskName, say
+from alloop.cli.trained import (
+    File,
+    ModelName,
+    NamedModel,
+    Outputs,
+    Precision,
+    ReferenceLabels,
+    RunPath,
+    Tolerance,
+    Weights,
+    WhichOutput,
+    check_reading,
+    given,
+    parse_tolerance,
+    warn_if_given,
+)
+from alloop.errors import SettingsError
 
-File = Path | None
 _USUAL_OUT = Path("ranking.csv")
 
 
@@ -17,11 +32,9 @@ def prioritize(
     context: Context,
     inputs: Annotated[str | None, Argument(help="The inputs to rank: a file or a folder.")] = None,
     strategy: Annotated[str, Option(help='A name, "dsa(layer=fc1)" or module:name.')] = "deepgini",
-    model: Annotated[
-        str | None, Option(help="module:name of a function that builds the model, or of a fitted estimator.")
-    ] = None,
-    weights: Annotated[File, Option(help="Its trained weights: .safetensors, .pt or .ckpt.")] = None,
-    run: Annotated[File, Option(help="A run's directory or model file, instead of --weights.")] = None,
+    model: ModelName = None,
+    weights: Weights = None,
+    run: RunPath = None,
     saved: Annotated[File, Option(help="Saved outputs (.npy or CSV), instead of a model and inputs.")] = None,
     activations: Annotated[File, Option(help="Saved activations, a row for each output.")] = None,
     labels: Annotated[File, Option(help="True labels, to report APFD and faults found.")] = None,
@@ -29,19 +42,13 @@ def prioritize(
         str | None, Option(help="The training set; with --saved, its saved outputs.")
     ] = None,
     reference_activations: Annotated[File, Option(help="Saved activations of the training set.")] = None,
-    reference_labels: Annotated[File, Option(help="Its labels, if --reference has none.")] = None,
+    reference_labels: ReferenceLabels = None,
     classes: Classes = None,
-    outputs: Annotated[str | None, Option(help="logits or probabilities.")] = None,
-    which_output: Annotated[
-        str | None,
-        Option(help="Of a model's several outputs, the position (from 0) or name of the one to read."),
-    ] = None,
+    outputs: Outputs = None,
+    which_output: WhichOutput = None,
     task: TaskName = None,
-    tolerance: Annotated[
-        str | None,
-        Option(help="Regression: the error above which it is a fault. For each output: 0.1,2 or a=0.1,b=2."),
-    ] = None,
-    precision: Annotated[str | None, Option(help="bf16-mixed or 16-mixed, to run the model in.")] = None,
+    tolerance: Tolerance = None,
+    precision: Precision = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
@@ -61,32 +68,21 @@ def prioritize(
     from alloop.strategies.prioritize import usual_strategy
     from alloop.strategies.registry import check_fed, resolve
     from alloop.studies import model_files, saved_outputs, tester
-    from alloop.tasks.registry import DEFAULT_TASK, make_task
 
     refuse_overwriting(
         out, inputs, weights, saved, activations, labels, reference, reference_activations, reference_labels
     )
-    given_task = make_task(task or DEFAULT_TASK.name, names(classes) or (), outputs or "logits")
-    given_task = given_task.with_outputs(names(classes) or ())
-    limits = _tolerance(tolerance)
-    chosen = resolve(strategy)
-    is_named = getattr(context.get_parameter_source("strategy"), "name", None) != "DEFAULT"
-    if run and (weights or classes or outputs or task):
-        raise SettingsError("A run knows its own --weights, --classes, --outputs and --task. Leave them out.")
     if saved and (inputs or model or weights or run):
         raise SettingsError("--saved stands for the model and its inputs. Give one or the other.")
-    if which_output is not None and (run or saved):
-        raise SettingsError("--which-output applies to a --model of your own without --run. Leave it out.")
-    reading = _given(encoding=encoding, sheet=sheet, header=header, separator=separator)
-    if saved and reading:
-        flag = next(iter(reading))
-        raise SettingsError(f"--{flag} applies to files of inputs, not to --saved outputs. Leave it out.")
-    if saved:
-        _warn_if_given("with --saved", precision=precision)
-    else:
-        _warn_if_given("without --saved", decimal=decimal)
+    named = NamedModel(model, weights, run, saved, classes, outputs, which_output, task)
+    given_task = named.given_task()
+    limits = parse_tolerance(tolerance)
+    chosen = resolve(strategy)
+    is_named = getattr(context.get_parameter_source("strategy"), "name", None) != "DEFAULT"
+    layout = given(encoding=encoding, sheet=sheet, header=header, separator=separator)
+    check_reading(saved, layout if saved else {}, precision, decimal)
     if saved and not reference:
-        _warn_if_given(
+        warn_if_given(
             "without --reference",
             reference_activations=reference_activations,
             reference_labels=reference_labels,
@@ -102,12 +98,8 @@ def prioritize(
     elif inputs and not (activations or reference_activations):
         sources = [source for source in (inputs, reference) if source]
         if run:
-            _prepare_run(run, model, out)
-            trained, readings = model_files.from_run(run, model, sources, **reading)
-        else:
-            trained, readings = model_files.from_code(
-                model, weights, given_task, sources, which_output=_output_key(which_output), **reading
-            )
+            _spare_run(run, out)
+        trained, readings = named.read(sources, layout)
         if not is_named:
             chosen = usual_strategy(trained.task, len(readings) > 1)
         check_fed(chosen, trained.task, trained.lacks)
@@ -127,8 +119,8 @@ def prioritize(
         write_table(out, table)
     say(*ranked_set.notes, *ranked.sentences, tester.CAUTION, f"Wrote {out}")
     if report:
-        settings = _given(inputs=inputs, saved=saved, model=model, weights=weights, run=run, labels=labels)
-        settings |= _given(strategy=chosen.label, reference=reference, tolerance=limits, seed=seed)
+        settings = given(inputs=inputs, saved=saved, model=model, weights=weights, run=run, labels=labels)
+        settings |= given(strategy=chosen.label, reference=reference, tolerance=limits, seed=seed)
         path = out.with_suffix(".html")
         ownership.write(path, ranking.page(ranked_set, ranked, limits, settings))
         if saved:
@@ -136,43 +128,8 @@ def prioritize(
         say(f"Wrote {path}")
 
 
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def _warn_if_given(circumstance: str, **options: Any) -> None:
-    for name in _given(**options):
-        warn(f"--{name.replace('_', '-')} has no effect {circumstance}.")
-
-
-def _tolerance(text: str | None) -> float | list[float] | dict[str, float] | None:
-    if text is None:
-        return None
-    parts = [part.rpartition("=") for part in names(text) or []]
-    outputs = [name.strip() for name, _, _ in parts]
-    with suppress(ValueError):
-        limits = [float(limit) for _, _, limit in parts]
-        if len(limits) == 1 and not any(outputs):
-            return limits[0]
-        if not any(outputs):
-            return limits
-        if all(outputs) and len(set(outputs)) == len(outputs):
-            return dict(zip(outputs, limits, strict=True))
-    raise SettingsError(
-        f"--tolerance must be a number, or one for each output as in 0.1,2 or a=0.1,b=2; not {text!r}."
-    )
-
-
-def _output_key(text: str | None) -> int | str | None:
-    if text is not None and text.removeprefix("-").isdecimal():
-        return int(text)
-    return text
-
-
-def _prepare_run(run: Path, model: str | None, out: Path) -> None:
+def _spare_run(run: Path, out: Path) -> None:
     from alloop.labeling.origin import own_files
-    from alloop.labeling.results import train_if_behind
     from alloop.readers.sheets import refuse_overwriting
 
     refuse_overwriting(out, *own_files(run))
-    train_if_behind(run, model)

@@ -90,10 +90,12 @@ def report(
     else:
         made = runs.report(directory, out)
         say(f"Labels: {out / runs.LABELS_FILE}")
-    if made is None:
-        say("No accuracy has been measured yet, so there is no report.")
-    else:
+    if made is not None:
         _show_report(made, out)
+    elif runs.is_estimate(directory):
+        show(runs.status(directory))
+    else:
+        say("No accuracy has been measured yet, so there is no report.")
 
 
 def _report_folder(directory: Path) -> Path:

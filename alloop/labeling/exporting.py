@@ -14,7 +14,7 @@ import pandas as pd
 from alloop import files
 from alloop.data import views
 from alloop.data.dataset import Dataset, Id
-from alloop.errors import AlloopError, DataError, listing, warn
+from alloop.errors import AlloopError, DataError, SettingsError, listing, warn
 from alloop.labeling import label_studio, shown
 from alloop.labeling.answer_files import (
     RESERVED_COLUMNS,
@@ -73,6 +73,8 @@ def _export_query(
     directory: Path, path: Path | None, location: str | None, suggest: bool, overwrite: bool
 ) -> list[str]:
     store = Store.existing(directory, read_only=True)
+    if store.is_estimate():
+        return _export_sample(_Exporter(directory, store, None, path, overwrite), location, suggest)
     try:
         project = Project.read(directory, location)
     except MissingData as missing:
@@ -115,6 +117,20 @@ def _export_labels(directory: Path, path: Path | None, location: str | None, ove
         if store.get("origin"):
             warn(f"The labels are written without their inputs. {error}")
     return _Exporter(directory, store, dataset, path, overwrite).write_labels()
+
+
+def _export_sample(exporter: "_Exporter", location: str | None, suggest: bool) -> list[str]:
+    """The unanswered items of an estimate."""
+    if suggest:
+        raise SettingsError("--suggest would sway the very answers that judge the model. Leave it out.")
+    if location is not None:
+        warn("--data has no effect on an estimate, which keeps its items itself.")
+    if not exporter.store.waiting():
+        return ["There is nothing more to ask.", *exporter.write_labels()]
+    return [
+        *exporter.write_query(suggest),
+        "Go from the top down: a row left blank in between widens the interval.",
+    ]
 
 
 def _export_without_data(exporter: "_Exporter", suggest: bool, missing: MissingData) -> list[str]:

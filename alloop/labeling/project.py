@@ -45,6 +45,8 @@ class Project:
             MissingData: If no location is given, and the run's own is unknown or gone.
         """
         store = Store.started(directory, read_only=True)
+        if store is not None:
+            identity.refuse_estimate(store)
         origin = store.get("origin", {}) if store else {}
         if location is None:
             location = _remembered_location(directory, origin)

@@ -15,6 +15,7 @@ from alloop.loop.run import Run
 from alloop.reports import accuracy
 from alloop.reports.runs import metric_heading
 from alloop.store.records import Asked
+from alloop.studies.estimation.survey import Survey
 from alloop.tasks.base import Label, Trait
 
 Shown = str | list[str] | None  # a label as a person sees it: a name, several names, or a skip
@@ -39,7 +40,7 @@ class Session:
         multiple: Whether a label is a set of classes, rather than one.
     """
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run | Survey) -> None:
         self._task = run.task
         if not self._task.traits & {Trait.ONE_CLASS, Trait.CLASS_SET}:
             raise SettingsError(
@@ -67,6 +68,8 @@ class Session:
             waiting = self._run.waiting()
             if waiting:
                 return waiting[0]
+            if isinstance(self._run, Survey):  # it has no next query
+                self._settled = self.store.last_annotation()
             if time.monotonic() > self._failed_at + _RETRY_AFTER:
                 self._failure = None
             if not (self.training or self.finished or self._failure or self._closed):
@@ -211,12 +214,24 @@ class Session:
     # Progress
 
     def progress(self) -> dict[str, Any]:
-        rounds = self._round_metrics()
         return {
             "labels": self.store.spent(),
-            "goal": self._run.settings.room(0, len(self._dataset)),
+            "goal": self._run.goal,
             "left": len(self._run.waiting()),
             "classes": [[str(name), count] for name, count in self.store.class_counts().items()],
+            "trains": not self.store.is_estimate(),
+            **self._figures(),
+        }
+
+    def _figures(self) -> dict[str, Any]:
+        if self.store.is_estimate():  # each move of the figure would tell what the model had said
+            return {
+                "metric": "Accuracy",
+                "accuracy": "given when you stop, so as not to sway you",
+                "curve": [],
+            }
+        rounds = self._round_metrics()
+        return {
             "metric": metric_heading(self._task),
             "accuracy": holdout.describe(self._task, holdout.latest_metrics(self.store)),
             "curve": [_curve_point(known, self._task.metric) for known in accuracy.curve(self._task, rounds)],

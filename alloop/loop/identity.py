@@ -33,6 +33,14 @@ def refuse(directory: object, differences: Sequence[str]) -> None:
         )
 
 
+def refuse_estimate(store: Store) -> None:
+    if store.is_estimate():
+        raise MismatchError(
+            f"{store.directory} holds an estimate of accuracy, not a labelling run. Go on with it by `alloop "
+            "estimate` or estimate_accuracy, or use a new directory."
+        )
+
+
 def is_experiment(store: Store, dataset: Dataset) -> bool:
     """Whether the run is a simulation, whose curve stands for one strategy and one model throughout."""
     sources = store.sources()
@@ -60,7 +68,7 @@ def register(store: Store, setup: Setup) -> None:
         store.add_classes(dataset.task.classes, "data")
         refuse(store.directory, _hidden_label_differences(store, setup))
         _merge_known(store, dataset)
-        _record_pool(store, dataset)
+        record_pool(store, dataset)
         store.put("notes", dataset.notes)
         note_origin(store, dataset)
         if store.directory is not None and is_new_model:
@@ -100,7 +108,7 @@ def attach(store: Store, dataset: Dataset) -> None:
     with store.transaction():
         check_data(store, dataset)
         _follow_moved_items(store, dataset)
-        _record_pool(store, dataset)
+        record_pool(store, dataset)
         note_origin(store, dataset)
 
 
@@ -109,7 +117,7 @@ def note_origin(store: Store, dataset: Dataset) -> None:
         store.put("origin", {**dataset.origin, "directory": str(store.directory.resolve())})
 
 
-def _record_pool(store: Store, dataset: Dataset) -> None:
+def record_pool(store: Store, dataset: Dataset) -> None:
     if store.get("settings").get("holdout"):
         _record_reserve(store, dataset)
     store.put("digests", dataset.inputs.digests.astype("<u8").tobytes())
@@ -188,7 +196,7 @@ def _data_differences(store: Store, dataset: Dataset) -> list[str]:
     stored_classes = store.classes("data")
     classes = list(dataset.task.classes)
     if dataset.hidden is not None and is_experiment(store, dataset):
-        differences = _pool_differences(store, dataset)
+        differences = pool_differences(store, dataset)
         classes_agree = stored_classes == classes
     else:
         differences = _lost_items(store, dataset)
@@ -198,7 +206,7 @@ def _data_differences(store: Store, dataset: Dataset) -> list[str]:
     return differences
 
 
-def _pool_differences(store: Store, dataset: Dataset) -> list[str]:
+def pool_differences(store: Store, dataset: Dataset) -> list[str]:
     digests = np.frombuffer(store.get("digests"), "<u8")
     ids = store.get("ids") or range(len(digests))
     if len(dataset) != len(ids):

@@ -49,7 +49,7 @@ class Run:
         self.setup = setup
         self.dataset = setup.dataset
         self.settings = setup.settings
-        self._lock = files.DirectoryLock(_prepared(directory))
+        self._lock = files.DirectoryLock(prepared(directory))
         with self._lock.turn():
             self.store = Store(directory)
             identity.register(self.store, setup)
@@ -65,6 +65,7 @@ class Run:
         stored = Store.started(directory, read_only=True)
         if stored is None:
             return cls(Setup(dataset, resolve_settings(given, dataset)), directory)
+        identity.refuse_estimate(stored)
         dataset = identity.matching_data(stored, dataset)
         settings = resolve_settings(given, dataset, stored.get("settings"), stored.get("unfitted_model"))
         run = cls(Setup(dataset, settings, stored.classes(), stored.get("settings")), directory)
@@ -133,6 +134,11 @@ class Run:
     @property
     def has_finished(self) -> bool:
         return self.store.get("stopped") not in UNFINISHED
+
+    @property
+    def goal(self) -> int:
+        """The most labels that it will have."""
+        return self.settings.room(0, len(self.dataset))
 
     def item(self, asked: Asked) -> Item:
         shown = self.dataset.inputs.shown(self._log.rows([asked.id])[0])
@@ -292,7 +298,7 @@ class Run:
         return min(count, max(0, due - len(pool.drawn)))
 
 
-def _prepared(directory: Path | None) -> Path | None:
+def prepared(directory: Path | None) -> Path | None:
     """The directory to lock: none where there is none, or where it can only be read."""
     if directory is None:
         return None

@@ -28,12 +28,15 @@ class StoredModel:
     about: dict[str, Any]
     pool: Inputs | None = None  # that of its run, if it is at hand
 
-    def read(self, source: PathLike, labelled: bool = False, **options: Any) -> Reading:
-        """Read a file as the training file was read, but for `options`."""
+    def read(
+        self, source: PathLike, labelled: bool = False, any_class: bool = False, **options: Any
+    ) -> Reading:
+        """Read a file as the training file was read, but for `options`. `any_class` allows labels it never had."""
         task = self.model.task
         usual = {**self.about.get("reading", {}), "task": task.name}
         if labelled:
-            return load.read(source, None, task.names, **{**usual, "label": None, **options})
+            names = None if any_class and task.classes else task.names
+            return load.read(source, None, names, **{**usual, "label": None, **options})
         path = Path(source).expanduser()
         if path.suffix.lower() in IMAGE_SUFFIXES and path.is_file():
             check_image(path)

@@ -13,6 +13,7 @@ from alloop.loop.settings import Settings
 from alloop.loop.setup import MODEL_KEYS
 from alloop.readers.sheets import refuse_overwriting, write_table
 from alloop.references import differences
+from alloop.reports import estimates
 from alloop.store import database, ownership, tables
 from alloop.store.database import DamagedStore
 from alloop.store.rescue import rescue
@@ -31,6 +32,10 @@ _METHOD_KEYS = MODEL_KEYS | {"strategy"}
 
 def is_writable(directory: Path) -> bool:
     return database.is_writable(directory / RUN_FILE)
+
+
+def is_estimate(directory: Path) -> bool:
+    return Store.existing(directory, read_only=True).is_estimate()
 
 
 def output_folder(directory: Path) -> Path:
@@ -63,6 +68,8 @@ def item_count(store: Store) -> int:
 
 def status(directory: Path) -> dict[str, str]:
     store = Store.existing(directory, read_only=True)
+    if store.is_estimate():
+        return estimates.status(store)
     settings = store.get("settings")
     task = store.task()
     labels = f"{store.spent():,}"
@@ -180,6 +187,8 @@ def _report(directory: Path, out: Path) -> "Report | None":
     for name in (LABELS_FILE, "results.csv", "summary.csv"):
         refuse_overwriting(out / name, origin.get("source"), origin.get("test"))
     write_labels(directory, out)
+    if store.is_estimate():
+        return None
     settings = store.get("settings")
     used = (query.settings["strategy"]["name"] for query in store.queries())
     strategy = ", then ".join(name for name, _ in groupby(used))

@@ -26,6 +26,7 @@ from alloop.tasks.base import Label, Task
 from alloop.tasks.classes import ClassName
 
 RUN_FILE = "run.sqlite"
+ESTIMATE = "estimate"  # a setting that only an estimate of accuracy has
 _SCHEMA = Schema(
     RUN_TABLES,
     {1: run_from_format_1},
@@ -62,6 +63,10 @@ class Store(Database):
             refuse_if_deleted(directory / RUN_FILE, _SCHEMA)
             raise StoreError(f"{directory} holds no alloop run.")
         return store
+
+    def is_estimate(self) -> bool:
+        """Whether its labels are a sample that measures a given model, and train none."""
+        return ESTIMATE in self.get("settings")
 
     # The state, which follows the log
 

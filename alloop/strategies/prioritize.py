@@ -15,6 +15,7 @@ from alloop.data.feeding.sources import with_columns
 from alloop.data.inputs import Inputs
 from alloop.data.notes import tell
 from alloop.errors import DataError
+from alloop.models.base import Model
 from alloop.models.registry import wrap_trained
 from alloop.signals.reference import ReferenceSet
 from alloop.signals.scorer import SignalSource
@@ -94,6 +95,32 @@ def prioritize(
     """
     chosen = resolve(strategy)
     warn_of_first_query(chosen)
+    model, pool = model_and_pool(module, inputs, task, classes, outputs, which_output)
+    if strategy is _USUAL:
+        chosen = usual_strategy(model.task, reference is not None)
+    check_fed(chosen, model.task, model.lacks)
+
+    reference_set = None
+    needs = reference_needs(chosen)
+    if reference is not None and needs:
+        reference_inputs, targets = read_reference(
+            reference, pool, model.task, any(need.labels for need in needs)
+        )
+        source = model.signals(reference_inputs, batch_size=batch_size, precision=precision)
+        reference_set = ReferenceSet(source, reference_inputs.rows, targets)
+    source = model.signals(pool, batch_size=batch_size, precision=precision)
+    return rank(chosen, source, len(pool), reference_set, seed)
+
+
+def model_and_pool(
+    module: Any,
+    inputs: Any,
+    task: str,
+    classes: Sequence[ClassName] | None,
+    outputs: str,
+    which_output: int | str | None,
+) -> tuple[Model, Inputs]:
+    """From the arguments of `prioritize`."""
     if isinstance(inputs, Data):
         pool = dataset_of(inputs).inputs
     else:
@@ -102,21 +129,7 @@ def prioritize(
     named_task = None if task == DEFAULT_TASK.name else task  # the default gives way to the model's own
     if classes is not None:
         classes = checked_classes(classes)
-    model = wrap_trained(module, pool, named_task, classes, outputs, which_output)
-    if strategy is _USUAL:
-        chosen = usual_strategy(model.task, reference is not None)
-    check_fed(chosen, model.task, model.lacks)
-
-    reference_set = None
-    needs = reference_needs(chosen)
-    if reference is not None and needs:
-        reference_inputs, targets = _read_reference(
-            reference, pool, model.task, any(need.labels for need in needs)
-        )
-        source = model.signals(reference_inputs, batch_size=batch_size, precision=precision)
-        reference_set = ReferenceSet(source, reference_inputs.rows, targets)
-    source = model.signals(pool, batch_size=batch_size, precision=precision)
-    return rank(chosen, source, len(pool), reference_set, seed)
+    return wrap_trained(module, pool, named_task, classes, outputs, which_output), pool
 
 
 def usual_strategy(task: Task, has_reference: bool) -> Strategy:
@@ -141,7 +154,7 @@ def rank(
     return Ranking(selection.order, selection.scores, task.as_array(predictions))
 
 
-def _read_reference(given: Any, pool: Inputs, task: Task, wants_labels: bool) -> tuple[Inputs, Tensor | None]:
+def read_reference(given: Any, pool: Inputs, task: Task, wants_labels: bool) -> tuple[Inputs, Tensor | None]:
     what = "the reference"
     if isinstance(given, Data):
         inputs = dataset_of(given).inputs

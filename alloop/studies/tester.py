@@ -56,15 +56,19 @@ class InputSet:
             labels = read_labels(path, [str(id) for id in self.ids], self.source.task)
         return replace(self, labels=labels)
 
+    def label_list(self) -> list[Any]:
+        """Empty if there are none."""
+        if self.labels is None:
+            return []
+        if getattr(self.labels, "ndim", 1) > 1:
+            task = self.source.task
+            return task.split_labels(self.labels, "the labels", task.names)
+        return list(self.labels)
+
     def labelled(self) -> tuple[np.ndarray, Tensor]:
         """The rows that have a label, and those labels encoded."""
         task = self.source.task
-        given = self.labels
-        if given is None:
-            given = []
-        elif getattr(given, "ndim", 1) > 1:
-            given = task.split_labels(given, "the labels", task.names)
-        labels = {row: _understood(task, value) for row, value in enumerate(given)}
+        labels = {row: _understood(task, value) for row, value in enumerate(self.label_list())}
         rows = [row for row, label in labels.items() if label is not None]
         return np.array(rows, dtype=int), task.encode([labels[row] for row in rows])
 

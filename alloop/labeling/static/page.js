@@ -261,12 +261,13 @@ function say(text, bad = false) {
 function heading(item) {
   if (correcting) return `Correcting item ${item.id}, now: ${inWords(item.label)}`;
   if (item && item.id !== state.item?.id) return `Item ${item.id} · it may have been answered elsewhere meanwhile`;
-  if (item) return `Item ${item.id} · ${state.left} left before the model trains again`;
+  if (item) return `Item ${item.id} · ${state.left} left${state.trains ? " before the model trains again" : ""}`;
   return "";
 }
 
 function notice() {
   if (state.error) return state.error;
+  if (!state.trains) return "Finished. Press Ctrl-C in the terminal to see the estimate.";
   if (!state.stopped) return "Training the model and choosing the next items… You can correct earlier answers meanwhile.";
   const reasons = { budget: "the budget is spent", "empty pool": "every item has been asked" };
   return `Finished: ${reasons[state.stopped] ?? state.stopped}. Press Ctrl-C in the terminal to write your table and model.`;

@@ -1,0 +1,128 @@
+"""alloop estimate."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from alloop.cli.labeling import LOOPBACK, Files, Host, IdColumn, LabelColumn, Web, check_ways, sit
+from alloop.cli.options import Classes, Decimal, Encoding, Header, Separator, Sheet, TaskName, say, show
+from alloop.cli.trained import (
+    File,
+    ModelName,
+    NamedModel,
+    Outputs,
+    Precision,
+    ReferenceLabels,
+    RunPath,
+    Tolerance,
+    Weights,
+    WhichOutput,
+    check_reading,
+    given,
+    parse_tolerance,
+    warn_if_given,
+)
+from alloop.errors import SettingsError
+
+if TYPE_CHECKING:
+    from alloop.studies.tester import InputSet
+
+
+def estimate(
+    inputs: Annotated[str | None, Argument(help="The new inputs: a file or a folder.")] = None,
+    *,
+    out: Annotated[Path, Option(help="The estimate's directory. The same one again resumes.")],
+    budget: Annotated[int | None, Option(help="How many inputs to ask; by default 200.")] = None,
+    model: ModelName = None,
+    weights: Weights = None,
+    run: RunPath = None,
+    saved: Annotated[File, Option(help="Saved outputs (.npy or CSV), instead of a model.")] = None,
+    labels: Annotated[File, Option(help="Labels that you have. Only the others are asked.")] = None,
+    reference: Annotated[str | None, Option(help="The training set, for a narrower interval.")] = None,
+    reference_labels: ReferenceLabels = None,
+    classes: Classes = None,
+    outputs: Outputs = None,
+    which_output: WhichOutput = None,
+    task: TaskName = None,
+    tolerance: Tolerance = None,
+    precision: Precision = None,
+    label: LabelColumn = None,
+    id: IdColumn = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    header: Header = None,
+    separator: Separator = None,
+    seed: int | None = None,
+    web: Web = False,
+    files: Files = False,
+    host: Host = LOOPBACK,
+    port: int | None = None,
+) -> None:
+    """Estimate a trained model's accuracy on new inputs, from few labels.
+
+    An estimate that has begun keeps its budget and tolerance, unless it is given others.
+    """
+    from alloop.labeling.session import Session
+    from alloop.reports import estimates
+    from alloop.studies.estimation import figure, from_files, survey
+
+    check_ways(web, files, host, port)
+    named = NamedModel(model, weights, run, saved, classes, outputs, which_output, task)
+    layout = given(label=label, id=id, encoding=encoding, sheet=sheet, header=header, separator=separator)
+    check_reading(saved, {} if inputs else layout, precision, decimal)
+    if not reference:
+        warn_if_given("without --reference", reference_labels=reference_labels)
+    asked_for = given(budget=budget, seed=seed, tolerance=parse_tolerance(tolerance))
+
+    new, *training = _read(named, inputs, reference, layout, precision, decimal)
+    new = new.with_labels_from(labels)
+    say(*new.notes)
+    request = from_files.request(out, new.source.task, asked_for)
+    reference_set = None
+    if reference:
+        reference_set = from_files.reference_set(training[0].with_labels_from(reference_labels))
+
+    with survey.opened(from_files.judged(new), request, reference_set, out) as asking:
+        existing = from_files.labels(new)
+        asking.take(existing)
+        if asking.waiting() and not files:
+            sit(Session(asking), web, host, port, suggest=False)
+        figure.estimate(asking.store)  # fails if the answers are spelt otherwise
+        show(estimates.status(asking.store))
+        if asking.waiting() and files:
+            say(f"Write the open items with: alloop export {out} query.xlsx")
+        elif asking.goal < len(existing) == len(new.ids):
+            say(f"Every input has a label, so --budget {len(existing)} gives the exact figure.")
+
+
+def _read(
+    named: NamedModel,
+    inputs: str | None,
+    reference: str | None,
+    layout: dict[str, Any],
+    precision: str | None,
+    decimal: str | None,
+) -> "list[InputSet]":
+    """The new inputs, and then any reference."""
+    from alloop.readers import load
+    from alloop.studies import model_files, saved_outputs
+    from alloop.studies.estimation import from_files
+
+    if not named.saved:
+        if not inputs:
+            raise SettingsError("Give the inputs and a model, or --saved outputs.")
+        if named.run:
+            layout = {**layout, "any_class": True}  # one that the model lacks is a mistake, and no error
+        trained, readings = named.read([source for source in (inputs, reference) if source], layout)
+        return model_files.input_sets(trained, readings[: 2 if reference else 1], precision)
+    if reference:
+        raise SettingsError("--reference needs the model itself, not --saved outputs. Leave it out.")
+    files = [saved_outputs.SavedFiles(named.saved, None)]
+    [saved] = saved_outputs.input_sets(files, named.given_task(), named.outputs is not None, decimal)
+    if not inputs:
+        return [saved]
+    task = saved.source.task
+    reading = load.read(inputs, None, task.output_names or None, task=task.name, **layout)
+    return [from_files.beside(saved, reading)]

@@ -1,0 +1,124 @@
+"""How commands name a trained model and its inputs."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from alloop.cli.options import names
+from alloop.errors import SettingsError, warn
+
+if TYPE_CHECKING:
+    from alloop.models.base import Model
+    from alloop.readers.reading import Reading
+    from alloop.tasks.base import Task
+
+File = Path | None
+ModelName = Annotated[
+    str | None, Option(help="module:name of a function that builds the model, or of a fitted estimator.")
+]
+Weights = Annotated[File, Option(help="Its trained weights: .safetensors, .pt or .ckpt.")]
+RunPath = Annotated[File, Option(help="A run's directory or model file, instead of --weights.")]
+ReferenceLabels = Annotated[File, Option(help="Its labels, if --reference has none.")]
+Outputs = Annotated[str | None, Option(help="logits or probabilities.")]
+WhichOutput = Annotated[
+    str | None, Option(help="Of a model's several outputs, the position (from 0) or name of the one to read.")
+]
+Tolerance = Annotated[
+    str | None,
+    Option(help="Regression: the error above which it is a fault. For each output: 0.1,2 or a=0.1,b=2."),
+]
+Precision = Annotated[str | None, Option(help="bf16-mixed or 16-mixed, to run the model in.")]
+
+
+@dataclass(frozen=True)
+class NamedModel:
+    """The options that name it, of which those that do not go together are refused."""
+
+    model: str | None
+    weights: File
+    run: File
+    saved: File
+    classes: str | None
+    outputs: str | None
+    which_output: str | None
+    task: str | None
+
+    def __post_init__(self) -> None:
+        if self.run and (self.weights or self.classes or self.outputs or self.task):
+            raise SettingsError(
+                "A run knows its own --weights, --classes, --outputs and --task. Leave them out."
+            )
+        if self.saved and (self.model or self.weights or self.run):
+            raise SettingsError("--saved stands for the model. Give one or the other.")
+        if self.which_output is not None and (self.run or self.saved):
+            raise SettingsError(
+                "--which-output applies to a --model of your own without --run. Leave it out."
+            )
+
+    def given_task(self) -> "Task":
+        from alloop.tasks.registry import DEFAULT_TASK, make_task
+
+        classes = names(self.classes) or ()
+        task = make_task(self.task or DEFAULT_TASK.name, classes, self.outputs or "logits")
+        return task.with_outputs(classes)
+
+    def read(self, sources: list[str], layout: dict[str, Any]) -> "tuple[Model, list[Reading]]":
+        """The model, unless there are only its saved outputs, and the sources as it takes them."""
+        from alloop.studies import model_files
+
+        if self.run:
+            from alloop.labeling.results import train_if_behind
+
+            train_if_behind(self.run, self.model)
+            return model_files.from_run(self.run, self.model, sources, **layout)
+        which_output = _output_key(self.which_output)
+        return model_files.from_code(
+            self.model, self.weights, self.given_task(), sources, which_output=which_output, **layout
+        )
+
+
+def check_reading(saved: File, layout: dict[str, Any], precision: str | None, decimal: str | None) -> None:
+    """`layout` holds the options for a file of inputs that no such file will heed."""
+    if layout:
+        flag = next(iter(layout))
+        raise SettingsError(f"--{flag} applies to files of inputs, not to --saved outputs. Leave it out.")
+    if saved:
+        warn_if_given("with --saved", precision=precision)
+    else:
+        warn_if_given("without --saved", decimal=decimal)
+
+
+def given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def warn_if_given(circumstance: str, **options: Any) -> None:
+    for name in given(**options):
+        warn(f"--{name.replace('_', '-')} has no effect {circumstance}.")
+
+
+def parse_tolerance(text: str | None) -> float | list[float] | dict[str, float] | None:
+    if text is None:
+        return None
+    parts = [part.rpartition("=") for part in names(text) or []]
+    outputs = [name.strip() for name, _, _ in parts]
+    with suppress(ValueError):
+        limits = [float(limit) for _, _, limit in parts]
+        if len(limits) == 1 and not any(outputs):
+            return limits[0]
+        if not any(outputs):
+            return limits
+        if all(outputs) and len(set(outputs)) == len(outputs):
+            return dict(zip(outputs, limits, strict=True))
+    raise SettingsError(
+        f"--tolerance must be a number, or one for each output as in 0.1,2 or a=0.1,b=2; not {text!r}."
+    )
+
+
+def _output_key(text: str | None) -> int | str | None:
+    if text is not None and text.removeprefix("-").isdecimal():
+        return int(text)
+    return text

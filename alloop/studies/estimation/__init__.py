@@ -1,0 +1,1 @@
+"""How accurate a trained model is on new inputs, from few labels."""
