@@ -22,7 +22,7 @@ from alloop.signals.noise import kept_units
 # With one set, similar inputs have the same sampling error, and the top of the ranking clumps.
 SETS = 16
 
-_CACHE_BYTES = 2**26  # past this, masks are drawn again from their seeds
+_CACHE_BYTES = 2**27  # past this, masks are drawn again from their seeds
 _SELU_FLOOR = -1.7580993408473766  # what alpha dropout sets dropped units to
 _ATTENTION_ARGUMENTS = ("query", "key", "value", "attn_mask", "dropout_p", "is_causal")
 

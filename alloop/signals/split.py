@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,12 +61,52 @@ def _linear_after_dropout(traced: fx.GraphModule, nodes: list[fx.Node]) -> nn.Li
     return layer
 
 
+class _Tracer(fx.Tracer):
+    """Also opens a transformer block whose attention has no dropout, so that the attention can run once."""
+
+    def call_module(self, m: nn.Module, forward: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        if type(m) is nn.TransformerEncoderLayer and not m.self_attn.dropout and not _has_hooks(m):
+            return _encoder_block(m, *args, **kwargs)
+        return super().call_module(m, forward, args, kwargs)
+
+
+def _has_hooks(module: nn.Module) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks)  # noqa: SLF001
+
+
+def _encoder_block(
+    block: nn.TransformerEncoderLayer,
+    src: Tensor,
+    src_mask: Tensor | None = None,
+    src_key_padding_mask: Tensor | None = None,
+    is_causal: bool = False,
+) -> Tensor:
+    """The block's forward without its checks, which cannot be traced."""
+
+    def attend(x: Tensor) -> Tensor:
+        attended = block.self_attn(
+            x, x, x, src_key_padding_mask, need_weights=False, attn_mask=src_mask, is_causal=is_causal
+        )
+        return block.dropout1(attended[0].contiguous())
+
+    def feed_forward(x: Tensor) -> Tensor:
+        return block.dropout2(block.linear2(block.dropout(block.activation(block.linear1(x)))))
+
+    if block.norm_first:
+        x = src + attend(block.norm1(src))
+        return x + feed_forward(block.norm2(x))
+    x = block.norm1(src + attend(src))
+    return block.norm2(x + feed_forward(x))
+
+
 def _trace(module: nn.Module) -> fx.GraphModule:
     # Tracing runs forward() on stand-ins, which the module may keep, and adds constants to it.
     states = [(part, copy.copy(vars(part))) for part in module.modules()]
     try:
         with seeded("trace"), warnings.catch_warnings(action="ignore"):
-            return fx.symbolic_trace(module)
+            tracer = _Tracer()
+            graph = tracer.trace(module)
+            return fx.GraphModule(tracer.root, graph)
     finally:
         for part, state in states:
             vars(part).clear()

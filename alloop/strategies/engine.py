@@ -64,7 +64,7 @@ class Scores:
     source: SignalSource
     rows: np.ndarray
     values: list[Tensor]
-    seconds: list[float]  # as if the strategy had run alone, but with the shared pass counted in full
+    seconds: list[float]  # as if the strategy had run alone, but with a shared pass counted in full
     outputs: Tensor  # empty unless they were asked for
     predictions: Tensor  # likewise
     features: dict[Layers, Tensor]
@@ -121,7 +121,7 @@ class Engine:
     def measure(
         self, source: SignalSource, rows: np.ndarray, outputs: bool = False, predictions: bool = False
     ) -> Scores:
-        """One pass over `rows` for all strategies. The model's outputs or predictions are kept if asked for."""
+        """Reduce `rows` for all strategies. The model's outputs or predictions are kept if asked for."""
         kept_layers = [layers for layers in (strategy.kept() for strategy in self._strategies) if layers]
         reads_outputs = bool(kept_layers) or any(strategy.balanced for strategy in self._strategies)
         keep_outputs = outputs or (reads_outputs and worth_keeping(len(rows), source.task))
@@ -155,12 +155,22 @@ class Engine:
         )
 
     def _reducers_by_pass(self) -> list[list[_Reducer]]:
-        """One pass serves all, unless some need shared dropout masks and others need them not to be."""
-        sampling = [reducer for reducer in self._reducers if reducer.strategy.needs().passes]
-        sharing = [reducer for reducer in sampling if reducer.strategy.needs().shared_masks]
-        if len(sharing) in (0, len(sampling)):
-            return [self._reducers]
-        return [[reducer for reducer in self._reducers if reducer not in sharing], sharing]
+        """Sampling has a pass of its own, or the others would be charged for it. So have shared dropout masks."""
+        plain = []
+        sampling = []
+        sharing = []
+        for reducer in self._reducers:
+            needs = reducer.strategy.needs()
+            if not needs.passes:
+                plain.append(reducer)
+            elif needs.shared_masks:
+                sharing.append(reducer)
+            else:
+                sampling.append(reducer)
+        passes = [reducers for reducers in (sampling, sharing) if reducers]
+        if passes and not any(reducer.strategy.needs().runs_model for reducer in plain):
+            return [plain + passes[0], *passes[1:]]
+        return [plain, *passes]
 
     def _reduce(
         self, reducers: list[_Reducer], source: SignalSource, rows: np.ndarray, also: Needs, keep: Consumer

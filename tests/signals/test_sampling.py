@@ -55,6 +55,20 @@ class Transformer(nn.Module):
         return self.head(self.block(x).mean(1) if self.batch_first else self.block(x.transpose(0, 1)).mean(0))
 
 
+class SteadyAttention(Transformer):
+    """Its attention has no dropout, and ignores the last position."""
+
+    def __init__(self, norm_first=False):
+        super().__init__()
+        self.block.norm_first = norm_first
+        self.block.self_attn.dropout = 0.0
+
+    def forward(self, x):
+        x = x.unflatten(1, (4, 4))
+        padding = (x[:, :, 0] > -1e9).cumsum(1) == 4
+        return self.head(self.block(x, src_key_padding_mask=padding).mean(1))
+
+
 class Attention(nn.Module):
     """Its only dropout is on the attention weights."""
 
@@ -88,6 +102,8 @@ MODULES = {
     "untraceable": (Untraceable, "plain"),
     "transformer": (Transformer, "prefix"),
     "sequence first": (lambda: Transformer(False), "prefix"),
+    "steady attention": (SteadyAttention, "prefix"),
+    "norm first": (lambda: SteadyAttention(True), "prefix"),
     "attention": (Attention, "prefix"),
     "scaled dot product": (ScaledDotProduct, "prefix"),
     "channels": (channels, "prefix"),
@@ -137,6 +153,16 @@ def test_the_fast_path_is_taken_and_equals_the_plain_one_at_any_batch_size(name,
     assert paths[0].path == MODULES[name][1]
     monkeypatch.setattr(sampler.Sampler, "_speed_up", lambda self, probe: None)
     assert torch.allclose(fast, samples(module, 6, batch_size=2), atol=1e-5)
+
+
+def test_attention_without_dropout_runs_once_for_all_passes():
+    def calls(passes):
+        module, seen = build("steady attention"), []
+        module.block.self_attn.register_forward_hook(lambda *_: seen.append(1))
+        samples(module, passes)
+        return len(seen)
+
+    assert calls(30) == calls(5)
 
 
 @pytest.mark.parametrize("name", MODULES)
