@@ -8,7 +8,7 @@ import torch
 
 from alloop.data.inputs import chunks
 from alloop.errors import SettingsError
-from alloop.signals.batch import EMBEDDING, FEATURES, Needs, Signals, rows_at_once
+from alloop.signals.batch import EMBEDDING, FEATURES, Layers, Needs, Signals, rows_at_once
 from alloop.signals.outputs import checked_outputs
 from alloop.signals.source import Consumer
 from alloop.tasks.base import Task
@@ -25,15 +25,25 @@ class Recorded:
     def scan(self, rows: np.ndarray, needs: Needs, seed: int, consume: Consumer) -> None:
         if needs.passes:
             raise SettingsError("Sampling with dropout needs the model itself; saved outputs are one pass.")
-        if set(needs.layers) - {FEATURES, EMBEDDING}:
-            raise SettingsError("Saved activations have no layer names. Leave the strategy's layer out.")
-        for part in chunks(rows, min(1024, rows_at_once(self.task.width))):
+        width = self.task.width
+        if needs.layers and self.activations is not None:
+            width += self.activations.shape[1]
+        for part in chunks(rows, min(1024, rows_at_once(width))):
             saved = torch.from_numpy(self.outputs[part].astype(float))
-            layers = {}
-            if needs.layers and self.activations is not None:
-                features = torch.from_numpy(self.activations[part].astype(np.float32))
-                layers = dict.fromkeys(needs.layers, features)
+            layers = self.layers(part, needs.layers)
             consume(Signals(self.task, part, checked_outputs(saved, part, self.task), layers=layers))
+
+    def layers(self, rows: np.ndarray, names: Layers) -> dict[str, torch.Tensor]:
+        """The features of these rows under each name. Consecutive rows are not copied."""
+        if set(names) - {FEATURES, EMBEDDING}:
+            raise SettingsError("Saved activations have no layer names. Leave the strategy's layer out.")
+        if not names or self.activations is None:
+            return {}
+        if len(rows) and (np.diff(rows) == 1).all():
+            values = self.activations[rows[0] : rows[-1] + 1]
+        else:
+            values = self.activations[rows]
+        return dict.fromkeys(names, torch.from_numpy(np.require(values, np.float32, "CW")))
 
 
 @dataclass

@@ -18,6 +18,7 @@ from alloop.signals.batch import (
     side_by_side,
     worth_keeping,
 )
+from alloop.signals.recorded import Recorded
 from alloop.signals.source import SignalSource
 from alloop.tasks.base import Task
 
@@ -139,6 +140,10 @@ class Reference:
             return
         outputs = RowBuffer(len(self))
         groups = RowBuffer(len(self))
+        if isinstance(self._labelled.source, Recorded):  # which has them all in memory already
+            saved = self._labelled.source.layers(self._labelled.rows, kept)
+            self._kept |= {layer: _finite(values) for layer, values in saved.items()}
+            kept = tuple(layer for layer in kept if layer not in saved)
         activations = {layer: RowBuffer(len(self)) for layer in kept}
 
         def consume(signals: Signals) -> None:

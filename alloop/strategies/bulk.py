@@ -10,7 +10,7 @@ from alloop.signals.batch import Layers, RowBuffer, Signals, distinct_layers
 from alloop.strategies.base import Reduce
 from alloop.tasks.base import Task
 
-_MOST_WAITING = 2**22  # values
+_MOST_WAITING = 2**21  # values
 
 
 @dataclass

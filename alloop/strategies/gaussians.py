@@ -11,7 +11,7 @@ from torch import Tensor
 from alloop.numerics import in_double, precise
 
 _WELL_CONDITIONED = 1e-6  # the least ratio of smallest to largest eigenvalue that is left alone
-_PIECE = 2**19  # values in double precision at one time
+_PIECE = 384  # points in double precision at one time
 _PANELS = 6  # into which a symmetric product is cut, so that little more than half of it is computed
 _MOST_STEPS = 100  # of expectation maximisation; a mixture that has not quite converged still ranks
 _NO_SHARE = 1e-15  # of a point in a component
@@ -69,7 +69,7 @@ def fit_gaussian(points: Tensor, fallback: float, correction: int = 0) -> Gaussi
 
 def _from_covariance(points: Tensor, fallback: float, divisor: int) -> Gaussian:
     count, size = points.shape
-    pieces = points.split(max(1, _PIECE // size))
+    pieces = points.split(_PIECE)
     mean = torch.stack([in_double(piece).sum(0) for piece in pieces]).sum(0) / count
     covariance = _scatter(in_double(piece) - mean for piece in pieces).div_(divisor)
     if not _is_well_conditioned(covariance):
@@ -166,7 +166,7 @@ def fit_mixture(points: Tensor, clusters: Tensor, ridge: float, tolerance: float
     three times as long: it sums every point into every covariance, though most have a share in only one.
     """
     mixture = _maximised(points, (clusters[:, None] == clusters.unique()).to(points), ridge)
-    pieces = points.split(max(1, _PIECE // points.shape[1]))
+    pieces = points.split(_PIECE)
     before = -math.inf
     for _ in range(_MOST_STEPS):
         log_joint = torch.cat([mixture.log_joint(piece) for piece in pieces])
@@ -187,7 +187,7 @@ def _maximised(points: Tensor, shares: Tensor, ridge: float) -> Mixture:
             continue
         total = float(own.sum())
         mean = own @ points / total
-        parts = members.split(max(1, _PIECE // points.shape[1]))
+        parts = members.split(_PIECE)
         covariance = _scatter(points[part].sub_(mean).mul_(own[part, None].sqrt()) for part in parts)
         covariance.div_(total).diagonal().add_(ridge)
         mixture.components.append(_gaussian(mean, covariance))

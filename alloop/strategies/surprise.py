@@ -20,7 +20,7 @@ from alloop.signals.batch import Signals
 from alloop.strategies.base import ANY_TASK, Context, Reduce, Selection
 from alloop.strategies.bulk import InBulk
 from alloop.strategies.gaussians import fit_gaussian, fit_mixture
-from alloop.strategies.geometry import BLOCK, Points, Rows, narrowed, variances
+from alloop.strategies.geometry import Points, Rows, narrowed, variances
 from alloop.strategies.orders import Ordered, additional, pack
 from alloop.tasks.base import Trait
 
@@ -29,6 +29,8 @@ Score = Callable[[Tensor, Tensor], Tensor]  # activations (n, units) and their g
 
 _MANY_CLASSES = 100
 _MOST_MIXTURE_BYTES = 2**30
+_MOST_KERNELS = 2**21  # values at one time
+_LOG_2 = math.log(2)
 _BUCKETS = 1000  # of surprise coverage
 _UNSEEN = 1e30  # marks a class without reference points, until the other scores are known
 
@@ -157,24 +159,26 @@ class Lsa(SurpriseAdequacy):
         count, size = points.shape
         bandwidth = count ** (-1 / (size + 4))  # Scott's rule
         constant = gaussian.log_norm + size * math.log(bandwidth) + math.log(count)
-        # Once centred, single precision holds five digits of the score in half the time.
+        # Once centred, single precision holds five digits of the score in half the time. The unit is such
+        # that a kernel is 2 to the power of minus a squared distance, which is quicker than e to a power.
         gaussian = gaussian.like(points.float())
-        kernels = gaussian.whiten(points).div_(bandwidth)
-        offsets = -0.5 * kernels.square().sum(1)
+        unit = bandwidth * math.sqrt(2 * _LOG_2)
+        kernels = gaussian.whiten(points).div_(unit)
+        offsets = -torch.linalg.vecdot(kernels, kernels)
 
         def surprise(values: Rows) -> Tensor:
-            whitened = gaussian.whiten(values.columns(columns)).div_(bandwidth)
-            parts = whitened.split(max(1, BLOCK // count))
-            sums = torch.cat([_log_sum_exp(torch.addmm(offsets, part, kernels.T)) for part in parts])
-            return constant - precise(sums) + 0.5 * precise(whitened).square().sum(1)
+            whitened = gaussian.whiten(values.columns(columns)).div_(unit)
+            parts = whitened.split(max(1, _MOST_KERNELS // count))
+            sums = [_log2_sum_exp2(torch.addmm(offsets, part, kernels.T, alpha=2)) for part in parts]
+            return constant + _LOG_2 * (precise(whitened).square().sum(1) - precise(torch.cat(sums)))
 
         return surprise
 
 
-def _log_sum_exp(values: Tensor) -> Tensor:
+def _log2_sum_exp2(values: Tensor) -> Tensor:
     """Of each row, in place. Terms that would be subnormal, which is slow, are raised to nearly nothing."""
     top = values.amax(1, keepdim=True)
-    return values.sub_(top).clamp_min_(-60).exp_().sum(1).log_() + top[:, 0]
+    return values.sub_(top).clamp_min_(-86).exp2_().sum(1).log2_() + top[:, 0]
 
 
 class Mdsa(SurpriseAdequacy):

@@ -1,5 +1,7 @@
 """What makes surprise and coverage fast, against plain computations."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -10,8 +12,17 @@ from sklearn.mixture import GaussianMixture
 from torch import nn
 
 import alloop
+from alloop.signals.batch import FEATURES
+from alloop.signals.recorded import Recorded
+from alloop.signals.reference import Reference, ReferenceSet
 from alloop.strategies import bulk, coverage, gaussians, orders
+from alloop.strategies.engine import Engine
+from alloop.strategies.registry import resolve
+from alloop.strategies.synthetic import SyntheticSource
+from alloop.tasks.registry import make_task
 from tests.support import points
+
+TASK = make_task("classification", range(3))
 
 
 def one_class(size):
@@ -61,8 +72,7 @@ def test_a_small_class_keeps_few_axes_and_has_the_shrunk_covariance(count, colum
 
 
 @pytest.mark.parametrize("least", [0, 0.9e-6, 1.1e-6, 1e-3])
-def test_a_covariance_is_shrunk_only_past_a_condition_number_of_a_million(least, monkeypatch):
-    monkeypatch.setattr(gaussians, "_PIECE", 10_000)
+def test_a_covariance_is_shrunk_only_past_a_condition_number_of_a_million(least):
     rng = np.random.default_rng(0)
     noise = rng.normal(size=(400, 110))
     white = np.linalg.qr(noise - noise.mean(0))[0] * np.sqrt(400)
@@ -119,3 +129,28 @@ def test_the_highest_units_of_a_wide_layer_are_topks_also_among_ties(k):
     values[:100] = values[:100].mul(3).round()
     values[100:110, -2] = 9  # beyond the last whole fold
     assert torch.equal(coverage._highest(values, k).sort().values, values.topk(k).indices.sort().values)
+
+
+@pytest.mark.parametrize(("rows", "is_shared"), [([2, 3, 4], True), ([2, 4, 3, 5], False)])
+def test_saved_activations_are_the_reference_without_a_copy(rows, is_shared):
+    saved = points(9)[0]
+    reference = Reference(TASK, ReferenceSet(Recorded(TASK, saved[:, :3], saved), np.array(rows), None))
+    kept = reference.activations((FEATURES,)).numpy()
+    assert np.array_equal(kept, saved[rows])
+    assert np.shares_memory(kept, saved) == is_shared
+    assert reference.groups.tolist() == saved[rows, :3].argmax(1).tolist()
+
+
+def test_only_a_strategy_that_samples_is_charged_for_sampling(monkeypatch):
+    model, clock = SyntheticSource.random(TASK, 30, 0), [0]
+
+    def scan(rows, needs, seed, consume):
+        clock[0] += 1 + needs.passes
+        model.scan(rows, needs, seed, consume)
+
+    monkeypatch.setattr("alloop.strategies.engine.time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    source = SimpleNamespace(task=TASK, scan=scan)
+    names = ["random", "deepgini", "margin", "bald(passes=5)"]
+    engine = Engine([resolve(name) for name in names], source, None, 0)
+    assert engine.measure(source, np.arange(30)).seconds == [0, 1, 1, 6]
+    assert clock == [7]
