@@ -20,6 +20,7 @@ CASES = {
     "scoring": sampling.scoring,
     "experiment": experiment.experiment,
     "dsa": surprise.dsa,
+    "dsa-alone": surprise.dsa_alone,
     "lsa": surprise.lsa,
     "coverage": surprise.coverage,
     "batches": batches.batches,

@@ -32,13 +32,15 @@ def memory(process: int | str = "self") -> float:
     return int(found[1]) / 1024 if found else 0.0
 
 
-def apart(work: Callable[[], Any], threads: int = THREADS) -> Run:
+def apart(
+    work: Callable[[], Any], threads: int = THREADS, clock: Callable[[], float] = time.perf_counter
+) -> Run:
     def child() -> None:
         torch.set_num_threads(threads)
         threadpool_limits(threads)
-        start = time.perf_counter()
+        start = clock()
         result = work()
-        sender.send((time.perf_counter() - start, result))
+        sender.send((clock() - start, result))
 
     receiver, sender = multiprocessing.Pipe(duplex=False)
     process = multiprocessing.get_context("fork").Process(target=child)
@@ -53,13 +55,20 @@ def apart(work: Callable[[], Any], threads: int = THREADS) -> Run:
     return Run(seconds, peak - before, result)
 
 
-def contest(sides: dict[str, Callable[[], Any]], repeats: int = 3) -> dict[str, Run]:
+def on_one_thread(work: Callable[[], Any]) -> Run:
+    """In processor seconds, which other work on the machine hardly changes."""
+    return apart(work, threads=1, clock=time.process_time)
+
+
+def contest(
+    sides: dict[str, Callable[[], Any]], repeats: int = 3, run: Callable[..., Run] = apart
+) -> dict[str, Run]:
     """Medians. Sides take turns, so that a busy moment falls on all; one that takes a minute runs once."""
     runs: dict[str, list[Run]] = {name: [] for name in sides}
     for _ in range(repeats):
         for name, work in sides.items():
             if not runs[name] or runs[name][0].seconds < 60:
-                runs[name].append(apart(work))
+                runs[name].append(run(work))
     medians = {}
     for name, its in runs.items():
         seconds, megabytes = statistics.median(r.seconds for r in its), max(r.megabytes for r in its)
