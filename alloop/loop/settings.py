@@ -120,6 +120,7 @@ def resume_strategy(given: Strategy, stored: Mapping[str, Any] | None) -> Strate
     if (
         stored is None
         or stored["name"] != given.name
+        or "function" in stored
         or type(given) is not strategies.STRATEGIES.get(given.name)
     ):
         return given

@@ -17,6 +17,7 @@ from alloop.models.registry import make_learner
 from alloop.references import closure_values, describe, differences
 from alloop.strategies import registry
 from alloop.strategies.base import Strategy
+from alloop.strategies.cross_check import CrossCheck
 from alloop.strategies.engine import trial_needs
 from alloop.tasks.base import Task, Trait
 from alloop.tasks.classes import ClassName
@@ -112,6 +113,8 @@ class Setup:
         """Refuse those that do not apply to the task, or that the model cannot feed."""
         for strategy in strategies:
             registry.check_fed(strategy, self.task, partial(self.learner.lacks, self.task))
+            if isinstance(strategy, CrossCheck):
+                strategy.check_pool(self.dataset.inputs)
         self.learner.check(self.task, trial_needs(strategies))
 
     def variant(self, **changes: Any) -> Self:

@@ -72,6 +72,10 @@ class _BatchSource:
     def task(self) -> Task:
         return self.model.task
 
+    @property
+    def originals(self) -> Inputs:
+        return self.inputs
+
     def scan(self, rows: np.ndarray, needs: Needs, seed: int, consume: Consumer) -> None:
         own_needs = Needs(passes=needs.passes)
         if FEATURES in needs.layers or (EMBEDDING in needs.layers and self.embedding is None):

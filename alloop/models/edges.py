@@ -13,6 +13,9 @@ _ORIENTATIONS = 12
 _CELLS = 6  # along each side
 _CELL_SPREAD = 0.07  # as a share of the side
 _LONGEST_SIDE = 32
+_FINE_CELLS = 8
+_FINE_SPREAD = 0.055
+_FAINT = 0.1  # of a picture's mean contrast; fainter parts are not blown up
 
 
 def edge_histograms(pictures: Tensor) -> Tensor:
@@ -25,6 +28,20 @@ def edge_histograms(pictures: Tensor) -> Tensor:
     if pictures.shape[1] == 1:
         return edges
     colours = F.normalize(F.adaptive_avg_pool2d(pictures, 3).flatten(1))
+    return torch.cat([edges, colours], 1)
+
+
+def contrast_histograms(pictures: Tensor) -> Tensor:
+    """The same for a classifier: with finer cells, each relative to the contrast around it."""
+    height, width = pictures.shape[2:]
+    votes = _votes(pictures.mean(1))
+    cells = (_fine_weights(height) @ votes @ _fine_weights(width).T).clamp_min(0)
+    contrast = F.avg_pool2d(cells.sum(1, keepdim=True), 3, 1, 1, count_include_pad=False)
+    contrast = contrast + _FAINT * contrast.mean((2, 3), keepdim=True)
+    edges = F.normalize((cells / contrast.clamp_min(1e-12)).flatten(1).sqrt())
+    if pictures.shape[1] == 1:
+        return edges
+    colours = F.normalize(F.adaptive_avg_pool2d(pictures, 4).flatten(1))
     return torch.cat([edges, colours], 1)
 
 
@@ -41,7 +58,14 @@ def _votes(grey: Tensor) -> Tensor:
 
 
 def _cell_weights(size: int) -> Tensor:
+    return _weights_around((torch.arange(_CELLS) + 1) / (_CELLS + 1), _CELL_SPREAD, size)
+
+
+def _fine_weights(size: int) -> Tensor:
+    return _weights_around((torch.arange(_FINE_CELLS) + 0.5) / _FINE_CELLS, _FINE_SPREAD, size)
+
+
+def _weights_around(centres: Tensor, spread: float, size: int) -> Tensor:
     """(cells, size): Gaussian weights of the pixels around each cell's centre."""
     pixels = (torch.arange(size) + 0.5) / size
-    centres = (torch.arange(_CELLS)[:, None] + 1) / (_CELLS + 1)
-    return (-0.5 * ((pixels - centres) / _CELL_SPREAD).square()).exp()
+    return (-0.5 * ((pixels - centres[:, None]) / spread).square()).exp()

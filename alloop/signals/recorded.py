@@ -21,6 +21,7 @@ class Recorded:
     task: Task
     outputs: np.ndarray
     activations: np.ndarray | None
+    originals = None
 
     def scan(self, rows: np.ndarray, needs: Needs, seed: int, consume: Consumer) -> None:
         if needs.passes:
@@ -53,6 +54,7 @@ class Untrained:
     task: Task
     embedding: Callable[[np.ndarray], torch.Tensor]
     device: torch.device
+    originals = None
 
     def scan(self, rows: np.ndarray, needs: Needs, seed: int, consume: Consumer) -> None:
         for part in chunks(rows, min(4096, rows_at_once(self.task.width))):

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 from torch import Tensor
 
+from alloop.data.inputs import Inputs
 from alloop.signals.batch import Needs, RowBuffer, Signals, rows_at_once
 from alloop.tasks.base import Task
 
@@ -17,6 +18,10 @@ class SignalSource(Protocol):
 
     @property
     def task(self) -> Task: ...
+
+    @property
+    def originals(self) -> Inputs | None:
+        """The inputs as the user gave them, before any preprocessing. None if only signals are at hand."""
 
     def scan(self, rows: np.ndarray, needs: Needs, seed: int, consume: Consumer) -> None:
         """Call `consume` with the signals of these rows, batch by batch and in order.

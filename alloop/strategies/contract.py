@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from alloop.data.inputs import Inputs
 from alloop.errors import AlloopError, AlloopWarning, StrategyError, listing
 from alloop.seeds import seeded
 from alloop.signals.batch import Needs, Signals
@@ -219,6 +220,10 @@ class _WatchedSource:
     @property
     def task(self) -> Task:
         return self.source.task
+
+    @property
+    def originals(self) -> Inputs:
+        return self.source.originals
 
     def scan(self, rows: np.ndarray, needs: Needs, seed: int, consume: Consumer) -> None:
         def watch(signals: Signals) -> None:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor
@@ -17,6 +17,7 @@ from alloop.signals.source import Consumer, SignalSource, scan_in_pieces
 from alloop.strategies.base import Reduce, Strategy
 from alloop.strategies.bulk import Backlog, InBulk
 from alloop.strategies.context import Candidates, Context
+from alloop.strategies.cross_check import Checker, CrossCheck
 from alloop.strategies.geometry import narrowed
 from alloop.strategies.guards import blaming, checked_selection, checked_values, refuse_nan
 from alloop.strategies.ranking import Selection
@@ -45,16 +46,22 @@ class _Reducer:
     """A prepared strategy. It serves all that have its reduction key."""
 
     strategy: Strategy
-    reduce: Reduce
+    prepared: Reduce | Checker
     setup_seconds: float
+
+    def for_pass(self, source: SignalSource, rows: np.ndarray) -> Reduce:
+        if isinstance(self.prepared, Checker):
+            return self.prepared.reading(source, rows)
+        return self.prepared
 
 
 @dataclass
 class _Column:
     """What one reducer gave for each row, and how long that took."""
 
+    reduce: Reduce
     buffer: RowBuffer
-    stopwatch: _Stopwatch = field(default_factory=_Stopwatch)
+    stopwatch: _Stopwatch
 
 
 @dataclass
@@ -91,6 +98,7 @@ class Engine:
         self, strategies: Sequence[Strategy], source: SignalSource, labelled: ReferenceSet | None, seed: int
     ) -> None:
         self._strategies = strategies
+        self._labelled = labelled
         self._seed = seed
         for strategy in strategies:
             check_applies(strategy, source.task)
@@ -114,9 +122,20 @@ class Engine:
                 if reducer.strategy.reduction_key() == key:
                     return reducer
             with stopwatch.running():
-                context = Context(self.reference, stream(self._seed, "prepare"), np.arange(0))
-                reduce = strategy.prepare(context)
-        return _Reducer(strategy, reduce, stopwatch.seconds)
+                prepared = self._prepare(strategy)
+        return _Reducer(strategy, prepared, stopwatch.seconds)
+
+    def _prepare(self, strategy: Strategy) -> Reduce | Checker:
+        rng = stream(self._seed, "prepare")
+        if isinstance(strategy, CrossCheck):  # the one strategy that reads the inputs themselves
+            assert self._labelled is not None
+            return Checker(strategy, self._labelled, rng)
+        return strategy.prepare(Context(self.reference, rng, np.arange(0)))
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on what was guessed in preparing."""
+        return [reducer.prepared.note for reducer in self._reducers if isinstance(reducer.prepared, Checker)]
 
     def measure(
         self, source: SignalSource, rows: np.ndarray, outputs: bool = False, predictions: bool = False
@@ -176,16 +195,21 @@ class Engine:
         self, reducers: list[_Reducer], source: SignalSource, rows: np.ndarray, also: Needs, keep: Consumer
     ) -> dict[_Reducer, _Column]:
         """One pass for these reducers, which `also` computes what `keep` reads."""
-        columns = {reducer: _Column(RowBuffer(len(rows))) for reducer in reducers}
+        columns = {}
+        whole_pass = _Stopwatch()
+        for reducer in reducers:
+            stopwatch = _Stopwatch()
+            with whole_pass.running(), stopwatch.running(), blaming(reducer.strategy):
+                columns[reducer] = _Column(reducer.for_pass(source, rows), RowBuffer(len(rows)), stopwatch)
 
-        in_bulk = {reducer: reducer.reduce for reducer in columns if isinstance(reducer.reduce, InBulk)}
+        in_bulk = {reducer: reducer.prepared for reducer in columns if isinstance(reducer.prepared, InBulk)}
         by_batch = [reducer for reducer in columns if reducer not in in_bulk]
         backlog = Backlog(in_bulk.values(), rows)
 
         def feed(chosen: Iterable[_Reducer], signals: Signals) -> None:
             for reducer in chosen:
                 with columns[reducer].stopwatch.running(), blaming(reducer.strategy):
-                    values = checked_values(reducer.strategy, reducer.reduce(signals), len(signals))
+                    values = checked_values(reducer.strategy, columns[reducer].reduce(signals), len(signals))
                     columns[reducer].buffer.extend(values)
 
         def consume(signals: Signals) -> None:
@@ -197,7 +221,6 @@ class Engine:
 
         served = zip(self._strategies, self._reducers, strict=True)
         needs = Needs.union([also, *(strategy.needs() for strategy, reducer in served if reducer in columns)])
-        whole_pass = _Stopwatch()
         with whole_pass.running():
             self._scan(source, rows, needs, consume)
         inference_seconds = whole_pass.seconds - sum(column.stopwatch.seconds for column in columns.values())

@@ -36,7 +36,8 @@ class FittedHead(Layered):
 class SecondOpinion(FittedHead):
     """How likely a second head, trained on the reference, is to deny the model's answer.
 
-    Our own method. Unlike a score of the softmax, it can flag a confident mistake.
+    Our own method. It reads the model's own activations, so it gains over `deepgini` only where the model
+    is underfitted. `cross-check` does not depend on that.
     """
 
     name = "second-opinion"
@@ -46,28 +47,15 @@ class SecondOpinion(FittedHead):
     def prepare(self, context: Context) -> Reduce:
         points = context.reference.activations(self.layers)
         targets = context.reference.targets
-        scale = _scaler(points)
         if self.epochs * math.ceil(len(points) / _BATCH) < _MIN_STEPS:
             reason = (
                 f"the head trains for at least {_MIN_STEPS} steps, which is more on {len(points):,} labels."
             )
             warn_if_set(self, "epochs", reason)
-        with _learning(context.rng):
-            head = nn.Sequential(
-                nn.Linear(points.shape[1], self.hidden),
-                nn.ReLU(),
-                nn.Dropout(0.3),
-                nn.Linear(self.hidden, context.task.width),
-            ).to(points.device)
-
-            def loss(rows: Tensor) -> Tensor:
-                return F.cross_entropy(head(scale(points[rows])), targets[rows])
-
-            _minimise(loss, head.parameters(), len(points), self.epochs, lr=2e-3)
-        head.eval().requires_grad_(False)
+        head = trained_head(points, targets, context.task.width, self.hidden, self.epochs, context.rng)
 
         def denial(signals: Signals) -> Tensor:
-            log_probs = log_softmax(head(scale(signals.activations(self.layers))))
+            log_probs = log_softmax(head(signals.activations(self.layers)))
             of_prediction = log_probs.gather(1, signals.predictions[:, None])[:, 0]
             return -of_prediction.expm1()
 
@@ -117,6 +105,24 @@ class BayesianHead(FittedHead):
             return scores.values
 
         return reduce
+
+
+def trained_head(
+    points: Tensor, targets: Tensor, classes: int, hidden: int, epochs: int, rng: np.random.Generator
+) -> Transform:
+    """What maps points (n, units) to logits (n, classes), by a network of one hidden layer."""
+    scale = _scaler(points)
+    with _learning(rng):
+        head = nn.Sequential(
+            nn.Linear(points.shape[1], hidden), nn.ReLU(), nn.Dropout(0.3), nn.Linear(hidden, classes)
+        ).to(points.device)
+
+        def loss(rows: Tensor) -> Tensor:
+            return F.cross_entropy(head(scale(points[rows])), targets[rows])
+
+        _minimise(loss, head.parameters(), len(points), epochs, lr=2e-3)
+    head.eval().requires_grad_(False)
+    return lambda values: head(scale(values))
 
 
 def _sampling(mean: Tensor, std: Tensor, passes: int) -> Transform:

@@ -147,6 +147,7 @@ def rank(
 ) -> Ranking:
     """All `count` rows of a source."""
     engine = Engine([strategy], source, reference, seed)
+    tell(engine.notes)
     measured = engine.measure(source, np.arange(count), predictions=True)
     selection = engine.select(measured)[0].selection
     task = source.task

@@ -13,6 +13,7 @@ from alloop.references import describe, imported
 from alloop.signals.batch import Signal
 from alloop.strategies import auto, confidence, coverage, diversity, dropout, heads, surprise
 from alloop.strategies.base import Strategy
+from alloop.strategies.cross_check import CrossCheck
 from alloop.strategies.custom import acquisition
 from alloop.strategies.modal import ModalQuery, is_query_function, required_arguments
 from alloop.strategies.requirements import required_signals
@@ -31,6 +32,7 @@ _KINDS: list[type[Strategy]] = [
     dropout.McVariance,
     heads.BayesianHead,
     heads.SecondOpinion,
+    CrossCheck,
     surprise.Dsa,
     surprise.Surprise,
     surprise.Lsa,
@@ -177,4 +179,7 @@ def check_fed(chosen: Strategy, task: Task, lacks: Callable[[Signal], str | None
 
 def recorded(chosen: Strategy) -> dict[str, Any]:
     """JSON for the strategy and its settings, which a run stores to notice a change."""
-    return describe({"name": chosen.name, **dict(chosen)})
+    settings = dict(chosen)
+    if isinstance(chosen, CrossCheck) and chosen.function is not None:
+        settings["function"] = chosen.function  # marks it as code, which a later call must pass again
+    return describe({"name": chosen.name, **settings})

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from alloop.data.inputs import chunks
+from alloop.data.inputs import ArrayInputs, Inputs, chunks
 from alloop.seeds import derive
 from alloop.signals.batch import EMBEDDING, FEATURES, Needs, Signals
 from alloop.signals.source import Consumer
@@ -42,6 +42,10 @@ class SyntheticSource:
     @property
     def rows(self) -> np.ndarray:
         return np.arange(len(self.points))
+
+    @property
+    def originals(self) -> Inputs:
+        return ArrayInputs(self.points.numpy())
 
     def with_points(self, change: Callable[[Tensor], Tensor]) -> Self:
         return replace(self, points=change(self.points))

@@ -18,6 +18,7 @@ from alloop.signals.scorer import SignalSource
 from alloop.signals.source import collect_outputs
 from alloop.strategies import prioritize
 from alloop.strategies.base import Strategy
+from alloop.strategies.cross_check import NO_INPUTS, CrossCheck
 from alloop.strategies.engine import reference_needs
 from alloop.strategies.faults import apfd_of, byun_score, fault_ranks
 from alloop.studies import suspects
@@ -102,6 +103,8 @@ def rank(
 ) -> Ranked:
     task = inputs.source.task
     count = len(inputs.ids)
+    if isinstance(strategy, CrossCheck) and inputs.source.originals is None:
+        raise SettingsError(NO_INPUTS)  # sooner than asking for a reference that would not help
     labelled_rows, targets = inputs.labelled()
     if len(labelled_rows):
         task.faults(targets, targets, tolerance)  # refuses a missing tolerance before the work

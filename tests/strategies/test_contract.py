@@ -32,6 +32,7 @@ each = pytest.mark.parametrize("name", CASES)
 @pytest.fixture(autouse=True)
 def brief_heads(monkeypatch):
     monkeypatch.setattr("alloop.strategies.heads._MIN_STEPS", 30)
+    monkeypatch.setattr("alloop.strategies.second_model._TREES", 5)
 
 
 def task_of(name):

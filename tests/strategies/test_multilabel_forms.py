@@ -98,7 +98,7 @@ def test_balanced_takes_turns_by_the_rarest_predicted_class():
     assert ranking.order.tolist() == [3, 2, 0, 1]
 
 
-@pytest.mark.parametrize("name", ["dsa", "second-opinion", "batchbald", "mc-variance"])
+@pytest.mark.parametrize("name", ["dsa", "second-opinion", "cross-check", "batchbald", "mc-variance"])
 def test_what_has_no_form_is_refused(name):
     with pytest.raises(SettingsError, match=r"does not apply to multilabel\. These do: .*'badge'"):
         rank(nn.Identity(), PROBS, name)

@@ -31,6 +31,10 @@ class SortingScorer:
     def task(self) -> Task:
         return self.scorer.task
 
+    @property
+    def originals(self) -> Inputs | None:
+        return self.scorer.originals
+
     def scan(self, rows: np.ndarray, needs: Needs, seed: int, consume: Consumer) -> None:
         if not len(rows):
             return

@@ -1,0 +1,1 @@
+"""Views: inputs as vectors that owe nothing to the model under test."""
