@@ -123,6 +123,7 @@ def fit_trees(vectors: Vectors, targets: np.ndarray, classes: int, rng: np.rando
     from sklearn.ensemble import ExtraTreesClassifier
 
     most_leaves = max(2 * classes, _MOST_TREE_NUMBERS // (2 * _TREES * classes))
+    most_leaves = min(most_leaves, len(targets))  # each tree reserves memory for them all
     forest = ExtraTreesClassifier(_TREES, max_leaf_nodes=most_leaves, random_state=rng.integers(2**31))
     forest.fit(vectors, targets)
 
