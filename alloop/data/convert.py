@@ -10,6 +10,7 @@ from PIL import Image
 
 from alloop.data import trees
 from alloop.data.feeding.assembly import refuse_random, stacked
+from alloop.data.feeding.slots import refuse_columns
 from alloop.data.feeding.sources import Columns, are_columns
 from alloop.data.frames import from_frame
 from alloop.data.hugging_face import LABEL_NAMES, from_hugging_face
@@ -92,6 +93,7 @@ def _from_columns(dataset: Any, what: str, label: Any) -> tuple[Inputs, list[Any
 
 
 def _from_dataset(dataset: Any, what: str, label: Any, labelled: bool) -> tuple[Inputs, list[Any] | None]:
+    refuse_columns(label)
     if isinstance(label, tuple) or _needs_feed(dataset[0]):
         return stacked(dataset, what, label, labelled)
     rows = DatasetInputs(dataset, label)

@@ -40,7 +40,7 @@ class Data:
         task: "classification", "multilabel" or "regression". By default regression if labels have
             fractions, and multilabel if they are lists of names.
         label: Where a dataset's rows keep their label: a position, a key, a column, or a tuple of those
-            for nested rows. By default the second element, or "label".
+            for nested rows. By default the second element, or "label". A list of columns holds several outputs.
         collate: Makes a batch of a list of rows, as a DataLoader's collate_fn does. It never gets a hidden label.
         transform: A function of one input, for training alone. It may be random.
         eval_transform: A function of one input, for scoring, measuring and prediction, and for training if

@@ -30,13 +30,18 @@ def output_cells(
     """Each output's cells by its name. Empty unless the labels are in several columns."""
     if isinstance(label, str | None) and own_results.is_wanted(table, label):
         return own_results.answers_by_output(table)
-    if isinstance(label, str) and table.find(label):
-        return {}
     names = listed(label)
+    if isinstance(label, str) and table.find(label):
+        names = [label]
     named_outputs = list(map(str, classes or ()))
     takes_numbers = task is not None and Trait.NUMBERS in task_kind(task).traits
-    if label is None and takes_numbers and names_outputs(classes) and any(map(table.find, named_outputs)):
-        names = named_outputs
+    if takes_numbers and names_outputs(classes):
+        if label is None and any(map(table.find, named_outputs)):
+            names = named_outputs
+        if len(names) == 1 and fold(names[0]) in map(fold, named_outputs):
+            raise SettingsError(
+                f"The outputs are {listing(named_outputs)}, so label (--label) must name them all."
+            )
     if len(names) < 2:
         return {}
     if set(map(fold, names)) == set(map(fold, named_outputs)):  # whose order is the model's

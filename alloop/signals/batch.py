@@ -169,7 +169,7 @@ class Signals:
 
     @property
     def outputs(self) -> Tensor:
-        """(n, classes) logits; for regression (n, 1) values."""
+        """(n, classes) logits; for regression (n, outputs) values."""
         if self._outputs is None:
             raise StrategyError("signals.outputs were not computed, since needs() has outputs=False.")
         return self._outputs
@@ -191,7 +191,7 @@ class Signals:
 
     @cached_property
     def predictions(self) -> Tensor:
-        """(n,) positions in the class list, or values for regression; (n, classes) 0 or 1 for multi-label."""
+        """(n,) positions in the class list, or values; (n, width) for multi-label data and for several numbers."""
         return self.task.predict(self.outputs)
 
     @property
@@ -201,7 +201,7 @@ class Signals:
 
     @property
     def samples(self) -> Tensor:
-        """(n, passes, classes) logits with dropout on; for regression (n, passes, 1) values."""
+        """(n, passes, classes) logits with dropout on; for regression (n, passes, outputs) values."""
         if self._samples is None:
             raise StrategyError(
                 "signals.samples needs a number of passes: @alloop.acquisition(passes=20), "

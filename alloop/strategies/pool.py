@@ -39,7 +39,7 @@ class Pool:
 
     @cached_property
     def outputs(self) -> Tensor:
-        """(n, classes) logits; for regression (n, 1) values."""
+        """(n, classes) logits; for regression (n, outputs) values."""
         return self._context.outputs[self._positions]
 
     @cached_property
@@ -63,7 +63,7 @@ class Pool:
 
     @cached_property
     def labels(self) -> Tensor:
-        """(m,) positions in the class list, or values for regression; (m, classes) 0 or 1 for multi-label."""
+        """(m,) positions in the class list, or values; (m, width) for multi-label data and for several numbers."""
         reference = self._context.reference
         if not len(reference):
             return reference.task.encode([])

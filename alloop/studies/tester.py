@@ -122,8 +122,8 @@ def rank(
         sentences += _assessment(ranking.order, faults)
         by_output = task.faults_by_output(predictions, targets, tolerance)
         if by_output:
-            counts = ", ".join(f"{name} {beyond:,}" for name, beyond in by_output.items())
-            sentences.append(f"Beyond their tolerance: {counts}.")
+            counts = ", ".join(f"{beyond:,} in {name!r}" for name, beyond in by_output.items())
+            sentences.append(f"Errors beyond the tolerance: {counts}.")
     table = table.iloc[ranking.order].reset_index(drop=True)
     table.insert(0, "rank", range(1, count + 1))
     return Ranked(ranking, table, sentences)

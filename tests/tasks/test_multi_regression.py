@@ -331,6 +331,7 @@ def test_labelling_through_a_spreadsheet(cli):
     truth = table()[NAMES]
     table().assign(angle=None, price=None).to_csv("t.csv", index=False)
     assert cli("label", "t.csv", "--out", "run", "--label", "angle,price", "--files", "--holdout", 0)[0] == 0
+    assert "must name them all" in cli("label", "t.csv", "--out", "run", "--label", "angle", "--files")[1]
     cli("export", "run", "query.csv")
     query = pd.read_csv("query.csv")
     answers = truth.loc[query.sample_id].to_numpy().astype(object)
@@ -357,7 +358,7 @@ def test_labelling_through_a_spreadsheet(cli):
     said = cli(
         "prioritize", "new.csv", "--run", "run", "--strategy", "random", "--tolerance", "price=1e9,angle=0"
     )
-    assert "Beyond their tolerance: angle 60, price 0." in said[1]
+    assert "tolerance: 60 in 'angle', 0 in 'price'." in said[1]
 
 
 def test_saved_outputs_are_assessed_by_name(cli):
@@ -379,3 +380,18 @@ def test_a_recipe_names_its_columns_and_tolerances(cli, tmp_path):
     )
     assert cli("run", "r.yaml", "--out", "study")[0] == 0
     assert pd.read_csv("study/summary.csv")[["faults_of_angle", "faults_of_price"]].mean().tolist() == [18, 0]
+
+
+def test_a_hub_dataset_names_its_label_columns(tmp_path):
+    datasets = pytest.importorskip("datasets")
+    rows = datasets.Dataset.from_pandas(table())
+    datasets.DatasetDict(train=rows, test=rows.select(range(10))).save_to_disk(tmp_path / "set")
+    for given in (
+        alloop.Data(rows, label=NAMES, task="regression"),
+        alloop.load_data(tmp_path / "set", label="angle,price"),
+    ):
+        dataset = dataset_of(given)
+        assert (dataset.task, dataset.hidden) == (TASK, table()[NAMES].to_numpy().tolist())
+        assert len(dataset.inputs.item(0)) == 4
+    with pytest.raises(SettingsError, match="only of a Hugging Face dataset"):
+        alloop.Data(TensorDataset(*tensors(X, Y[:, 0], Y[:, 1])), label=[1, 2], task="regression")

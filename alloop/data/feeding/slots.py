@@ -18,7 +18,7 @@ from alloop.errors import SettingsError, listing
 from alloop.numerics import to_numpy
 from alloop.validation import plain
 
-LabelPlace = int | str | Path
+LabelPlace = int | str | Path | list[str]  # a list is of columns, one for each output
 Trace = dict[Path, list[Path]]  # for each field of a batch, in its order, the row's fields that it is made of
 Follow = Callable[[Sequence[Any], list[Path]], Trace | None]  # those fields of those rows
 
@@ -131,8 +131,17 @@ def likely_slots(input: Any) -> list[Slot]:
     return [pair]
 
 
+def refuse_columns(named: LabelPlace | None) -> None:
+    if isinstance(named, list):
+        raise SettingsError(
+            "label can list several columns only of a Hugging Face dataset, without collate or transforms. "
+            "Keep each row's numbers in one vector, or pass them as y."
+        )
+
+
 def named_slot(row: Any, named: LabelPlace) -> Slot:
     """From the `label` argument: a position, a key, an attribute, or a tuple of those for a nested row."""
+    refuse_columns(named)
     path: list[Any] = []
     node = row
     for name in named if isinstance(named, tuple) else (named,):
