@@ -32,7 +32,7 @@ class Loop:
         data: The pool, and whatever is known of its labels.
         model: A built-in's name, "hf:owner/name" for a head on a frozen encoder, "finetune:owner/name"
             to train the encoder too, a scikit-learn estimator, or a function that returns a fresh module.
-            By default what suits the data.
+            By default what suits the data: for photos a pretrained encoder, with the `encoders` extra.
         strategy: A name, a Strategy or a function of your own.
         initial: Labels in the first query.
         query_size: Labels in each later one, or a list of such sizes, whose last one repeats.

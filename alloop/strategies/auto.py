@@ -2,10 +2,11 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from alloop.signals.batch import EMBEDDING, Layers, class_task
 from alloop.strategies.base import Context, Strategy, as_layers
-from alloop.strategies.batches import Picks, largest_cluster
+from alloop.strategies.batches import Picks, largest_cluster, nearest_squared, recentred
 from alloop.strategies.diversity import Diverse, Shortlist, herd_sample
 from alloop.tasks.base import Task, Trait
 
@@ -41,10 +42,13 @@ def _weights(shortlist: Shortlist, context: Context) -> Tensor:
         return torch.ones(len(shortlist.points))
     weights = shortlist.doubt.cpu().double()
     if Trait.ONE_CLASS in task.traits:
-        # From ten labels a class on, hesitation counts for more and more.
-        power = min(4, max(1, labels / task.width / 10))
-        weights = _rarities(shortlist, context) * weights**power
-    return weights / weights.max().clamp_min(1e-300)
+        # A model of few labels a class knows little of what it lacks, so its view counts only by degrees.
+        labels_a_class = labels / task.width
+        rarities = _rarities(shortlist, context) ** min(1, labels_a_class / 5)
+        weights = rarities * weights ** min(4, labels_a_class / 10)
+    if not weights.any():  # the model doubts nothing, as when it gives no probabilities
+        return torch.ones(len(weights))
+    return weights / weights.max()
 
 
 def _starts_among_many_units(shortlist: Shortlist) -> bool:
@@ -56,7 +60,8 @@ class Auto(Diverse):
     """Coverage while labels are few, uncertainty as they grow. The default.
 
     Herding with weights and a kernel width of our own, after Bae, Oliveira and Sutherland 2025,
-    "Uncertainty Herding: One Active Learning Method for All Label Budgets".
+    "Uncertainty Herding: One Active Learning Method for All Label Budgets". Herding sees only a sample, so
+    with one class a row its picks are then moved to the middle of what they cover among all candidates.
 
     For regression it is LCMD, from Holzmüller et al. 2023, "A Framework and Benchmark for Deep Batch
     Active Learning for Regression".
@@ -75,11 +80,16 @@ class Auto(Diverse):
         if Trait.NUMBERS in context.task.traits and not _starts_among_many_units(shortlist):
             return largest_cluster(shortlist.points, shortlist.labelled, count)
         weights = _weights(shortlist, context)
-        return herd_sample(shortlist.points, shortlist.labelled, weights, None, count, context.rng)
+        picks, gains = herd_sample(shortlist.points, shortlist.labelled, weights, None, count, context.rng)
+        if Trait.ONE_CLASS in context.task.traits and picks:
+            points = F.normalize(shortlist.points)
+            distances = nearest_squared(points, F.normalize(shortlist.labelled))
+            picks = recentred(points, distances, weights.to(points.dtype), picks)
+        return picks, gains
 
 
 def revision_for(strategy: Strategy, task: Task) -> int:
-    """Any strategy's revision for this task. That of `auto` is a later one for regression alone."""
-    if isinstance(strategy, Auto) and Trait.NUMBERS in task.traits:
+    """Any strategy's revision for this task. That of `auto` is a later one, except for sets of classes."""
+    if isinstance(strategy, Auto) and task.traits & {Trait.NUMBERS, Trait.ONE_CLASS}:
         return strategy.revision + 1
     return strategy.revision

@@ -16,6 +16,8 @@ from alloop.strategies.geometry import BLOCK, Points
 Picks = tuple[list[int], list[float]]
 
 _NEIGHBOURS = 20  # by whose distances TypiClust judges density
+_RECENTRING_STEPS = 5
+_ROUNDING = 1e-6
 
 
 def nearest_squared(points: Tensor, labelled: Tensor) -> Tensor:
@@ -178,6 +180,42 @@ def herd(points: Tensor, distances: Tensor, weights: Tensor, width: float, count
         covered = covered.maximum(kernel[pick])
         bounds[pick] = -1
     return picks, gains
+
+
+def recentred(points: Tensor, distances: Tensor, weights: Tensor, picks: list[int]) -> list[int]:
+    """Each pick, moved to the middle of the points that are nearer to it than to another pick or a label.
+
+    These are the alternating steps of weighted k-medoids on squared distances, with the labels held fixed.
+    `points` are unit vectors, at squared `distances` from the labelled set. No kernel is held.
+    """
+    medoids = np.array(picks)
+    for _ in range(_RECENTRING_STEPS):
+        to_medoid, clusters = Points(points[medoids]).nearest(points)
+        is_member = (to_medoid.square() < distances).cpu().numpy()
+        moved = _medoids(points.cpu(), weights.cpu(), clusters.cpu().numpy(), is_member, medoids)
+        if np.array_equal(moved, medoids):
+            break
+        medoids = moved
+    return medoids.tolist()
+
+
+def _medoids(
+    points: Tensor, weights: Tensor, clusters: np.ndarray, is_member: np.ndarray, medoids: np.ndarray
+) -> np.ndarray:
+    """Of each cluster, the member nearest to its weighted mean. The present medoid wins a tie."""
+    # A medoid stays in its own cluster even if it is a copy of another, so that none is picked twice.
+    clusters[medoids] = np.arange(len(medoids))
+    is_member[medoids] = True
+    members = np.flatnonzero(is_member)
+    members = members[np.argsort(clusters[members], kind="stable")]
+    ends = np.bincount(clusters[members]).cumsum()
+    moved = medoids.copy()
+    for cluster, rows in enumerate(np.split(members, ends[:-1])):
+        closeness = points[rows] @ (weights[rows] @ points[rows])
+        present = closeness[rows == medoids[cluster]]
+        if closeness.max() > present * (1 + _ROUNDING):
+            moved[cluster] = rows[int(closeness.argmax())]
+    return moved
 
 
 def weighted_sample(weights: Tensor, size: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:

@@ -12,7 +12,7 @@ from tests.formats.programs import PROGRAMS, X
 
 SAMPLES = Path(__file__).with_name("1") / "python"
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text())
-SAMPLING = {"simulated", "regression", "own_module"}  # whose strategies have since been revised
+REVISED = {"simulated", "regression", "own_module", "ensemble"}  # whose strategies have since been revised
 
 
 # The programs' first column is indeed their label, and they are never changed.
@@ -28,7 +28,7 @@ def test_a_program_of_the_first_release_finds_its_run_and_goes_on(program, tmp_p
 
     def opened(budget):
         expectation = nullcontext()
-        if program.__name__ in SAMPLING:
+        if program.__name__ in REVISED:
             expectation = pytest.warns(alloop.AlloopWarning, match="another revision of the strategy")
         with expectation:
             return program(budget=budget, directory=run)

@@ -44,6 +44,35 @@ def test_lazy_herding_equals_plain_greedy():
     assert batches.herd(POINTS, distances, torch.tensor(weights).float(), 0.4, 12)[0] == expected
 
 
+def test_recentring_equals_plain_k_medoids_beside_fixed_labels():
+    weights = np.random.default_rng(1).random(90)
+    expected = list(range(8))
+    for _ in range(5):
+        nearest = cdist(POINTS, np.vstack([POINTS[expected], LABELLED])).argmin(1)
+        clusters = [np.flatnonzero(nearest == cluster) for cluster in range(8)]
+        expected = [
+            rows[(cdist(POINTS[rows], POINTS[rows], "sqeuclidean") @ weights[rows]).argmin()]
+            for rows in clusters
+        ]
+    distances = batches.nearest_squared(POINTS, LABELLED)
+    found = batches.recentred(POINTS, distances, torch.tensor(weights).float(), list(range(8)))
+    assert found == expected != list(range(8))
+
+
+def test_recentring_never_repeats_a_pick_among_copies():
+    copies = POINTS[:2].repeat(5, 1)
+    distances = batches.nearest_squared(copies, POINTS[:1])
+    assert batches.recentred(copies, distances, torch.ones(10), [3, 1, 2, 4]) == [3, 1, 2, 4]
+
+
+def test_auto_asks_for_each_clusters_middle_though_herding_saw_only_a_sample(monkeypatch):
+    monkeypatch.setattr("alloop.strategies.diversity.KERNEL", 40)
+    y = np.arange(400) % 4
+    X = 10 * np.eye(4, 12)[y] @ np.random.default_rng(1).normal(size=(12, 12))
+    X[4:] += np.random.default_rng(2).normal(size=(396, 12))
+    assert {item.id for item in small_loop(alloop.Data(X, y), "auto", initial=4).ask()} == {0, 1, 2, 3}
+
+
 def test_badge_equals_seeding_on_the_full_gradients():
     probs = torch.tensor(RNG.dirichlet(np.ones(3), 90))
     gradients = ((np.eye(3)[probs.argmax(1)] - probs.numpy())[:, :, None] * POINTS.numpy()[:, None]).reshape(
@@ -136,8 +165,8 @@ def test_auto_for_regression_asks_far_from_the_labels_and_counts_as_revised():
     data = alloop.Data(X, task="regression", known=dict(enumerate(X[:10, 0])))
     query = alloop.Loop(data, LinearRegression(), initial=2, query_size=2, holdout=0).ask()
     assert {item.id for item in query} & {200, 201}
-    tasks = make_task("classification", "ab"), make_task("regression", ())
-    assert [auto.revision_for(auto.Auto(), task) for task in tasks] == [1, 2]
+    tasks = make_task("multilabel", "ab"), make_task("classification", "ab"), make_task("regression", ())
+    assert [auto.revision_for(auto.Auto(), task) for task in tasks] == [1, 2, 2]
 
 
 def test_auto_for_regression_begins_with_oddities_only_among_few_columns():
@@ -178,7 +207,8 @@ def test_auto_values_equal_doubt_more_in_a_rare_class():
     shortlist = Shortlist(rows, outputs, margin_scores(task, outputs), labelled=outputs[:10])
     *_, common, rare = auto._weights(shortlist, context)
     shares = np.array([21, 20.2, 0.8]) / 42 + 0.01 / 3
-    weights = np.array([0.8 * (0.6 / shares[0] + 0.4 / share) for share in shares[1:]])
+    rarities = np.array([0.6 / shares[0] + 0.4 / share for share in shares[1:]])
+    weights = rarities ** (10 / 3 / 5)  # ten labels of three classes are short of five a class
     assert [common, rare] == pytest.approx(weights / weights.max())
 
 
