@@ -44,7 +44,7 @@ class Recorded:
             values = self.activations[rows[0] : rows[-1] + 1]
         else:
             values = self.activations[rows]
-        return dict.fromkeys(names, torch.from_numpy(np.require(values, np.float32, "CW")))
+        return dict.fromkeys(names, torch.from_numpy(np.require(values, np.float32, ("C", "W"))))
 
 
 @dataclass
