@@ -41,6 +41,7 @@ def estimate(
     labels: Annotated[File, Option(help="Labels that you have. Only the others are asked.")] = None,
     reference: Annotated[str | None, Option(help="The training set, for a narrower interval.")] = None,
     reference_labels: ReferenceLabels = None,
+    strategy: Annotated[str | None, Option(help="Says where faults are likely; see `alloop list`.")] = None,
     classes: Classes = None,
     outputs: Outputs = None,
     which_output: WhichOutput = None,
@@ -67,6 +68,7 @@ def estimate(
     from alloop.labeling.session import Session
     from alloop.reports import estimates
     from alloop.studies.estimation import figure, from_files, survey
+    from alloop.studies.estimation.guide import Guide
 
     check_ways(web, files, host, port)
     named = NamedModel(model, weights, run, saved, classes, outputs, which_output, task)
@@ -83,8 +85,9 @@ def estimate(
     reference_set = None
     if reference:
         reference_set = from_files.reference_set(training[0].with_labels_from(reference_labels))
+    guide = Guide.choose(new.source.task, strategy, reference_set)
 
-    with survey.opened(from_files.judged(new), request, reference_set, out) as asking:
+    with survey.opened(from_files.judged(new), request, guide, out) as asking:
         existing = from_files.labels(new)
         asking.take(existing)
         if asking.waiting() and not files:

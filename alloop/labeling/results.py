@@ -10,6 +10,7 @@ from alloop.labeling.given import GivenRows, copied_rows, given_rows
 from alloop.labeling.origin import own_files
 from alloop.labeling.project import Project
 from alloop.loop import checkpoints, holdout
+from alloop.loop.identity import refuse_estimate
 from alloop.loop.run import Run
 from alloop.loop.setup import MODEL_KEYS
 from alloop.models import checkpoint
@@ -93,6 +94,7 @@ def train_if_behind(directory: Path, model: str | None, location: str | None = N
         if location is not None:
             warn(f"--data has no effect, since {directory} is no run's directory.")
         return
+    refuse_estimate(store)
     if location is None and not _is_behind(store) and not _lacks_final_model(store, directory):
         return
     try:

@@ -137,5 +137,9 @@ def test_mistakes_are_named_before_a_directory_is_made(cli, arguments, message):
 
 def test_the_commands_of_a_labelling_run_leave_an_estimate_alone(cli):
     cli(*SAVED, "new.csv", "--files")
-    for command in (("label", "new.csv", "--out", "check", "--files"), ("predict", "check")):
+    for command in (
+        ("label", "new.csv", "--out", "check", "--files"),
+        ("predict", "check"),
+        ("prioritize", "new.csv", "--run", "check"),
+    ):
         assert "holds an estimate" in cli(*command)[1]

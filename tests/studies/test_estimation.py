@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
@@ -210,3 +210,31 @@ def test_regression_is_right_within_a_tolerance_that_may_change(tmp_path, column
         estimate = estimate_accuracy(model, LOGITS[:100], oracle, tolerance=limits, directory=tmp_path)
         assert estimate.accuracy == (errors <= limits).all(1).mean()
     assert len(oracle.asked) == 100
+
+
+def test_a_reference_narrows_the_interval_of_a_model_that_is_sure_of_its_mistakes():
+    points = np.random.default_rng(0).normal(size=(2500, 2))
+    labels = ((points[:, 0] > 0) ^ (points[:, 1] > 0.8)).astype(int)
+    model = LogisticRegression().fit(points[:500], points[:500, 0] > 0)
+    arguments = (model, points[500:], Oracle(labels[500:].astype(bool)))
+    alone = estimate_accuracy(*arguments)
+    checked = estimate_accuracy(*arguments, reference=(points[:500], labels[:500].astype(bool)))
+    assert checked.high - checked.low < 0.7 * (alone.high - alone.low)
+    assert checked.low < model.score(points[500:], labels[500:]) < checked.high
+
+
+def test_a_reference_that_cannot_serve_is_said_to_have_no_effect(tmp_path):
+    estimate_accuracy(MODEL, LOGITS, Oracle(), 2, directory=tmp_path)
+    with pytest.warns(AlloopWarning, match="already drawn without it"):
+        estimate_accuracy(MODEL, LOGITS, Oracle(), 2, directory=tmp_path, reference=(LOGITS, TRUTH))
+    with pytest.warns(AlloopWarning, match="no effect for multilabel"):
+        estimate_accuracy(MODEL, LOGITS, Oracle(), 2, task="multilabel", reference=(LOGITS, LOGITS > 0))
+
+
+def test_a_strategy_of_any_scale_may_say_where_faults_are():
+    def knows(signals):
+        return 100.0 * torch.from_numpy(LOGITS.argmax(1) != TRUTH)[signals.rows]
+
+    usual = estimate_accuracy(MODEL, LOGITS, Oracle(), 100)
+    guided = estimate_accuracy(MODEL, LOGITS, Oracle(), 100, strategy=alloop.acquisition(knows))
+    assert guided.low <= ACCURACY <= guided.high < guided.low + 0.8 * (usual.high - usual.low)

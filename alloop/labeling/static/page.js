@@ -389,6 +389,7 @@ function render() {
   $("cancel").hidden = !correcting;
   $("metric").textContent = state.metric;
   $("accuracy").textContent = state.accuracy;
+  for (const node of [$("curve"), $("suggest").parentElement]) node.style.display = state.trains ? "" : "none";
   draw("curve", state.curve, () => curveNodes(state.curve));
   $("history").classList.toggle("sets", state.multiple);
   draw("history", state.history, () => state.history.map(historyButton));

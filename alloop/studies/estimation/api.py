@@ -11,8 +11,10 @@ from alloop.files import PathLike
 from alloop.loop.oracles import Oracle
 from alloop.signals.reference import ReferenceSet
 from alloop.strategies.prioritize import model_and_pool, read_reference
+from alloop.strategies.registry import StrategyLike, check_fed
 from alloop.studies.estimation import figure, survey
 from alloop.studies.estimation.figure import Estimate
+from alloop.studies.estimation.guide import Guide
 from alloop.studies.estimation.judged import Judged
 from alloop.tasks.base import Tolerance
 from alloop.tasks.classes import ClassName
@@ -27,6 +29,7 @@ def estimate_accuracy(
     *,
     directory: PathLike | None = None,
     reference: Any = None,
+    strategy: StrategyLike | None = None,
     tolerance: Tolerance | None = None,
     task: str = "classification",
     classes: Sequence[ClassName] | None = None,
@@ -49,6 +52,7 @@ def estimate_accuracy(
         seed: Fixes the sample.
         directory: Keeps each answer as it is given. The same one again resumes, or goes on to a larger budget.
         reference: The training set as (inputs, labels), so that "cross-check" says where faults are likely.
+        strategy: Says that instead, as for `prioritize`. By default it is the model's confidence.
         tolerance: For regression, the absolute error above which a prediction is wrong.
 
     Returns:
@@ -71,11 +75,14 @@ def estimate_accuracy(
         reference_inputs, targets = read_reference(reference, pool, trained.task, wants_labels=True)
         source = trained.signals(reference_inputs, batch_size=batch_size, precision=precision)
         reference_set = ReferenceSet(source, reference_inputs.rows, targets)
+    guide = Guide.choose(trained.task, strategy, reference_set)
+    if guide is not None:
+        check_fed(guide.strategy, trained.task, trained.lacks)
     dataset = Dataset(pool, range(len(pool)) if given is None else given.ids, trained.task)
     judged = Judged.run(dataset, trained.signals(pool, batch_size=batch_size, precision=precision))
 
     path = None if directory is None else Path(directory).expanduser()
-    with survey.opened(judged, request, reference_set, path) as asking:
+    with survey.opened(judged, request, guide, path) as asking:
         asking.take(existing)
         if oracle is not None:
             asking.consult(oracle)

@@ -9,10 +9,8 @@ from torch import Tensor
 
 from alloop.data.dataset import Dataset
 from alloop.signals.batch import Needs, RowBuffer, Signals
-from alloop.signals.reference import ReferenceSet
 from alloop.signals.source import SignalSource, scan_in_pieces
-from alloop.strategies import prioritize
-from alloop.strategies.registry import resolve
+from alloop.studies.estimation.guide import Guide
 from alloop.studies.estimation.sampling import Strata
 from alloop.tasks.base import Label, Trait
 
@@ -58,13 +56,11 @@ class Judged:
         values = self.predictions.reshape(len(self.dataset), -1).double().numpy()
         return values @ np.sqrt(np.arange(values.shape[1]) + 1)
 
-    def strata(self, reference: ReferenceSet | None, seed: int) -> Strata:
-        return Strata.by_doubt(self.doubts_with(reference, seed), self._prediction_marks(), self._originals())
-
-    def doubts_with(self, reference: ReferenceSet | None, seed: int) -> np.ndarray:
-        if reference is None:
-            return self.doubts
-        return prioritize.rank(resolve("cross-check"), self.source, len(self.dataset), reference, seed).scores
+    def strata(self, guide: Guide | None, seed: int) -> Strata:
+        doubts = self.doubts
+        if guide is not None:
+            doubts = guide.doubts(self.source, len(self.dataset), seed)
+        return Strata.by_doubt(doubts, self._prediction_marks(), self._originals())
 
     def _originals(self) -> np.ndarray:
         inputs = self.dataset.inputs

@@ -9,9 +9,9 @@ from alloop.data import views
 from alloop.errors import MismatchError, listing
 from alloop.loop.identity import pool_differences, record_pool
 from alloop.seeds import stream
-from alloop.signals.reference import ReferenceSet
 from alloop.store.records import Asked, Query
 from alloop.store.run import Store
+from alloop.studies.estimation.guide import Guide
 from alloop.studies.estimation.judged import Judged
 from alloop.studies.estimation.sampling import Sample
 from alloop.tasks.base import Label
@@ -23,16 +23,16 @@ _ROUNDING = 1e-3
 _MOST_TIPPED = 1e-3  # of the inputs
 
 
-def begin(store: Store, judged: Judged, settings: dict[str, Any], reference: ReferenceSet | None) -> None:
+def begin(store: Store, judged: Judged, settings: dict[str, Any], guide: Guide | None) -> None:
     """Draw the sample, once and for all."""
     seed = settings["seed"]
-    sample = Sample.draw(judged.strata(reference, seed), stream(seed, "estimate"))
+    sample = Sample.draw(judged.strata(guide, seed), stream(seed, "estimate"))
     columns = np.stack([sample.rows, sample.strata, sample.questions])
     with store.transaction():
         store.put("settings", settings)
         store.put("sample", columns.astype("<i4").tobytes())
         store.put("marks", judged.marks().astype("<f4").tobytes())
-        store.put("cross_checked", reference is not None)
+        store.put("guide", guide and guide.strategy.label)
         record_pool(store, judged.dataset)
 
 

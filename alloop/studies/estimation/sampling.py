@@ -1,7 +1,7 @@
 """The order in which inputs are asked. However early it is broken off, what was asked is a stratified sample.
 
 No answer has a say in it. So the estimate is exactly unbiased, and a correction or a larger budget changes
-nothing that was asked. Orders that were fitted to the true faults gave intervals only a few per cent narrower.
+nothing that was asked.
 """
 
 from dataclasses import dataclass

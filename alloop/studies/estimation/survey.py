@@ -14,10 +14,10 @@ from alloop.loop import answers
 from alloop.loop.consulting import Consultation, NoAnswers
 from alloop.loop.oracles import Item, Oracle, Pause
 from alloop.loop.run import prepared
-from alloop.signals.reference import ReferenceSet
 from alloop.store.records import Asked, Source
 from alloop.store.run import ESTIMATE, Store
 from alloop.studies.estimation import figure, record, spelling
+from alloop.studies.estimation.guide import Guide
 from alloop.studies.estimation.judged import Judged
 from alloop.tasks.base import Label
 from alloop.validation import Options
@@ -118,9 +118,7 @@ class Survey:
 
 
 @contextmanager
-def opened(
-    judged: Judged, request: Request, reference: ReferenceSet | None, directory: Path | None
-) -> Iterator[Survey]:
+def opened(judged: Judged, request: Request, guide: Guide | None, directory: Path | None) -> Iterator[Survey]:
     """Start or resume an estimate."""
     task = judged.dataset.task
     settings = {ESTIMATE: True, **task.describe(), "classes": list(task.classes), **request.model_dump()}
@@ -128,11 +126,13 @@ def opened(
         before = Store.started(directory, read_only=True)
         if before is not None:
             record.refuse_changes(before, judged, settings)
-            if reference is not None and not before.get("cross_checked"):
-                warn("reference has no effect, since the sample was already drawn without it.")
+            if guide is not None and guide.strategy.label != before.get("guide"):
+                warn(
+                    f"{guide.strategy.label!r} has no effect, since the sample was already drawn without it."
+                )
         store = Store(directory)
         if before is None:
-            record.begin(store, judged, settings, reference)
+            record.begin(store, judged, settings, guide)
         record.extend(store, judged, settings)
         try:
             yield Survey(store, judged, request.budget)
