@@ -103,6 +103,7 @@ class Checker:
         self._is_guessed = strategy.view == "auto"
         targets = labelled.targets.cpu().numpy()
         used = spread_sample(targets, strategy.max_reference or self._view.most_labels)
+        self._view.anticipate(inputs, labelled.rows[used])
         vectors = self._view.vectors(inputs, labelled.rows[used])
         fit = suitable_fit(vectors, self._view)
         self._second = SecondModel(fit, vectors, targets[used], labelled.source.task.width, rng)

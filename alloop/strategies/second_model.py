@@ -1,6 +1,7 @@
 """A classifier on a view of the reference, calibrated on rows that it was not trained on."""
 
 import math
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -61,7 +62,9 @@ class SecondModel:
     ) -> Classifier:
         if len(np.unique(targets)) < 2:
             return lambda batch: torch.zeros(batch.shape[0], self._classes)
-        return fit(vectors, targets, self._classes, rng)
+        # scikit-learn warns of few labels a class, which is usual early in a loop.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            return fit(vectors, targets, self._classes, rng)
 
     def _calibrate(self, scores: Tensor, truth: Tensor) -> None:
         slopes = torch.logspace(-1.5, 1, 51, dtype=scores.dtype)

@@ -65,7 +65,10 @@ def table_with_prose(count, seed):
 
 def sparse_rows(count, seed):
     X, y = points(count, seed, classes=2)
-    return sparse.csr_matrix(X), y
+    matrix = sparse.csr_array(X)
+    matrix.indices = matrix.indices.astype(np.int64)  # which liblinear refuses
+    matrix.indptr = matrix.indptr.astype(np.int64)
+    return matrix, y
 
 
 def grey_images(count, seed):

@@ -9,7 +9,6 @@ from scipy import sparse
 
 from alloop.data.inputs import Inputs, Joined, Subset, chunks
 from alloop.errors import DataError
-from alloop.progress import progress
 
 Vectors = Any  # (n, units): a NumPy array or a CSR matrix
 
@@ -40,16 +39,14 @@ class View(ABC):
 
     def vectors(self, inputs: Inputs, rows: np.ndarray) -> Vectors:
         """(len(rows), units)."""
-        with progress(f"Describing {len(rows):,} inputs", len(rows) * (len(rows) > 4096)) as advance:
-            blocks = []
-            for whole, batch in batches(inputs, rows):
-                self._check_kind(whole)
-                blocks.append(self.of_batch(whole, batch))
-                advance(len(batch))
+        blocks = []
+        for whole, batch in batches(inputs, rows):
+            self._check_kind(whole)
+            blocks.append(self.of_batch(whole, batch))
         return _stacked(blocks)
 
     def anticipate(self, inputs: Inputs, rows: np.ndarray) -> None:  # noqa: B027
-        """These rows will be asked for, a few at a time. A slow view works them out now, and stores them."""
+        """These rows will be asked for. A slow view works them out now, with progress, and stores them."""
 
     def _check_kind(self, inputs: Inputs) -> None:
         if inputs.kind != self._kind and {inputs.kind, self._kind} & {"text", "table"}:

@@ -38,7 +38,8 @@ def make_view(given: ViewLike, like: Inputs) -> View:
     if given not in NAMES and not given.startswith(encoders.PREFIX):
         return OwnView(like, imported(given))
     fitting = _fitting_names(like)
-    if (given if given in NAMES else "encoder") not in fitting:
+    name = "encoder" if given.startswith(encoders.PREFIX) else given
+    if name not in fitting:
         choices = " or ".join([*map(repr, fitting), "a function from a batch of inputs to rows of numbers"])
         raise SettingsError(
             f"The view {given!r} cannot read these {like.kind} inputs. Give as view {choices}."
@@ -49,7 +50,7 @@ def make_view(given: ViewLike, like: Inputs) -> View:
         return Ngrams(like)
     if given == "encoder":
         return Pretrained(like, _default_encoder(like))
-    if given != "columns":
+    if name == "encoder":
         return Pretrained(like, given)
     if like.kind == "table":
         return Columns(like)
