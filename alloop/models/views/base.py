@@ -77,5 +77,7 @@ def underlying(inputs: Inputs) -> Inputs:
 
 def _stacked(blocks: Sequence[Vectors]) -> Vectors:
     if sparse.issparse(blocks[0]):
-        return sparse.vstack(blocks, "csr", np.float32)
+        matrix = sparse.vstack(blocks, "csr", np.float32)
+        # Made from its parts, it gets 32-bit indices, and liblinear takes no others.
+        return sparse.csr_matrix((matrix.data, matrix.indices, matrix.indptr), matrix.shape)
     return np.concatenate(blocks, dtype=np.float32)
