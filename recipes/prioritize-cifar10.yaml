@@ -1,6 +1,6 @@
 format: 1
 kind: prioritization
-about: Weiss and Tonella's 38 approaches on CIFAR-10, with random and second-opinion.
+about: Weiss and Tonella's 38 approaches on CIFAR-10, with random, second-opinion and cross-check.
 data: cifar10
 model: cifar-cnn
 training: {epochs: 20, min_steps: 1, batch_size: 32, lr: 0.001, schedule: constant, validation: 0.1}
@@ -12,6 +12,7 @@ strategies:
   - entropy
   - least-confidence
   - margin
+  - cross-check
   - second-opinion
   - {name: dsa, sample: 0.3, layer: &surprise features.5}
   - {name: dsa, sample: 0.3, layer: *surprise, order: additional}

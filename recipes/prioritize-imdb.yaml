@@ -1,6 +1,6 @@
 format: 1
 kind: prioritization
-about: Weiss and Tonella's 39 approaches on IMDB, with random and second-opinion.
+about: Weiss and Tonella's 39 approaches on IMDB, with random, second-opinion and cross-check.
 data: imdb
 model: transformer
 training: {epochs: 10, min_steps: 1, batch_size: 32, lr: 0.001, schedule: constant, validation: 0.1}
@@ -13,6 +13,7 @@ strategies:
   - least-confidence
   - margin
   - {name: variation-ratio, passes: 200}
+  - cross-check
   - {name: second-opinion, layer: &surprise features.5}
   - {name: dsa, sample: 0.3, layer: *surprise}
   - {name: dsa, sample: 0.3, layer: *surprise, order: additional}

@@ -1,11 +1,11 @@
 format: 1
 kind: prioritization
-about: Weiss and Tonella's 39 approaches on MNIST, with random and second-opinion.
+about: Weiss and Tonella's 39 approaches on MNIST, with Byun's, random, second-opinion and cross-check.
 data: mnist
 model: cnn
 training: {epochs: 15, min_steps: 1, batch_size: 128, lr: 0.001, schedule: constant, validation: 0.1}
 shifted: 3
-seeds: 3
+seeds: 5
 strategies:
   - random
   - deepgini
@@ -13,6 +13,10 @@ strategies:
   - least-confidence
   - margin
   - {name: variation-ratio, passes: 200}
+  - {name: mc-entropy, passes: 10}
+  - {name: mc-entropy, passes: 100}
+  - bayesian-head
+  - cross-check
   - {name: second-opinion, layer: &surprise features.5}
   - {name: dsa, sample: 0.3, layer: *surprise}
   - {name: dsa, sample: 0.3, layer: *surprise, order: additional}
