@@ -69,7 +69,7 @@ def _form(inputs: Inputs) -> str:
     first = inputs.take(inputs.rows[:1])
     shape = " x ".join(map(str, getattr(first, "shape", ())[1:]))
     if inputs.kind == "image":
-        return f"images, given to a model as {shape}"
+        return f"images, given to a model other than an encoder as {shape}"
     return f"{shape} numbers"
 
 

@@ -14,6 +14,7 @@ from alloop.models.catalog import default_model
 from alloop.models.kernel import regression
 from alloop.models.kernel.network import Kernel
 from alloop.models.networks import MLP
+from alloop.signals.batch import EMBEDDING, Needs
 from alloop.tasks.registry import make_task
 
 RNG = np.random.default_rng(0)
@@ -186,3 +187,14 @@ def test_retraining_settings_make_mlp_the_default(tmp_path):
             DATA, strategies=["random"], seeds=1, sizes=5, retraining=BRIEF, directory=tmp_path
         )
         assert len(result.curves) == 2
+
+
+@pytest.mark.parametrize(("labels", "by_embedding"), [(8, True), (9, False)])
+def test_below_three_labels_a_class_inputs_are_compared_by_the_pools_embedding(labels, by_embedding):
+    X = np.random.default_rng(0).normal(size=(30, 4))
+    loop = alloop.Loop(alloop.Data(X, np.arange(30) % 3), "kernel", "random", initial=labels, budget=labels)
+    loop.run()
+    learner = loop._run.setup.learner
+    seen = []
+    learner.pool_signals(loop._run.model()).scan(np.arange(5), Needs(layers=(EMBEDDING,)), 0, seen.append)
+    assert torch.equal(seen[0].layers[EMBEDDING], learner.embedding(np.arange(5))) == by_embedding

@@ -108,6 +108,10 @@ class Kernel(Network):
         super().__init__(columns, features, units, width, dropout=0.5)
 
 
+def labels_held(kernel: Kernel) -> int:
+    return len(kernel.get_parameter("features.1.centres"))
+
+
 def fits_weights(names: Iterable[str]) -> bool:
     """Whether a state dict with these keys is a Kernel's."""
     return "features.1.centres" in names

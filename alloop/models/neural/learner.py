@@ -214,7 +214,7 @@ class LightningLearner(Learner):
         return embedding.of_pool(self.pool)
 
     def pool_signals(self, model: Model) -> SignalSource:
-        if learns_features(model.native):
+        if isinstance(model, NeuralModel) and model.has_telling_features:
             return model.signals(self.pool)
         return super().pool_signals(model)
 

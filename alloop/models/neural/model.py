@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from alloop.data.inputs import Inputs
 from alloop.models.base import Embed, Model, SavedState
+from alloop.models.kernel.network import Kernel, labels_held
 from alloop.models.preprocess import RAW, State
 from alloop.models.preprocess.preprocessor import Preprocessor
 from alloop.models.weights import weights_of
@@ -18,10 +19,12 @@ from alloop.signals.calling import OutputKey
 from alloop.signals.ensemble import Ensemble
 from alloop.signals.outputs import warn_of_sigmoids
 from alloop.signals.scorer import Scorer
-from alloop.tasks.base import Task
+from alloop.tasks.base import Task, Trait
 
 _NO_FEATURES = "There are no features to read: the model runs no nn.Linear layer, so name a layer."
 _NOTE = "_alloop"  # the attribute in which a module notes its task, classes and preprocessing
+
+_LEAST_LABELS_A_CLASS = 3  # the distance that "kernel" learns from fewer is mostly chance
 
 
 class NeuralModel(Model):
@@ -52,6 +55,13 @@ class NeuralModel(Model):
         self.which_output = which_output
         self.building: dict[str, Any] = {}
 
+    @property
+    def has_telling_features(self) -> bool:
+        """Whether inputs are better compared by its features than by the pool's embedding."""
+        if isinstance(self.native, Kernel) and Trait.ONE_CLASS in self.task.traits:
+            return labels_held(self.native) >= _LEAST_LABELS_A_CLASS * self.task.width
+        return learns_features(self.native)
+
     def signals(
         self,
         inputs: Inputs,
@@ -59,7 +69,7 @@ class NeuralModel(Model):
         batch_size: int | None = None,
         precision: str | None = None,
     ) -> Scorer:
-        if learns_features(self.native):
+        if self.has_telling_features:
             embedding = None
         prepared = self.preprocessor(inputs)
         precision = precision or self.precision
