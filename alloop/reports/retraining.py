@@ -59,9 +59,13 @@ def _method_in_full(findings: Findings) -> str:
     if retraining.method(findings.settings) == retraining.FROM_SCRATCH:
         return "Each model was trained from scratch, on the training set and the selected inputs."
     replay = findings.settings.get("replay")
-    others = "the training set" if replay is None else f"{replay:,} random training inputs"
+    others = "and the training set"
+    if replay == 0:
+        others = "alone"
+    elif replay is not None:
+        others = f"and {replay:,} random training inputs"
     return (
-        f"Each model was fine-tuned from the original, on the selected inputs and {others}. Further training "
+        f"Each model was fine-tuned from the original, on the selected inputs {others}. Further training "
         "changes a model by itself, so judge a strategy by its gain over random."
     )
 

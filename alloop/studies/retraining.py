@@ -13,7 +13,7 @@ import torch
 
 from alloop.data.core import Data, dataset_of
 from alloop.data.inputs import Joined, digest
-from alloop.errors import SettingsError
+from alloop.errors import SettingsError, warn
 from alloop.files import PathLike
 from alloop.loop.settings import default, stored_or
 from alloop.models.base import Model, Occasion
@@ -35,6 +35,7 @@ from alloop.validation import plain
 KIND = "retraining"
 FINE_TUNED = "fine-tuned"
 FROM_SCRATCH = "from scratch"
+_LEAST_FUTURE_SHARE = 0.2
 
 ByHalf = dict[str, dict[str, float]]  # the task's metrics
 
@@ -124,6 +125,10 @@ def _checked_replay(replay: Any, tested: ModelUnderTest) -> int | None:
         raise SettingsError(
             f"replay must be a number of training inputs, from 0 to {available:,}, not {replay!r}."
         )
+    if "warm_start" not in tested.setup.learner.supports:
+        raise SettingsError(
+            "replay is for fine-tuning, and this model is always fitted afresh. Leave it out."
+        )
     if not tested.setup.settings.warm_start:
         raise SettingsError(
             "replay is for fine-tuning: a model from scratch needs the whole training set. Pass "
@@ -198,6 +203,12 @@ class Retraining(Study):
             if max(sizes) > observed:
                 raise SettingsError(
                     f"Cannot select {max(sizes):,}: the observed half of the {name} set has {observed:,}."
+                )
+            future = min(len(halves(test_set, seed)["future"]) for seed in seeds)
+            if future < _LEAST_FUTURE_SHARE * len(test_set.origins):
+                warn(
+                    f"The groups are so unequal that a seed's future half has only {future:,} of the {name} set's "
+                    f"{len(test_set.origins):,} inputs, yet counts like any other. Use more and smaller groups."
                 )
 
     def description(self) -> dict[str, Any]:

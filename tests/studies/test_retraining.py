@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.linear_model import LogisticRegression
 
 import alloop
 from alloop import AlloopError, AlloopWarning, Data, MismatchError
@@ -116,3 +117,13 @@ def test_the_summary_has_the_detectable_gain_of_the_paired_differences(digits):
     scatter = (by_seed.deepgini - by_seed.random).std()
     assert row.detectable_gain == pytest.approx(3.264 * scatter, rel=1e-3)  # the effect size for three pairs
     assert "gone unseen" in repr(result)
+
+
+def test_groups_that_leave_hardly_any_future_are_said(data):
+    with pytest.warns(AlloopWarning, match="future half has only 2 of"):
+        study(data, model=LogisticRegression(), training=None, groups=[1] * 58 + [2] * 2, sizes=2, seeds=6)
+
+
+def test_an_estimator_is_not_advised_to_fine_tune(data):
+    with pytest.raises(AlloopError, match="always fitted afresh"):
+        study(data, model=LogisticRegression(), training=None, replay=10)
