@@ -10,9 +10,12 @@ from pydantic import Field, field_validator
 from torch import Tensor
 
 from alloop.data.inputs import Inputs, Subset
+from alloop.data.leaks import recodes, telling_labels
 from alloop.data.notes import Aside, tell
-from alloop.errors import SettingsError
+from alloop.errors import SettingsError, listing, warn
+from alloop.models.views.base import View
 from alloop.models.views.choosing import ViewLike, check_name, make_view
+from alloop.models.views.plain import Columns
 from alloop.seeds import stream
 from alloop.signals.batch import Signals, class_task
 from alloop.signals.reference import ReferenceNeeds, ReferenceSet
@@ -103,6 +106,7 @@ class Checker:
         self._is_guessed = strategy.view == "auto"
         targets = labelled.targets.cpu().numpy()
         used = spread_sample(targets, strategy.max_reference or self._view.most_labels)
+        _warn_of_giveaways(inputs, labelled.rows[used], targets[used], self._view)
         self._view.anticipate(inputs, labelled.rows[used])
         vectors = self._view.vectors(inputs, labelled.rows[used])
         fit = suitable_fit(vectors, self._view)
@@ -139,6 +143,21 @@ def _originals(source: SignalSource) -> Inputs:
     if source.originals is None:
         raise SettingsError(NO_INPUTS)
     return source.originals
+
+
+def _warn_of_giveaways(inputs: Inputs, rows: np.ndarray, targets: np.ndarray, view: View) -> None:
+    """A pipeline may pick its columns from a whole table, but the second model reads them all."""
+    if not isinstance(view, Columns):
+        return
+    sample = telling_labels(targets.tolist())
+    names = [
+        name for name, column in pd.DataFrame(inputs.native(rows)).items() if recodes(column.array, sample)
+    ]
+    if names:
+        warn(
+            f"The reference's labels are also its column {listing(names, 5)}, so cross-check can read them off. "
+            "Leave it out of the inputs and the reference."
+        )
 
 
 def spread_sample(targets: np.ndarray, most: int) -> np.ndarray:

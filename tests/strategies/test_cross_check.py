@@ -271,3 +271,15 @@ def test_without_an_encoder_photos_fall_back_to_gradients_and_that_is_said(monke
     monkeypatch.setattr(encoders, "available", lambda: False)
     with pytest.warns(alloop.AlloopWarning, match="Install the encoders extra"):
         assert make_view("auto", photos).about == "gradient histograms"
+
+
+def test_a_column_that_holds_the_labels_is_said():
+    X, y = points(40, seed=0)
+    table = pd.DataFrame({"size": X[:, 0], "verdict": np.char.add("class ", y.astype(str))})
+    with pytest.warns(alloop.AlloopWarning, match="also its column 'verdict'"):
+        alloop.prioritize(DummyClassifier().fit(table, y), table, "cross-check", reference=(table, y))
+
+
+def test_gradients_of_rows_that_are_no_pictures_are_refused_with_a_view_that_works():
+    with pytest.raises(SettingsError, match="Give as view 'columns' or a function"):
+        make_view("gradients", as_inputs(np.zeros((3, 5))))

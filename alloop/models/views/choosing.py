@@ -9,7 +9,7 @@ from torch import Tensor
 from alloop.data.images import ImageInputs
 from alloop.data.inputs import Inputs
 from alloop.data.pictures import is_picture, picture_shape
-from alloop.errors import ModelError, SettingsError, unknown, warn
+from alloop.errors import DataError, ModelError, SettingsError, unknown, warn
 from alloop.models import catalog, encoders
 from alloop.models.views.base import View, underlying
 from alloop.models.views.plain import Columns, Gradients, Ngrams, Numbers, OwnView
@@ -66,7 +66,11 @@ def _fitting_names(like: Inputs) -> list[str]:
         return []
     if like.kind == "image":
         return ["gradients", "encoder", "columns"]
-    return ["gradients", "columns"]  # a flat row may be a square picture
+    try:
+        picture_shape(like.take(np.arange(1)).shape[1:])  # a flat row may be a square picture
+    except DataError:
+        return ["columns"]
+    return ["gradients", "columns"]
 
 
 def _suitable(like: Inputs) -> View:
