@@ -26,6 +26,7 @@ from alloop.strategies.modal_export import modal_query as modal_query
 from alloop.strategies.registry import StrategyLike, check_fed, resolve
 from alloop.tasks.base import Label, Task
 from alloop.tasks.classes import ClassName, checked_classes
+from alloop.tasks.number_rows import numbered
 from alloop.tasks.registry import DEFAULT_TASK
 
 _logger = logging.getLogger(__name__)
@@ -160,6 +161,8 @@ def read_reference(given: Any, pool: Inputs, task: Task, wants_labels: bool) -> 
     if isinstance(given, Data):
         inputs = dataset_of(given).inputs
         labels = dataset_of(given).hidden
+        if labels is not None:
+            labels = by_output_names(labels, dataset_of(given).task, task)
     elif isinstance(given, tuple) and len(given) == 2:
         inputs = inputs_like(pool, with_columns(given[0], given[1], what), what)
         labels = given[1]
@@ -175,6 +178,13 @@ def read_reference(given: Any, pool: Inputs, task: Task, wants_labels: bool) -> 
     if not wants_labels:
         return inputs, None
     return inputs, encode_labels(task, labels)
+
+
+def by_output_names(labels: Sequence[Label], of_data: Task, of_model: Task) -> Sequence[Any]:
+    """A Data's labels as records, where both it and the model name their outputs, perhaps in another order."""
+    if any(task.output_names == numbered(len(task.output_names)) for task in (of_data, of_model)):
+        return labels
+    return [dict(zip(of_data.output_names, label, strict=True)) for label in labels]
 
 
 def encode_labels(task: Task, labels: list[Label]) -> Tensor:

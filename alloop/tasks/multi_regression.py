@@ -13,7 +13,7 @@ from alloop.errors import DataError, SettingsError, listing, unknown
 from alloop.tasks.base import Confusion, Label, Task, Tolerance, Trait, check_width
 from alloop.tasks.classes import ClassName
 from alloop.tasks.measurements import as_targets, checked_limit, checked_number, number_in_cell
-from alloop.tasks.number_rows import as_row, record_in_cell, split_numbers, split_rows
+from alloop.tasks.number_rows import as_row, numbered, record_in_cell, split_numbers, split_rows
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,10 @@ class MultiRegression(Task):
         row = as_row(label)
         if isinstance(row, dict) and row.keys() == set(self.output_names):
             row = [row[name] for name in self.output_names]
+        if isinstance(row, dict) and self.output_names == numbered(self.width):
+            raise DataError(
+                f"A label names {listing(row, 10)}, but the outputs have no names. Give them, in order, as classes."
+            )
         if not isinstance(row, list) or len(row) != self.width:
             raise DataError(f"A label must be {self._expected}, not {row!r:.120}.")
         try:

@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.feature_extraction.text import CountVectorizer
@@ -238,3 +239,27 @@ def test_a_strategy_of_any_scale_may_say_where_faults_are():
     usual = estimate_accuracy(MODEL, LOGITS, Oracle(), 100)
     guided = estimate_accuracy(MODEL, LOGITS, Oracle(), 100, strategy=alloop.acquisition(knows))
     assert guided.low <= ACCURACY <= guided.high < guided.low + 0.8 * (usual.high - usual.low)
+
+
+def test_known_labels_count_only_as_far_as_the_answers_have_come():
+    """Those of easy inputs would otherwise raise the figure, and leave blanks that widen the interval."""
+    easy = {row: int(TRUTH[row]) for row in range(0, 300, 3) if LOGITS[row].argmax() == TRUTH[row]}
+    data = alloop.Data(LOGITS, known=easy, classes=[0, 1, 2])
+    estimate = estimate_accuracy(MODEL, data, Oracle(stop_after=40), 200)
+    assert figures(estimate) == figures(estimate_accuracy(MODEL, LOGITS, Oracle(), len(estimate.labels)))
+    assert len(estimate.labels) > 40 and "count once the open items" in estimate.note
+
+
+def test_a_datas_outputs_are_matched_to_the_models_by_name():
+    labels = pd.DataFrame(LOGITS, columns=NAMES)
+    options = {"task": "regression", "tolerance": 0.01}
+    data = alloop.Data(LOGITS, labels[NAMES[::-1]], task="regression")
+    assert estimate_accuracy(MODEL, data, budget=300, classes=NAMES, **options).accuracy == 1
+    with pytest.raises(alloop.AlloopError, match="Give them, in order, as classes"):
+        estimate_accuracy(MODEL, LOGITS, lambda item: labels.iloc[item.id], **options)
+
+
+def test_a_test_set_that_is_not_judged_is_said():
+    data = alloop.Data(LOGITS[:200], TRUTH[:200], test=(LOGITS[200:], TRUTH[200:]))
+    with pytest.warns(AlloopWarning, match="pool, not of its test set"):
+        estimate_accuracy(MODEL, data, budget=10)

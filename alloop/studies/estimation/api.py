@@ -6,17 +6,17 @@ from typing import Any
 
 from alloop.data.core import Data, dataset_of
 from alloop.data.dataset import Dataset
-from alloop.errors import SettingsError
+from alloop.errors import SettingsError, warn
 from alloop.files import PathLike
 from alloop.loop.oracles import Oracle
 from alloop.signals.reference import ReferenceSet
-from alloop.strategies.prioritize import model_and_pool, read_reference
+from alloop.strategies.prioritize import by_output_names, model_and_pool, read_reference
 from alloop.strategies.registry import StrategyLike, check_fed
 from alloop.studies.estimation import figure, survey
 from alloop.studies.estimation.figure import Estimate
 from alloop.studies.estimation.guide import Guide
 from alloop.studies.estimation.judged import Judged
-from alloop.tasks.base import Tolerance
+from alloop.tasks.base import Task, Tolerance
 from alloop.tasks.classes import ClassName
 
 
@@ -66,7 +66,11 @@ def estimate_accuracy(
         Estimate(75.00% exactly, from 4 labels)
     """
     given = dataset_of(inputs) if isinstance(inputs, Data) else None
-    existing = _existing_labels(given, oracle)
+    _check_oracle(given, oracle)
+    if given is not None and given.test is not None:
+        warn(
+            "The estimate is of this Data's pool, not of its test set. For that, pass the test inputs instead."
+        )
     trained, pool = model_and_pool(model, inputs, task, classes, outputs, which_output)
     tolerance = trained.task.checked_tolerance(tolerance)
     request = survey.Request.of({"budget": budget, "seed": seed, "tolerance": tolerance})
@@ -83,18 +87,26 @@ def estimate_accuracy(
 
     path = None if directory is None else Path(directory).expanduser()
     with survey.opened(judged, request, guide, path) as asking:
-        asking.take(existing)
+        asking.take(_existing_labels(given, oracle, trained.task))
         if oracle is not None:
             asking.consult(oracle)
         return figure.estimate(asking.store, warns=True)
 
 
-def _existing_labels(given: Dataset | None, oracle: Oracle | None) -> dict[Any, Any]:
-    """By id, those that need not be asked."""
+def _check_oracle(given: Dataset | None, oracle: Oracle | None) -> None:
     if oracle is None and given is not None and given.hidden is not None:
-        return dict(zip(given.ids, given.hidden, strict=True))
+        return
     if not callable(oracle):
         raise SettingsError(
             "oracle must be a function from an item to its label, such as lambda item: labels[item.id]."
         )
-    return {} if given is None else given.known
+
+
+def _existing_labels(given: Dataset | None, oracle: Oracle | None, task: Task) -> dict[Any, Any]:
+    """By id, those that need not be asked."""
+    if given is None:
+        return {}
+    labels = given.known
+    if oracle is None and given.hidden is not None:
+        labels = dict(zip(given.ids, given.hidden, strict=True))
+    return dict(zip(labels, by_output_names(list(labels.values()), given.task, task), strict=True))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from alloop.errors import DataError, listing, warn
+from alloop.store.records import Source
 from alloop.store.run import Store
 from alloop.store.tables import label_table
 from alloop.studies.estimation import record, spelling
@@ -55,13 +56,16 @@ def estimate(store: Store, warns: bool = False) -> Estimate:
     Raises:
         DataError: If the answers and the model do not spell their classes alike.
     """
-    labels = label_table(store)[["id", "label"]]
     answers = store.answers()
     ids = list(store.asked())
-    answered = [position for position, id in enumerate(ids) if id in answers]
+    asked = _reached(store)
+    labels = label_table(store)[["id", "label"]]
+    is_reached = labels["id"].isin(ids[:asked])
+    labels = labels[is_reached].reset_index(drop=True)
+    note_on_later = _note_on_later_labels(int((~is_reached).sum()))
     if labels.empty:
-        return Estimate(math.nan, 0.0, 1.0, "No input was labelled.", labels)
-    asked = answered[-1] + 1  # an item that was left blank before that one counts as skipped
+        return Estimate(math.nan, 0.0, 1.0, note_on_later or "No input was labelled.", labels)
+    answered = [position for position in range(asked) if ids[position] in answers]
     labelled = [position for position in answered if answers[ids[position]].label is not None]
     given = checked_labels(store, [answers[ids[position]].label for position in labelled])
 
@@ -78,8 +82,24 @@ def estimate(store: Store, warns: bool = False) -> Estimate:
         *cautions,
         _note_on_copies(len(known) - asked),
         _note_on_stopping(asked, min(len(ids), store.get("settings")["budget"])),
+        note_on_later,
     ]
     return Estimate(accuracy, low, high, " ".join(filter(None, notes)), labels)
+
+
+def _reached(store: Store) -> int:
+    """How many questions count. One that was left blank before an answer counts as skipped.
+
+    Labels that came with the data may be of any inputs, such as the easy ones. So they count only as far as the
+    answers have come.
+    """
+    answers = store.answers()
+    ids = list(store.asked())
+    reached = 0
+    for position, id in enumerate(ids):
+        if id in answers and (answers[id].source != Source.KNOWN or position == reached):
+            reached = position + 1
+    return reached
 
 
 def checked_labels(store: Store, labels: list[Label]) -> list[Label]:
@@ -149,6 +169,12 @@ def _note_on_copies(copies: int) -> str:
     if not copies:
         return ""
     return f"{copies:,} copies of asked inputs were not asked, and are taken to have the same label."
+
+
+def _note_on_later_labels(count: int) -> str:
+    if not count:
+        return ""
+    return f"{count:,} labels that came with the data count once the open items before them are answered."
 
 
 def _note_on_stopping(asked: int, planned: int) -> str:
