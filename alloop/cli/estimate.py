@@ -6,9 +6,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from alloop.cli.labeling import LOOPBACK, Files, Host, IdColumn, LabelColumn, Web, check_ways, sit
-from alloop.cli.options import Classes, Decimal, Encoding, Header, Separator, Sheet, TaskName, say, show
+from alloop.cli.options import (
+    Classes,
+    Decimal,
+    Encoding,
+    Header,
+    Separator,
+    Sheet,
+    TaskName,
+    names,
+    say,
+    show,
+)
 from alloop.cli.trained import (
     File,
+    ModelInputs,
     ModelName,
     NamedModel,
     Outputs,
@@ -18,9 +30,9 @@ from alloop.cli.trained import (
     Tolerance,
     Weights,
     WhichOutput,
-    check_reading,
     given,
     parse_tolerance,
+    reading_options,
     warn_if_given,
 )
 from alloop.errors import SettingsError
@@ -50,6 +62,7 @@ def estimate(
     precision: Precision = None,
     label: LabelColumn = None,
     id: IdColumn = None,
+    input_columns: ModelInputs = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
@@ -73,13 +86,16 @@ def estimate(
     check_ways(web, files, host, port)
     named = NamedModel(model, weights, run, saved, classes, outputs, which_output, task)
     layout = given(label=label, id=id, encoding=encoding, sheet=sheet, header=header, separator=separator)
-    check_reading(saved, {} if inputs else layout, precision, decimal)
+    layout = reading_options(inputs, saved, precision, decimal, layout | given(inputs=names(input_columns)))
     if not reference:
         warn_if_given("without --reference", reference_labels=reference_labels)
     asked_for = given(budget=budget, seed=seed, tolerance=parse_tolerance(tolerance))
 
     new, *training = _read(named, inputs, reference, layout, precision, decimal)
+    new = new.without_placeholders()
+    in_column = from_files.labels(new)
     new = new.with_labels_from(labels)
+    existing = in_column | from_files.labels(new)
     say(*new.notes)
     request = from_files.request(out, new.source.task, asked_for)
     reference_set = None
@@ -88,7 +104,6 @@ def estimate(
     guide = Guide.choose(new.source.task, strategy, reference_set)
 
     with survey.opened(from_files.judged(new), request, guide, out) as asking:
-        existing = from_files.labels(new)
         asking.take(existing)
         if asking.waiting() and not files:
             sit(Session(asking), web, host, port, suggest=False)

@@ -107,5 +107,6 @@ def main() -> None:
             print("Stopped. Nothing is lost: run the same command again to resume.", file=sys.stderr)
             sys.exit(128 + signals_received[0])
         if isinstance(error, AlloopError | OSError):
-            sys.exit(f"Error: {printable(error)}")
+            lines = [f"Error: {error}", *getattr(error, "__notes__", ())]
+            sys.exit("\n".join(map(printable, lines)))
         raise

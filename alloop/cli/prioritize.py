@@ -6,9 +6,11 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from alloop.cli.options import Classes, Decimal, Encoding, Header, Separator, Sheet, TaskName, say
+from alloop.cli.labeling import IdColumn, LabelColumn
+from alloop.cli.options import Classes, Decimal, Encoding, Header, Separator, Sheet, TaskName, names, say
 from alloop.cli.trained import (
     File,
+    ModelInputs,
     ModelName,
     NamedModel,
     Outputs,
@@ -18,9 +20,9 @@ from alloop.cli.trained import (
     Tolerance,
     Weights,
     WhichOutput,
-    check_reading,
     given,
     parse_tolerance,
+    reading_options,
     warn_if_given,
 )
 from alloop.errors import SettingsError
@@ -49,6 +51,9 @@ def prioritize(
     task: TaskName = None,
     tolerance: Tolerance = None,
     precision: Precision = None,
+    label: LabelColumn = None,
+    id: IdColumn = None,
+    input_columns: ModelInputs = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
@@ -79,8 +84,8 @@ def prioritize(
     limits = parse_tolerance(tolerance)
     chosen = resolve(strategy)
     is_named = getattr(context.get_parameter_source("strategy"), "name", None) != "DEFAULT"
-    layout = given(encoding=encoding, sheet=sheet, header=header, separator=separator)
-    check_reading(saved, layout if saved else {}, precision, decimal)
+    layout = given(label=label, id=id, encoding=encoding, sheet=sheet, header=header, separator=separator)
+    layout = reading_options(inputs, saved, precision, decimal, layout | given(inputs=names(input_columns)))
     if saved and not reference:
         warn_if_given(
             "without --reference",

@@ -30,6 +30,9 @@ Tolerance = Annotated[
     str | None,
     Option(help="Regression: the error above which it is a fault. For each output: 0.1,2 or a=0.1,b=2."),
 ]
+ModelInputs = Annotated[
+    str | None, Option("--inputs", help="The columns that the model reads, such as age,zip:category.")
+]
 Precision = Annotated[str | None, Option(help="bf16-mixed or 16-mixed, to run the model in.")]
 
 
@@ -80,15 +83,22 @@ class NamedModel:
         )
 
 
-def check_reading(saved: File, layout: dict[str, Any], precision: str | None, decimal: str | None) -> None:
-    """`layout` holds the options for a file of inputs that no such file will heed."""
-    if layout:
+def reading_options(
+    source: str | None, saved: File, precision: str | None, decimal: str | None, layout: dict[str, Any]
+) -> dict[str, Any]:
+    """How to read the inputs in `source`. An option that nothing would heed is refused, or warned of."""
+    from alloop.readers.sources import is_table
+
+    if layout and saved and not source:
         flag = next(iter(layout))
         raise SettingsError(f"--{flag} applies to files of inputs, not to --saved outputs. Leave it out.")
     if saved:
         warn_if_given("with --saved", precision=precision)
-    else:
-        warn_if_given("without --saved", decimal=decimal)
+    if source and is_table(source):
+        return layout | given(decimal=decimal)
+    if not saved:
+        warn_if_given("without a table or --saved", decimal=decimal)
+    return layout
 
 
 def given(**options: Any) -> dict[str, Any]:

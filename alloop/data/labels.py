@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from alloop.data.notes import Aside
+from alloop.data.notes import Aside, ClassDoubt
 from alloop.errors import listing
 from alloop.tasks.base import Label, Task, Trait
 from alloop.tasks.classes import ClassName
@@ -78,7 +78,7 @@ def _note_doubtful_classes(tally: Counter[Any], where: str, notes: list[str]) ->
     )
     if 2 <= len(real) <= _MOST_CLASSES_SHOWN:
         note += f" The others are {listing(real)}."
-    notes.append(note)
+    notes.append(ClassDoubt(note))
 
 
 def _note_lookalikes(tally: Counter[Any], notes: list[str]) -> None:
@@ -87,9 +87,8 @@ def _note_lookalikes(tally: Counter[Any], notes: list[str]) -> None:
     for name in sorted(name for name in tally if isinstance(name, str)):
         first = by_stem.setdefault(_stem(name), name)
         if first != name:
-            notes.append(
-                f"{first!r} and {name!r} count as two classes. Correct one, or list both in classes (--classes)."
-            )
+            remedy = "Correct one, or list both in classes (--classes)."
+            notes.append(ClassDoubt(f"{first!r} and {name!r} count as two classes. {remedy}"))
             return
 
 

@@ -12,6 +12,10 @@ class Aside(str):
     """A note on something usual. Commands print it like any other, but in Python it is no warning."""
 
 
+class ClassDoubt(str):
+    """A doubt on which labels are classes. A trained model's own classes settle it."""
+
+
 def tell(notes: Iterable[str]) -> None:
     """Log the asides, and warn of the rest."""
     for note in notes:

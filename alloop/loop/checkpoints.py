@@ -69,7 +69,8 @@ def about(setup: Setup) -> dict[str, Any]:
     """What a saved model's header says of its run."""
     options = setup.dataset.reading_options
     return {
-        "reading": {key: options.get(key) for key in _READING_OPTIONS},
+        "reading": {key: options.get(key) for key in _READING_OPTIONS}
+        | {"usual_label": options.get("label")},
         "pool": setup.pool_digest,
         "fitted_with": _model_digest(setup),
     }

@@ -12,7 +12,7 @@ from alloop.readers.column_kinds import Columns, guess_inputs, named_inputs
 from alloop.readers.id_column import guess_id_column, read_ids
 from alloop.readers.label_cells import guess_task, parse_labels
 from alloop.readers.label_column import guess_label_column
-from alloop.readers.output_columns import LabelColumns, kind_for, output_cells, parse_outputs
+from alloop.readers.output_columns import LabelColumns, has_columns, kind_for, output_cells, parse_outputs
 from alloop.readers.reading import Reading, task_option
 from alloop.tasks.base import Trait
 from alloop.tasks.classes import ClassName, LabelsWithClasses
@@ -30,13 +30,18 @@ def from_table(
     classes: Sequence[ClassName] | None = None,
     task: str | None = None,
     usual_decimal: str | None = None,
+    usual_label: LabelColumns | None = None,
 ) -> Reading:
     """The arguments are those of `load_data`. For `label` and `id`, None means guess and "" means none.
 
     `usual_decimal` is the mark of an earlier file, and serves where this one leaves it open.
+    `usual_label` takes the place of a guess, if the table has it.
     """
     if decimal not in (None, ".", ","):
         raise unknown("decimal mark", decimal, ".,")
+    is_plain = usual_label != own_results.LABEL  # that column may hold nothing but predictions
+    if label is None and usual_label and is_plain and has_columns(table, usual_label):
+        label = usual_label
     outputs = output_cells(table, label, classes, task)
     if not isinstance(label, str | None):
         label = next(iter(label), "")

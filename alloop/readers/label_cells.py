@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from alloop.data.labels import without_placeholders
+from alloop.data.notes import ClassDoubt
 from alloop.errors import DataError
 from alloop.readers.cells import Table
 from alloop.readers.column_doubts import RECORD, note_units
@@ -97,10 +98,8 @@ def _note_strays(table: Table, labels: list[Label | None]) -> None:
     if not 0 < len(strays) <= _MOST_STRAYS or len(usual) < 2 or min(usual) < _LEAST_USUAL:
         return
     places = ", ".join(f"{label!r:.40} (row {table.numbers[labels.index(label)]})" for label in strays)
-    table.notes.append(
-        f"Took for a class what only one row has: {places}. If that is a slip or no data, correct the row; "
-        "otherwise list the classes (--classes)."
-    )
+    remedy = "If that is a slip or no data, correct the row; otherwise list the classes (--classes)."
+    table.notes.append(ClassDoubt(f"Took for a class what only one row has: {places}. {remedy}"))
 
 
 def _parse_numbers(table: Table, name: str, cells: list[str], task: Task, mark: str) -> list[Label | None]:

@@ -24,6 +24,12 @@ def listed(label: LabelColumns | None) -> list[str]:
     return list(map(str, label))
 
 
+def has_columns(table: Table, label: LabelColumns) -> bool:
+    if isinstance(label, str) and table.find(label):
+        return True
+    return all(map(table.find, listed(label)))
+
+
 def output_cells(
     table: Table, label: LabelColumns | None, classes: Sequence[ClassName] | None, task: str | None
 ) -> dict[str, list[str]]:

@@ -12,9 +12,12 @@ from alloop.errors import DataError, listing, warn
 from alloop.readers import numbers
 from alloop.readers.arrays import NUMPY_SUFFIXES, read_numpy
 from alloop.readers.cells import Table
+from alloop.readers.id_column import is_id_name
 from alloop.readers.tables import read_table
 from alloop.tasks.base import Task
 from alloop.text import as_text, fold, looks_numeric
+
+_INDEX = "Unnamed: 0"  # as pandas writes it
 
 
 @dataclass
@@ -46,7 +49,7 @@ def _table(path: Path) -> Table:
 
 def _matrix_in_table(table: Table, decimal: str | None) -> Matrix:
     id_column = _id_column(table)
-    names = [name for name in table.columns if name != id_column]
+    names = [name for name in table.columns if name not in (id_column, table.find(_INDEX))]
     strays = [name for name in names if fold(name) in LABEL_NAMES or not _holds_numbers(table, name)]
     if strays:
         raise DataError(f"{table.path} must hold only an id column and numbers, but has {listing(strays)}.")
@@ -84,11 +87,11 @@ def read_labels(path: Path, ids: list[str], task: Task) -> list[str]:
     return labels
 
 
-def _label_columns(table: Table, outputs: Sequence[str]) -> list[str]:
+def _label_columns(table: Table, outputs: Sequence[str], key: str | None) -> list[str]:
     """One, or one for each output: by name, or else in order."""
     if outputs and all(map(table.find, outputs)):
         return list(outputs)
-    others = [name for name in table.columns if name != _id_column(table)]
+    others = [name for name in table.columns if name not in (key, _id_column(table), table.find(_INDEX))]
     candidates = [name for name in others if fold(name) in LABEL_NAMES] or others
     if len(candidates) == 1:
         return candidates
@@ -100,18 +103,55 @@ def _label_columns(table: Table, outputs: Sequence[str]) -> list[str]:
 
 
 def _labels_in_table(table: Table, ids: list[str], task: Task) -> list[str]:
-    columns = map(table.cells, _label_columns(table, task.output_names))
-    labels = [task.join_cells(cells) for cells in zip(*columns, strict=True)]
-    if not table.find("id"):
+    key = table.find("id") or _column_of_these_ids(table, ids)
+    columns = _label_columns(table, task.output_names, key)
+    labels = [task.join_cells(cells) for cells in zip(*map(table.cells, columns), strict=True)]
+    if key is None:
+        _warn_of_other_ids(table, columns)
         return labels
     by_id: dict[str, str] = {}
-    for row, id in enumerate(table.cells("id")):
+    for row, id in enumerate(table.cells(key)):
         if by_id.setdefault(id, labels[row]) != labels[row]:
             raise DataError(f"{table.where(row)} gives the id {id!r} a second label. Keep one.")
     strangers = sorted(by_id.keys() - set(ids))
     if strangers:
         raise DataError(f"{table.path} has ids that the inputs lack: {listing(strangers, 5)}.")
     return [by_id.get(id, "") for id in ids]
+
+
+def _column_of_these_ids(table: Table, ids: list[str]) -> str | None:
+    """Such as ticket_id or filename. Numbers may match by chance, unless the column's name says what they are."""
+    if ids == list(map(str, range(len(ids)))):
+        return None
+    known = set(ids)
+    for name in table.columns:
+        if (is_id_name(name) or not _holds_numbers(table, name)) and known.issuperset(table.cells(name)):
+            return name
+    return None
+
+
+def _warn_of_other_ids(table: Table, label_columns: list[str]) -> None:
+    """Of a column that tells the rows apart, unless it merely counts them."""
+    countings = [list(map(str, range(start, start + len(table)))) for start in (0, 1)]
+    for name in table.columns:
+        if (
+            name not in label_columns
+            and _tells_rows_apart(table, name)
+            and table.cells(name) not in countings
+        ):
+            warn(
+                f"The labels in {table.path.name} are taken in the inputs' order, whatever {name!r} holds. "
+                "To match them by id, give the inputs' ids in a column 'id'."
+            )
+            return
+
+
+def _tells_rows_apart(table: Table, name: str) -> bool:
+    """As ids do. Fractions are measurements."""
+    cells = table.cells(name)
+    if _holds_numbers(table, name) and not all(cell.isdecimal() for cell in cells):
+        return False
+    return len(set(cells)) == len(cells)
 
 
 def _single_array(path: Path) -> np.ndarray:
@@ -122,4 +162,6 @@ def _single_array(path: Path) -> np.ndarray:
 
 
 def _id_column(table: Table) -> str | None:
-    return table.find("id") or table.find("Unnamed: 0")
+    """A column such as ticket_id would otherwise pass for a class's outputs."""
+    alike = (name for name in table.columns if is_id_name(name) and _tells_rows_apart(table, name))
+    return table.find("id") or next(alike, None) or table.find(_INDEX)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from alloop.studies.suspects import Gallery, Group, Outcome, Suspect
 from alloop.tasks.base import Confusion, Task
 
-KEY = "# is an input's rank, and a percentage the model's own confidence in its prediction."
+KEY = "# is an input's rank, and any percentage the model's own confidence in its prediction."
 _HEADINGS: dict[Outcome, str] = {
     "fault": "Faults",
     "right": "No fault",

@@ -1,24 +1,28 @@
 """For the tester: inputs in files, as a trained model sees them."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from alloop.errors import SettingsError
+from alloop.data.notes import ClassDoubt
+from alloop.errors import ModelError, SettingsError, listing
 from alloop.models import saved, weights
 from alloop.models.base import Model
 from alloop.models.neural.functions import build
 from alloop.models.registry import wrap_trained
 from alloop.readers.load import read
+from alloop.readers.output_columns import has_columns
 from alloop.readers.reading import Reading
+from alloop.readers.sources import is_table
 from alloop.references import imported
 from alloop.studies.tester import InputSet
 from alloop.tasks.base import Task, Trait
-from alloop.tasks.registry import DEFAULT_TASK
+from alloop.tasks.registry import DEFAULT_TASK, make_task
 
 
 def from_run(
@@ -26,8 +30,9 @@ def from_run(
 ) -> tuple[Model, list[Reading]]:
     """A run's latest model, and the sources read as its training file was."""
     stored = saved.read_model(run, function)
-    readings = [stored.read(source, labelled=True, encoding=encoding, **layout) for source in sources]
-    return stored.model, _test_split_first(readings)
+    return stored.model, _read_alike(
+        partial(stored.read, labelled=True), sources, encoding=encoding, **layout
+    )
 
 
 def from_code(
@@ -41,19 +46,56 @@ def from_code(
 ) -> tuple[Model, list[Reading]]:
     """The model that "module:name" is, or builds for these weights, and the sources."""
     trained = _trained(name, weights_file, task)
-    readings = _test_split_first(
-        [
-            read(source, None, task.output_names or None, task=task.name, encoding=encoding, **layout)
-            for source in sources
-        ]
-    )
+    if task.name == DEFAULT_TASK.name and _is_regressor(trained):  # so that its labels are read as numbers
+        task = make_task("regression").with_outputs(task.classes)
+    reader = partial(read, classes=task.output_names or None, task=task.name)
+    readings = _read_alike(reader, sources, encoding=encoding, **layout)
     named_task = None if task.name == DEFAULT_TASK.name else task.name  # the default gives way to the model's
     outputs = "probabilities" if task.probabilities else "logits"
     names = task.names
     if names is None and Trait.NUMBERS in task.traits and readings[0].classes:
         names = list(readings[0].classes)
-    model = wrap_trained(trained, readings[0].inputs, named_task, names, outputs, which_output)
+    try:
+        model = wrap_trained(trained, readings[0].inputs, named_task, names, outputs, which_output)
+    except ModelError as error:
+        if readings[0].table:
+            columns = listing(readings[0].options["inputs"], 20)
+            error.add_note(
+                f"It was given {columns}. Name the inputs with --inputs, or the labels with --label."
+            )
+        raise
     return model, readings
+
+
+def _is_regressor(trained: Any) -> bool:
+    if not hasattr(trained, "__sklearn_tags__"):
+        return False
+    from sklearn.base import is_regressor
+
+    return bool(is_regressor(trained))
+
+
+def _read_alike(reader: Callable[..., Reading], sources: Sequence[str], **options: Any) -> list[Reading]:
+    """The inputs, and any reference with the same input columns. Only one of two tables need have `label`."""
+    source, *references = sources
+    if not references or not all(map(is_table, sources)):
+        return _test_split_first([reader(one, **options) for one in sources])
+    label = options.get("label")
+    if label:
+        options |= {"label": None, "usual_label": label}
+    first = reader(source, **options)
+    if first.inputs.kind == "table":
+        options["inputs"] = first.options["inputs"]
+    if label == "":  # which is said of the new inputs
+        options["label"] = None
+    readings = [first, reader(references[0], **options)]
+    if label and not any(reading.table and has_columns(reading.table, label) for reading in readings):
+        raise SettingsError(f"Neither {source} nor {references[0]} has the column {label!r} for --label.")
+    return readings
+
+
+def notes_on(reading: Reading) -> list[str]:
+    return [note for note in reading.notes if not isinstance(note, ClassDoubt)]
 
 
 def input_sets(model: Model, readings: Sequence[Reading], precision: str | None) -> list[InputSet]:
@@ -64,7 +106,7 @@ def input_sets(model: Model, readings: Sequence[Reading], precision: str | None)
             source=model.signals(reading.inputs, precision=precision),
             ids=reading.ids or range(len(reading.inputs)),
             labels=reading.labels,
-            notes=reading.notes,
+            notes=notes_on(reading),
             inputs=reading.inputs,
         )
         for reading in readings

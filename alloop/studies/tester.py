@@ -11,7 +11,7 @@ from torch import Tensor
 
 from alloop.data.excerpts import Excerpts
 from alloop.data.inputs import Inputs
-from alloop.errors import DataError, SettingsError
+from alloop.errors import DataError, SettingsError, listing
 from alloop.readers.outputs import read_labels, read_matrix
 from alloop.signals.reference import ReferenceSet
 from alloop.signals.scorer import SignalSource
@@ -23,8 +23,10 @@ from alloop.strategies.engine import reference_needs
 from alloop.strategies.faults import apfd_of, byun_score, fault_ranks
 from alloop.studies import suspects
 from alloop.tasks.base import Label, Task, Tolerance, Trait
+from alloop.tasks.placeholders import find_placeholders
 
 _REPORTED_PERCENTAGES = (1, 10, 25)  # of the inputs, among which the faults found are counted
+LABEL_IT = "Name their column with --label, or give them with --reference-labels."
 CAUTION = (
     "The error rate of top-ranked inputs is not the model's: they were chosen for being likely mistakes."
 )
@@ -47,15 +49,35 @@ class InputSet:
     inputs: Inputs | None = None
 
     def with_labels_from(self, path: Path | None) -> Self:
-        if path is None:
-            return self
+        """With those of the file in place of its own, if there is a file, and without placeholders."""
+        labels = self.labels
+        if path is not None:
+            labels = self._read_labels(path)
+        return replace(self, labels=labels).without_placeholders()
+
+    def _read_labels(self, path: Path) -> Any:
         if Trait.CLASS_SET in self.source.task.traits and path.suffix.lower() in (".npy", ".npz"):
             labels: Any = read_matrix(path).values
             if len(labels) != len(self.ids):
                 raise DataError(f"{path} has {len(labels):,} labels for {len(self.ids):,} inputs.")
         else:
             labels = read_labels(path, [str(id) for id in self.ids], self.source.task)
-        return replace(self, labels=labels)
+        return labels
+
+    def without_placeholders(self) -> Self:
+        """A mark such as "?" is no label, and so no mistake, unless the model has a class of that name."""
+        task = self.source.task
+        if Trait.CLASSES not in task.traits:
+            return self
+        labels = self.label_list()
+        cells = [_cell(task, label) for label in labels]
+        marks = find_placeholders(set(cells) - {""}, task.classes)
+        if not marks:
+            return self
+        count = sum(cell in marks for cell in cells)
+        note = f"Took {listing(sorted(marks))} for no label in {count:,} rows, since the model has no such class."
+        kept = [None if cell in marks else label for label, cell in zip(labels, cells, strict=True)]
+        return replace(self, labels=kept, notes=[*self.notes, note])
 
     def label_list(self) -> list[Any]:
         """Empty if there are none."""
@@ -74,11 +96,15 @@ class InputSet:
         return np.array(rows, dtype=int), task.encode([labels[row] for row in rows])
 
 
+def _cell(task: Task, value: Any) -> str:
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else task.format_cell(value)
+
+
 def _understood(task: Task, value: Any) -> Label | None:
     """By way of its cell, since the file may spell a class otherwise than the model does: "1" for 1."""
-    if value is None:
-        return None
-    cell = value if isinstance(value, str) else task.format_cell(value)
+    cell = _cell(task, value)
     if not cell:
         return None
     try:
@@ -178,6 +204,10 @@ def _reference_set(reference: InputSet | None, strategy: Strategy) -> ReferenceS
     rows = np.arange(len(reference.ids))
     if any(need.labels for need in needs):
         labelled_rows, targets = reference.labelled()
+        if isinstance(strategy, CrossCheck) and len(labelled_rows) < len(rows):
+            raise DataError(
+                f"{len(rows) - len(labelled_rows):,} rows of the reference have no label. {LABEL_IT}"
+            )
         if len(labelled_rows) == len(rows):
             return ReferenceSet(reference.source, rows, targets)
     return ReferenceSet(reference.source, rows, None)

@@ -10,9 +10,10 @@ from alloop.errors import DataError
 from alloop.readers.reading import Reading
 from alloop.signals.reference import ReferenceSet
 from alloop.store.run import Store
+from alloop.studies import model_files
 from alloop.studies.estimation.judged import Judged
 from alloop.studies.estimation.survey import USUAL_BUDGET, Request
-from alloop.studies.tester import InputSet
+from alloop.studies.tester import LABEL_IT, InputSet
 from alloop.tasks.base import Task
 
 
@@ -23,7 +24,7 @@ def beside(saved: InputSet, reading: Reading) -> InputSet:
         raise DataError(f"There are {len(ids):,} inputs, but saved outputs for {len(saved.ids):,}.")
     if not isinstance(saved.ids, range) and list(saved.ids) != list(map(str, ids)):
         raise DataError("The ids of the inputs and of the saved outputs differ, or are in another order.")
-    notes = [*reading.notes, *saved.notes]
+    notes = [*model_files.notes_on(reading), *saved.notes]
     return replace(saved, ids=ids, labels=reading.labels, notes=notes, inputs=reading.inputs)
 
 
@@ -43,7 +44,7 @@ def labels(read: InputSet) -> dict[Id, Any]:
 def reference_set(training: InputSet) -> ReferenceSet:
     rows, targets = training.labelled()
     if not len(rows):
-        raise DataError("The reference has no labels. Give them with --reference-labels.")
+        raise DataError(f"The reference has no labels. {LABEL_IT}")
     return ReferenceSet(training.source, rows, targets)
 
 
