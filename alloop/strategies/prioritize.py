@@ -180,7 +180,7 @@ def read_reference(given: Any, pool: Inputs, task: Task, wants_labels: bool) -> 
     return inputs, encode_labels(task, labels)
 
 
-def by_output_names(labels: Sequence[Label], of_data: Task, of_model: Task) -> Sequence[Any]:
+def by_output_names(labels: list[Label], of_data: Task, of_model: Task) -> list[Any]:
     """A Data's labels as records, where both it and the model name their outputs, perhaps in another order."""
     if any(task.output_names == numbered(len(task.output_names)) for task in (of_data, of_model)):
         return labels
