@@ -5,7 +5,7 @@ Neural Network Test Prioritization and Active Learning" (arXiv 2205.00664).
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import torch
@@ -93,13 +93,25 @@ class MLP(Network):
 
 
 class Linear(Network):
-    """A head on vectors that are already features. Their dropout regularises, and gives samples."""
+    """A head on vectors that are already features. Their dropout regularises, and gives samples.
+
+    Attributes:
+        embed: Turns a batch of pictures into those vectors, where the head stands on a picture encoder.
+    """
+
+    embed: Callable[[Tensor], Tensor] | None = None
 
     def __init__(self, shape: Sequence[int], width: int) -> None:
         size = math.prod(shape)
         super().__init__(size, nn.Identity(), size, width, dropout=0.1)
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        # Not in forward, which must stay traceable.
+        if self.embed is not None and isinstance(x, Tensor) and x.dim() == 4:
+            x = self.embed(x)
+        return super().__call__(x)
 
     def adapt_to_inputs(self, sample: Tensor) -> None:
         """To about unit length, as n-gram vectors are, so that one learning rate serves all."""

@@ -1,5 +1,6 @@
 """Photos get a pretrained encoder by default. A tiny untrained one stands in for it."""
 
+import copy
 import threading
 
 import numpy as np
@@ -91,6 +92,17 @@ def test_the_default_is_said_learns_and_reads_new_pictures(data, folder, tiny, t
         data, strategies=["deepgini"], weights=loop.model.state_dict(), seeds=1
     )
     assert len(study.summary)
+
+
+def test_the_module_takes_pictures_as_cnn_did(data, folder):
+    loop = alloop.Loop(data, **{**BRIEF, "budget": 10})
+    loop.run()
+    arrays = [np.asarray(Image.open(folder / name / "0.png").resize((32, 32))) for name in ("green", "red")]
+    pictures = torch.from_numpy(np.stack(arrays)).permute(0, 3, 1, 2) / 255
+    for module in (loop.model, copy.deepcopy(loop.model)):
+        probs = module(pictures).softmax(1).detach()
+        assert probs.argmax(1).tolist() == [0, 1]
+        assert probs.amax(1).tolist() == pytest.approx(loop.predict(pictures).confidence.tolist())
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,19 @@
 """A trained torch module as a Model."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from alloop.data.convert import as_inputs
 from alloop.data.inputs import Inputs
 from alloop.models.base import Embed, Model, SavedState
 from alloop.models.kernel.network import Kernel, labels_held
-from alloop.models.preprocess import RAW, State
+from alloop.models.networks import Linear
+from alloop.models.preprocess import RAW, State, encoded
 from alloop.models.preprocess.preprocessor import Preprocessor
 from alloop.models.weights import weights_of
 from alloop.signals.activations import SCRIPTED
@@ -111,6 +114,14 @@ class NeuralModel(Model):
         }
         for module in (self.native, *members_of(self.native)):
             vars(module)[_NOTE] = note
+            if isinstance(module, Linear) and self.preprocessor.state.get("reads") == "image":
+                module.embed = partial(_embedded, self.preprocessor.state)
+
+
+def _embedded(state: State, pictures: Tensor) -> Tensor:
+    """Programs that were written when the default for photos was "cnn" call the module on pictures."""
+    vectors = encoded.apply(state, as_inputs(pictures.detach().cpu()))
+    return vectors.take(vectors.rows).to(pictures.device)
 
 
 def why_featureless(module: nn.Module) -> str:
