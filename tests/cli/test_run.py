@@ -10,6 +10,7 @@ import pytest
 
 from alloop import recipe
 from alloop.errors import FORMAT
+from tests.models.tiny_encoder import save_picture_encoder
 from tests.support import command_line, finish, outcome, small_loop, start
 
 BRIEF = ["training.min_steps=2", "training.max_steps=2", "seeds=1"]
@@ -37,8 +38,12 @@ def stand_in(settings, folder):
 
 
 @pytest.mark.parametrize("name", recipe.bundled())
-def test_every_recipe_runs(name, cli, tmp_path):
+def test_every_recipe_runs(name, cli, tmp_path, monkeypatch):
     settings = recipe.load(name)
+    if settings["model"] == "cifar-cnn":  # or cross-check would download its encoder
+        monkeypatch.setenv("ALLOOP_CACHE", str(tmp_path / "cache"))
+        encoder = save_picture_encoder(tmp_path / "encoder")
+        monkeypatch.setattr("alloop.models.views.choosing._FOR_SMALL_PICTURES", encoder)
     status, output = cli(
         "run", name, *BRIEF, *SIZES[settings["kind"]], *stand_in(settings, tmp_path), "--out", "out"
     )

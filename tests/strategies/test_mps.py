@@ -31,6 +31,10 @@ class OnDevice:
     def task(self):
         return self.source.task
 
+    @property
+    def originals(self):
+        return self.source.originals
+
     def scan(self, rows, needs, seed, consume):
         def move(signals):
             samples = signals.samples.to(self.device) if needs.passes else None
