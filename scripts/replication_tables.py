@@ -55,7 +55,10 @@ def test_sets(out: Path) -> dict[str, pd.DataFrame]:
     """The rows of each test set of each prioritization study."""
     found = {}
     for name, title in SETS.items():
-        results = read(out / f"prioritize-{name}" / "results.csv")
+        path = out / f"prioritize-{name}" / "results.csv"
+        if not path.exists():
+            continue
+        results = read(path)
         found[title] = results.query("test_set == 'nominal'")
         found[f"{title} shifted"] = results.query("test_set == 'shifted'")
     return found
@@ -145,10 +148,10 @@ def retraining(out: Path, method: str) -> None:
         show(method, rows)
 
 
-def beside_deepgini(out: Path) -> None:
+def beside_deepgini(out: Path, method: str) -> None:
     rows: dict[str, dict[str, str]] = {}
     for name, title in SETS.items():
-        path = out / f"fine-tune-{name}" / "results.csv"
+        path = out / f"{method}-{name}" / "results.csv"
         if not path.exists():
             continue
         for test_set, results in read(path).query("half == 'future'").groupby("test_set"):
@@ -156,7 +159,8 @@ def beside_deepgini(out: Path) -> None:
             gains = accuracy["cross-check"] - accuracy["deepgini"]
             text = f"{gains.mean():+z.2f} ± {half_width(gains):.2f}".replace("-", "−")
             rows.setdefault(test_set.capitalize(), {})[title] = text
-    show("`cross-check` less `deepgini`, in points", rows)
+    if rows:
+        show(f"`cross-check` less `deepgini`, in points: {method}", rows)
 
 
 def minutes(out: Path) -> None:
@@ -170,11 +174,12 @@ def minutes(out: Path) -> None:
 
 def main(out: Path) -> None:
     sets = test_sets(out)
-    for table in (differences, approaches, byun, costs):
-        table(sets)
+    if len(sets) == 2 * len(SETS):
+        for table in (differences, approaches, byun, costs):
+            table(sets)
     for method in ("fine-tune", "scratch"):
         retraining(out, method)
-    beside_deepgini(out)
+        beside_deepgini(out, method)
     minutes(out)
 
 
