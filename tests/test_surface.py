@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 import typer
+from fastapi.testclient import TestClient
 
 import alloop
 from alloop import recipe
 from alloop.cli.main import app
-from alloop.labeling import web
 from alloop.labeling.session import Session
+from alloop.labeling.web.app import make_app
 from alloop.models.catalog import MODELS
 from alloop.models.neural.training import Training
 from alloop.readers.load import NAMES
@@ -59,6 +60,7 @@ def python(tmp_path):
         yield from members(type(thing).__name__, type(thing), thing)
     yield from members("signals", Signals, Signals(None, None))
     yield from columns("labels", loop.labels())
+    yield from columns("annotations", loop.annotations())
     yield from columns("predictions", saved.predict(points()[0]))
 
 
@@ -85,7 +87,7 @@ def commands():
 
 
 def routes():
-    page = web.make_app(Session(small_loop(blobs())._run), "token", "127.0.0.1", False)
+    page = make_app(Session(small_loop(blobs())._run), "token", "127.0.0.1", False)
     described = page.openapi()
     for path, methods in described["paths"].items():
         for method, route in methods.items():
@@ -95,8 +97,8 @@ def routes():
                 schema = body["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
                 fields = described["components"]["schemas"][schema]["properties"]
                 yield from (f"{method.upper()} {path}: {name}" for name in fields)
-    state = next(route.endpoint for route in page.routes if route.path == "/api/state")
-    yield from (f"GET /api/state gives {key}" for key in state(1))
+    state = TestClient(page, "http://127.0.0.1").get("/api/state?token=token").json()
+    yield from (f"GET /api/state gives {key}" for key in state)
 
 
 def columns(name, table):

@@ -1,6 +1,7 @@
 """Commands for a person who labels their own data."""
 
-from contextlib import suppress
+import sys
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -108,6 +109,11 @@ def label(
     seed: int | None = None,
     host: Host = LOOPBACK,
     port: int | None = None,
+    annotator: Annotated[str | None, Option(help="Your name, in the terminal of a team's run.")] = None,
+    overlap: Annotated[float | None, Option(help="The share of items that go to several people.")] = None,
+    lease: Annotated[
+        float | None, Option(help="Seconds until an item that was left goes to another.")
+    ] = None,
 ) -> None:
     """Label your data, and leave with the labels and a model.
 
@@ -117,8 +123,11 @@ def label(
     from alloop.labeling.project import Project
     from alloop.labeling.results import write_results
     from alloop.labeling.session import Session
+    from alloop.labeling.trainer import BackgroundTrainer, Trainer
+    from alloop.loop.answers import checked_annotator
 
     check_ways(web, files, host, port)
+    name = checked_annotator(annotator)
     if files and suggest:
         warn("--suggest has no effect with --files. Give it to `alloop export`.")
     columns = {"label": label, "id": id, "inputs": names(inputs)}
@@ -129,8 +138,9 @@ def label(
     say(*project.notes)
 
     sizes = {"initial": initial, "query_size": query_size, "budget": budget, "holdout": holdout}
+    team = {"overlap": overlap, "lease": lease}
     run = project.open_run(
-        model=model, strategy=strategy, seed=seed, semi_supervised=semi_supervised, **sizes
+        model=model, strategy=strategy, seed=seed, semi_supervised=semi_supervised, **sizes, **team
     )
     run.store.require_writable()
     if files:
@@ -139,10 +149,11 @@ def label(
         say(f"Ready. Write the first items with: alloop export {out} query.xlsx")
         return
     with run.locked():
-        session = Session(run)
-        sit(session, web, host, port, suggest)
+        # Keys from a pipe wait for each model, so that a script gives the same run every time.
+        trainer = BackgroundTrainer(run) if web or sys.stdin.isatty() else Trainer(run)
+        with closing(trainer):
+            sit(Session(run, trainer), web, host, port, suggest, name)
         say("", "Every answer is stored. Training on all of them...")
-        session.close()
         say(*write_results(project, run))
 
 
@@ -153,17 +164,19 @@ def check_ways(web: bool, files: bool, host: str, port: int | None) -> None:
         warn("--host and --port have no effect without --web.")
 
 
-def sit(session: "Session", web: bool, host: str, port: int | None, suggest: bool) -> None:
+def sit(
+    session: "Session", web: bool, host: str, port: int | None, suggest: bool, annotator: str | None = None
+) -> None:
     """Let a person answer, on the page or in the terminal, until they stop."""
     with suppress(KeyboardInterrupt):
         if web:
-            from alloop.labeling.web import serve
+            from alloop.labeling.web.server import serve
 
             serve(session, host, port, suggest, _announce)
         else:
             from alloop.labeling.terminal import Terminal
 
-            Terminal(session, suggest).run()
+            Terminal(session, suggest, annotator).run()
 
 
 def _announce(address: str) -> None:

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from alloop import __version__
-from alloop.cli import estimate, labeling, prioritize, studies
+from alloop.cli import classes, estimate, labeling, prioritize, studies, team
 from alloop.errors import AlloopError, printable
 
 # These tell of every round and job. The other layers' notices are rare, and meant for a person.
@@ -76,6 +76,8 @@ app.command()(studies.run)
 app.command()(prioritize.prioritize)
 app.command()(estimate.estimate)
 app.command()(labeling.label)
+app.command()(team.team)
+app.command()(classes.classes)
 app.command()(labeling.inspect)
 app.command()(labeling.export)
 app.command("import")(labeling.import_answers)

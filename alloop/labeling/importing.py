@@ -33,7 +33,11 @@ class Outcome:
 
 def sample_key(item: StoredItem) -> str:
     """A mark of an item's content. It survives a spreadsheet, and stays the same when rows move."""
-    return f"k{item.content >> 24:010x}"
+    return content_key(item.content)
+
+
+def content_key(content: int) -> str:
+    return f"k{content >> 24:010x}"
 
 
 def import_answers(directory: Path, path: Path, overwrite: bool, **options: Any) -> Outcome:

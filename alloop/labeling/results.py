@@ -40,7 +40,7 @@ def write_results(project: Project, run: Run, path: Path | None = None) -> list[
     """Train on every answer so far, and write the table and the model. Returns what to say."""
     path = path or output_folder(project.directory) / table_name(project.reading, "labelled")
     check_output(path, project.reading, *own_files(project.directory))
-    count = run.store.spent()
+    count = run.store.labelled()
     if not count:
         return ["There are no labels yet."]
     if not path.exists():  # in case training fails; earlier predictions stay until there are new ones

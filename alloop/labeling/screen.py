@@ -29,6 +29,11 @@ class Screen:
     def say(self, text: str, style: str = "", end: str = "\n") -> None:
         self._console.print(Text(printable(text), style), end=end)
 
+    def draw_notice(self, text: str) -> None:
+        with self._console:
+            self._console.clear()
+            self.say(text, "dim")
+
     def draw(self, id: Any, suggestion: Shown, draft: Draft, message: str) -> None:
         progress = self._session.progress()
         classes = self._session.class_names()

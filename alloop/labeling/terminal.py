@@ -11,19 +11,27 @@ from alloop.labeling.choices import Draft, begins_a_name, completions, shortcuts
 from alloop.labeling.keyboard import Keyboard
 from alloop.labeling.screen import Screen
 from alloop.labeling.session import Conflict, Session, Shown, in_words
+from alloop.store.leases import Seat
+from alloop.store.records import Annotator
 from alloop.tasks.classes import Spelling
 from alloop.text import fold
 
 # These letters are commands only while no name is being typed.
 _LETTERS = {"s": Keys.Tab, "u": Keys.ControlB, "q": Keys.ControlD}
 _DOUBLE_TAP = 0.25  # seconds; nobody reads an item in less
+_POLL = 0.2  # seconds
+_WAITING = {
+    "model": "Training the model and choosing the next items...",
+    "others": "Other people have the last items before them. Ctrl-C stops waiting.",
+}
 
 
 class Terminal:
-    def __init__(self, session: Session, suggest: bool) -> None:
+    def __init__(self, session: Session, suggest: bool, annotator: Annotator = None) -> None:
         if os.name == "nt":
             raise SettingsError("Labelling in the terminal needs Linux or macOS. Add --web.")
         self._session = session
+        self._seat = Seat(annotator, "terminal")
         self._suggest = suggest
         self._screen = Screen(session)
         self._keyboard = Keyboard()
@@ -38,6 +46,12 @@ class Terminal:
 
     def run(self) -> None:
         """Until the person quits, or nothing is left to ask."""
+        try:
+            self._take_keys()
+        finally:
+            self._session.desk.leave(self._seat)
+
+    def _take_keys(self) -> None:
         with self._keyboard.raw(), self._screen.alternate():
             self._keyboard.discard()
             while self._find_item():
@@ -81,12 +95,11 @@ class Terminal:
     def _find_item(self) -> bool:
         if self._is_reading:  # an answer from elsewhere must not change the item under its reader
             return True
-        item = self._session.current()
-        while item is None:
-            if self._session.finished:
+        while (item := self._session.current(self._seat)) is None:
+            awaited = self._session.awaited()
+            if awaited is None or (awaited == "others" and not self._keyboard.is_live):
                 return False
-            self._wait_for_training()
-            item = self._session.current()
+            self._wait_for(awaited)
         if item.id != self._id:
             self._id = item.id
             self._draft = Draft()
@@ -95,12 +108,12 @@ class Terminal:
         self._is_reading = True
         return True
 
-    def _wait_for_training(self) -> None:
-        self._session.raise_failure()
-        self._screen.say(f"{self._message} Training the model and choosing the next items...".strip(), "dim")
-        while self._session.training:
-            self._session.wait(0.1)
-            self._keyboard.discard()
+    def _wait_for(self, awaited: str) -> None:
+        trainer = self._session.trainer
+        if trainer is not None and trainer.failure is not None:
+            raise trainer.failure
+        self._screen.draw_notice(f"{self._message} {_WAITING[awaited]}".strip())
+        time.sleep(_POLL)
         self._keyboard.discard()
 
     def _shortcuts(self) -> dict[str, str]:
@@ -171,7 +184,7 @@ class Terminal:
 
     def _save(self, label: Shown) -> None:
         self._is_reading = False
-        annotation = self._session.answer(self._id, label)
+        annotation = self._session.answer(self._seat, self._id, label)
         if annotation is not None:
             self._answered.append((self._id, annotation))
         self._draft = Draft()
@@ -187,7 +200,7 @@ class Terminal:
             return
         self._is_reading = False
         try:
-            self._session.undo(*self._answered[-1])
+            self._session.undo(self._seat, *self._answered[-1])
             self._message = "Undone."
         except Conflict as conflict:
             self._message = str(conflict)

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from alloop.data.dataset import Id
-from alloop.errors import DataError
-from alloop.store.records import Annotation, Source
+from alloop.errors import DataError, SettingsError
+from alloop.store import leases
+from alloop.store.ballots import Ballot
+from alloop.store.records import Annotator, Source
 from alloop.store.run import Store
 from alloop.tasks.base import Label, Trait
 from alloop.tasks.classes import checked_classes
@@ -13,67 +15,87 @@ from alloop.text import clean, fold
 from alloop.validation import plain
 
 MAX_CLASS_NAME = 200
+MAX_ANNOTATOR_NAME = 80
 
 
-def tell(store: Store, answers: Mapping[Any, Any], source: Source) -> list[Id]:
+def checked_annotator(name: Any) -> Annotator:
+    name = plain(name)
+    if name is None:
+        return None
+    if type(name) not in (int, str):
+        raise SettingsError(f"annotator is a person's name, not a {type(name).__name__}.")
+    name = clean(str(name))
+    if not name or len(name) > MAX_ANNOTATOR_NAME or not name.isprintable():
+        raise SettingsError(f"An annotator needs a name of 1 to {MAX_ANNOTATOR_NAME} printable characters.")
+    return name
+
+
+def tell(
+    store: Store,
+    answers: Mapping[Any, Any],
+    source: Source,
+    annotator: Annotator = None,
+    may_rule: bool = True,
+) -> list[Id]:
     """Commit all of {id: label}, or none of it. None is a skip.
+
+    A label replaces that person's own, and stands beside those of others. The owner's overrules them,
+    unless `may_rule` is false or the owner was asked for a second opinion.
 
     Returns the ids whose skip was passed over, since a skip never replaces a label.
     """
     if not hasattr(answers, "items"):
         raise DataError(f"tell takes {{id: label}}, not a {type(answers).__name__}.")
     store.require_writable()
-    with store.transaction():
-        task = store.task()
-        asked = store.asked()
-        standing = store.answers()
-        new: dict[Id, Label | None] = {}
+    with store.transaction(), store.state() as state:
+        checked = _checked(store, answers)
+        held = {lease.id for lease in leases.read(store) if lease.seat.annotator == annotator}
+        votes: dict[Id, Label | None] = {}
+        rulings: dict[Id, Label | None] = {}
         still_labelled = []
-        for given_id, label in answers.items():
-            id = plain(given_id)
-            if type(id) not in (int, str) or (id not in asked and id not in standing):
-                raise DataError(
-                    f"Unknown id {id!r}: it was never asked. Give labels you already have as known=."
-                )
-            if label is not None:
-                label = task.check(label)
-            if id in standing and label == standing[id].label:
+        for id, label in checked.items():
+            ballot = state.ballots.get(id, Ballot())
+            rules = annotator is None and may_rule and id not in held and _has_others_votes(ballot)
+            replaced = state.answers.get(id) if rules else ballot.latest(annotator)
+            if replaced is not None and label == replaced.label and not (rules and ballot.is_disputed()):
                 continue
-            if id in standing and label is None:
+            if replaced is not None and label is None:
                 still_labelled.append(id)
+            elif rules:
+                rulings[id] = label
             else:
-                new[id] = label
-        store.add_annotations(new, source)
+                votes[id] = label
+        store.add_annotations(votes, source, annotator)
+        store.add_annotations(rulings, Source.RULING)
+        leases.fulfil(store, annotator, checked)
     return still_labelled
 
 
-def undo(store: Store, id: Id) -> None:
-    """Take back the latest answer: to the one before it, or to an open item."""
+def _checked(store: Store, answers: Mapping[Any, Any]) -> dict[Id, Label | None]:
+    task = store.task()
+    items = store.items()
+    checked = {}
+    for given_id, label in answers.items():
+        id = plain(given_id)
+        if type(id) not in (int, str) or id not in items:
+            raise DataError(f"Unknown id {id!r}: it was never asked. Give labels you already have as known=.")
+        checked[id] = None if label is None else task.check(label)
+    return checked
+
+
+def _has_others_votes(ballot: Ballot) -> bool:
+    return ballot.ruling() is not None or any(annotator is not None for annotator in ballot.votes())
+
+
+def undo(store: Store, id: Id, annotator: Annotator = None) -> None:
+    """Take back one person's latest answer: to their one before it, or to none."""
     store.require_writable()
-    with store.transaction():
-        if id not in store.answers():
-            return
-        earlier = _label_before_last(store, id)
-        if earlier is not None or id in store.asked():
-            store.add_annotations({id: earlier}, Source.UNDO)
-
-
-def _label_before_last(store: Store, id: Id) -> Label | None:
-    given = not_undone(store, id)
-    if len(given) < 2:
-        return None
-    return given[-2].label
-
-
-def not_undone(store: Store, id: Id) -> list[Annotation]:
-    """An item's answers in order, less those that were taken back."""
-    given: list[Annotation] = []
-    for annotation in store.annotations_of(id):
-        if annotation.source == Source.UNDO:
-            del given[-1:]
-        else:
-            given.append(annotation)
-    return given
+    with store.transaction(), store.state() as state:
+        given = state.ballots.get(id, Ballot()).given.get(annotator, [])
+        if len(given) > 1:
+            store.add_annotations({id: given[-2].label}, Source.UNDO, annotator)
+        elif given and (given[0].source != Source.KNOWN or id in state.asked):
+            store.add_annotations({id: None}, Source.UNDO, annotator)
 
 
 def add_class(store: Store, name: str) -> None:

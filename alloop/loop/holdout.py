@@ -117,18 +117,26 @@ def latest_metrics(store: Store) -> dict[str, Any]:
         return {}
     if not latest.metrics.get("holdout_labels"):
         return latest.metrics
-    asked = store.asked()
-    changed = 0
-    for annotation in store.annotations(after=latest.last_annotation):
-        replaces_measured = (
-            annotation.supersedes is not None and annotation.supersedes <= latest.last_annotation
-        )
-        if replaces_measured and annotation.id in asked and asked[annotation.id].holdout:
-            changed += 1
+    changed = _changed_since(store, latest.last_annotation)
     if not changed:
         return latest.metrics
     note = f"{changed:,} held-out answers have changed since, which counts once the model trains again."
     return latest.metrics | {NOTE: f"{latest.metrics.get(NOTE, '')} {note}".strip()}
+
+
+def _changed_since(store: Store, last_annotation: int) -> int:
+    """How many held-out answers that stood then are others now. A vote that agrees changes none."""
+    changed = 0
+    with store.state() as state:
+        for annotation in store.annotations(after=last_annotation):
+            id = annotation.id
+            seq = annotation.supersedes
+            if seq is None or seq > last_annotation or id not in state.asked or not state.asked[id].holdout:
+                continue
+            [then] = store.annotations(seq - 1, seq)
+            if not then.reopens and (id not in state.answers or state.answers[id].label != then.label):
+                changed += 1
+    return changed
 
 
 def is_withdrawn(record: Round) -> bool:

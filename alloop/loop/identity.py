@@ -15,6 +15,7 @@ from alloop.loop.oracles import simulated_label
 from alloop.loop.settings import MEASURING, RECORDING, STOPPING
 from alloop.loop.setup import Setup
 from alloop.readers.load import other_readings
+from alloop.store import spares
 from alloop.store.migrations import FIRST_FORMAT
 from alloop.store.records import Source, StoredItem
 from alloop.store.run import Store
@@ -120,11 +121,12 @@ def note_origin(store: Store, dataset: Dataset) -> None:
 def record_pool(store: Store, dataset: Dataset) -> None:
     if store.get("settings").get("holdout"):
         _record_reserve(store, dataset)
-    store.put("digests", dataset.inputs.digests.astype("<u8").tobytes())
-    if isinstance(dataset.ids, range):
-        store.put("ids", None)
-    else:
-        store.put("ids", list(dataset.ids))
+    digests = dataset.inputs.digests.astype("<u8").tobytes()
+    ids = None if isinstance(dataset.ids, range) else list(dataset.ids)
+    if digests != store.get("digests") or ids != store.get("ids"):
+        spares.clear(store)  # they are known by their ids alone
+    store.put("digests", digests)
+    store.put("ids", ids)
 
 
 def _record_reserve(store: Store, dataset: Dataset) -> None:
@@ -177,9 +179,9 @@ def _note_changes(store: Store, setup: Setup) -> None:
 def _note_added_classes(store: Store, dataset: Dataset) -> None:
     stored = store.classes()
     added = [name for name in dataset.task.classes if name not in stored]
-    if added and store.spent() and Trait.CLASS_SET in dataset.task.traits:
+    if added and store.labelled() and Trait.CLASS_SET in dataset.task.traits:
         warn(
-            f"The {store.spent():,} labels so far count as not having the new classes {listing(added)}. "
+            f"The {store.labelled():,} labels so far count as not having the new classes {listing(added)}. "
             "Correct those that do."
         )
 

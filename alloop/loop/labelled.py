@@ -140,6 +140,7 @@ class LogReader:
         self._answered.add(row)
         if annotation.reopens:
             self._answered.remove(row)
+            self._used[row] = self._asked[row]
         if annotation.label is None:
             self._labels.pop(row, None)
             self._first_labels.pop(row, None)

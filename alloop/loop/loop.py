@@ -11,12 +11,16 @@ from alloop.data.core import Data, dataset_of
 from alloop.errors import SettingsError, listing, warn
 from alloop.files import PathLike
 from alloop.loop import checkpoints, holdout
+from alloop.loop.answers import checked_annotator
 from alloop.loop.oracles import BatchOracle, Item, Oracle
 from alloop.loop.run import Run
 from alloop.loop.settings import Settings, default
+from alloop.loop.supply import Supply
 from alloop.models.saved import SavedModel, StoredModel
 from alloop.progress import progress
 from alloop.store import tables
+from alloop.store.leases import Seat
+from alloop.store.records import Asked
 from alloop.strategies.registry import StrategyLike
 from alloop.tasks.base import Label
 
@@ -56,6 +60,9 @@ class Loop:
         metrics: Further columns of the history, measured on the test set: {name: metric}, or a list. A metric
             is a function of (truth, predicted), the name of a scikit-learn scorer, or a torchmetrics object.
         keep: Which rounds' models are kept: "last", "all", or a list of rounds besides the last.
+        overlap: The share of items that go to two annotators, and to a third if they disagree. Every
+            vote counts in the budget.
+        lease: Seconds for which an annotator keeps the items that `ask` gave them.
 
     Raises:
         SettingsError: If the arguments do not go together, before any label is spent.
@@ -93,11 +100,14 @@ class Loop:
         loss: Any = default("loss"),
         metrics: Any = None,
         keep: str | Sequence[int] = default("keep"),
+        overlap: float = default("overlap"),
+        lease: float = default("lease"),
     ) -> None:
         given = {name: value for name, value in locals().items() if name in Settings.model_fields}
         if directory is not None:
             directory = Path(directory).expanduser()
         self._run = Run.open(dataset_of(data), given, directory)
+        self._supply = Supply(self._run)
 
     def __repr__(self) -> str:
         return f"Loop({'; '.join(f'{name}: {value}' for name, value in _summary(self._run).items())})"
@@ -136,27 +146,51 @@ class Loop:
             run.save_final_model()
         return self.history()
 
-    def ask(self) -> list[Item] | None:
-        """The open query's unanswered items, after training and selecting if need be. None when finished."""
-        with self._run.turn():
-            items = [self._run.item(asked) for asked in self._run.ask()]
-            self._run.save_final_model()
-        return items or None
+    def ask(self, *, annotator: str | None = None) -> list[Item] | None:
+        """The open query's unanswered items, after training and selecting if need be. None when finished.
 
-    def tell(self, answers: Mapping[Any, Label | None]) -> None:
+        Args:
+            annotator: A person's name. They get a query's worth of items that nobody else is given, until
+                they answer or the lease lapses. The list is empty while others hold all that is left.
+        """
+        run = self._run
+        seat = Seat(checked_annotator(annotator))
+        with run.turn():
+            asked: list[Asked] | None
+            if seat.annotator is None and not run.settings.overlap and not self._supply.desk.outstanding():
+                asked = run.ask() or None
+            else:
+                asked = self._supply.ask(seat)
+            run.save_final_model()
+            if asked is None:
+                return None
+            return [run.item(item) for item in asked]
+
+    def tell(self, answers: Mapping[Any, Label | None], *, annotator: str | None = None) -> None:
         """Store answers to any part of the open query, or corrections: all of them, or none.
 
         Args:
             answers: {id: label}. None skips an item. For multi-label data a label is a list of
                 classes, and the empty list is an answer.
+            annotator: Whose they are. A label replaces that person's own, and is a vote beside those of
+                others. Without a name it is the owner's, which settles an item that others have labelled.
         """
-        still_labelled = self._run.tell(answers)
+        still_labelled = self._run.tell(answers, annotator=checked_annotator(annotator))
         if still_labelled:
             warn(f"A skip does not replace a label, so the ids {listing(still_labelled, 10)} keep theirs.")
 
     def labels(self) -> pd.DataFrame:
-        """Every label that stands, with the columns id, label and round."""
+        """Every label that stands, with the columns id, label and round. Of several votes, their consensus."""
         return tables.label_table(self._run.store)
+
+    def annotations(self) -> pd.DataFrame:
+        """Every vote, in the order of giving. An answer that was undone is left out.
+
+        Returns:
+            A DataFrame with the columns id, label (None for a skip), annotator (None for the owner), source,
+            time, and current, which is false for an answer that its author has since corrected.
+        """
+        return tables.vote_table(self._run.store)
 
     def history(self) -> pd.DataFrame:
         """What `run` returned, without running: one row for each round so far."""

@@ -58,6 +58,39 @@ class QuerySelector:
             items.insert(rng.integers(len(items) + 1), item)
         return items
 
+    def spares(self, pending: list[int], count: int, random_count: int) -> list[Asked]:
+        """What to ask after the `pending` rows: `count` picks, then random ones. Fewer near the pool's end.
+
+        They are taken from the front, so the held-out share is spread evenly, in the order of drawing.
+        """
+        settings = self._setup.settings
+        share = settings.holdout or 0.0
+        rng = stream(*self._seed, "spares", int(self._pool.asked.sum()))
+        selectable = ~self._pool.used & ~reserved(self._digests, share, settings.seed)
+        candidates = _first_of_each_content(np.flatnonzero(selectable), self._digests)
+        candidates = candidates[~np.isin(self._digests[candidates], self._digests[self._pool.used])]
+        rows, scores = self._picks_after(pending, candidates, count)
+        random_rows = rng.permutation(np.setdiff1d(candidates, rows))[:random_count]
+        rows = np.concatenate([rows, random_rows])
+        items = self._with_suggestions(rows, np.concatenate([scores, np.full(len(random_rows), np.nan)]))
+        if share:
+            for place, row in enumerate(self._draw(int(len(items) * share / (1 - share)), rng)):
+                item = Asked(self._setup.dataset.ids[row], self._number, holdout=True)
+                items.insert(int((place + rng.random()) / share), item)
+        return items
+
+    def _picks_after(
+        self, pending: list[int], candidates: np.ndarray, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A strategy knows nothing of unanswered items, so its first picks are those or their like."""
+        if not len(candidates):
+            return candidates, np.empty(0)
+        candidates = np.union1d(candidates, np.array(pending, int))
+        rows, scores = self._best(candidates, min(len(pending) + count, len(candidates)))
+        order = np.roll(np.arange(len(rows)), -len(pending))
+        order = order[~np.isin(rows[order], pending)]
+        return rows[order], scores[order]
+
     def _draw(self, count: int, rng: np.random.Generator) -> list[int]:
         """Rows for measuring, of which up to `count` are unused. No two have the same content."""
         pool = self._pool

@@ -66,10 +66,12 @@ class Rounds:
 
     def train(self, number: int) -> None:
         """Fit and measure a model on the answers so far. The round is recorded only once all of it is done."""
-        last_annotation = self._store.last_annotation()
+        with self._store.state() as state:
+            last_annotation = state.last_annotation
+            spent = state.spent
         task = self.task  # read after the answers, so that it has each one's class
         pool = self._log.pool_after(last_annotation)
-        metrics = _unmeasured(task, pool)
+        metrics = _unmeasured(task, pool, spent)
         logged: dict[str, float] = {}
         name = None
         if len(pool.training_rows):
@@ -266,10 +268,10 @@ class Rounds:
         return holdout.estimate(model, pool)
 
 
-def _unmeasured(task: Task, pool: LabelledPool) -> dict[str, Any]:
+def _unmeasured(task: Task, pool: LabelledPool, spent: int) -> dict[str, Any]:
     """A round's row of the history before any model is measured."""
     return {
-        "labels": len(pool.labels),
+        "labels": spent,
         **dict.fromkeys(task.metric_names),
         "class_counts": task.counts(task.encode(list(pool.labels.values()))),
         "train_seconds": 0.0,

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from alloop import files
-from alloop.data import views
 from alloop.data.dataset import Dataset, Id
 from alloop.errors import MismatchError, OracleError, SettingsError, warn
 from alloop.loop import answers, identity
 from alloop.loop.consulting import Consultation, NoAnswers
+from alloop.loop.crowd import weighing
+from alloop.loop.desk import stored_views
 from alloop.loop.labelled import LabelledPool, LogReader
 from alloop.loop.oracles import Item, Pause, simulated_label
 from alloop.loop.past import Past
@@ -24,7 +25,7 @@ from alloop.loop.setup import Setup
 from alloop.loop.stopping import stop_reason
 from alloop.models.base import Model
 from alloop.store.database import is_writable
-from alloop.store.records import NO_ANSWERS, PAUSED, UNFINISHED, Asked, Query, Round, Source
+from alloop.store.records import NO_ANSWERS, PAUSED, UNFINISHED, Annotator, Asked, Query, Round, Source
 from alloop.store.run import RUN_FILE, Store
 from alloop.store.study import STUDY_FILE
 from alloop.strategies.auto import revision_for
@@ -34,7 +35,9 @@ _logger = logging.getLogger(__name__)
 
 
 class Run:
-    """Opening one checks the directory's record against the setup. See Rounds for the last two arguments.
+    """Opening one checks the directory's record against the setup. See Rounds for the two after `directory`.
+
+    With `joins`, it works for another process, which has made that check and holds the directory.
 
     Its methods do not lock the directory: hold `turn()` or `locked()` around them. `tell` needs neither.
     """
@@ -45,14 +48,16 @@ class Run:
         directory: Path | None = None,
         log_prefix: str | None = "",
         first_model_file: Path | None = None,
+        joins: bool = False,
     ) -> None:
         self.setup = setup
         self.dataset = setup.dataset
         self.settings = setup.settings
-        self._lock = files.DirectoryLock(prepared(directory))
+        self._lock = files.DirectoryLock(None if joins else prepared(directory))
         with self._lock.turn():
             self.store = Store(directory)
-            identity.register(self.store, setup)
+            if not joins:
+                identity.register(self.store, setup)
             self._generation = self.store.generation()
             self._log = LogReader(self.store, self.dataset)
         self._rounds = Rounds(setup, self.store, self._log, log_prefix, first_model_file)
@@ -152,24 +157,34 @@ class Run:
     def ask(self) -> list[Asked]:
         """What is waiting, after training and selecting if need be. Empty when the run has stopped."""
         self._warn_of_noise()
-        with self._saving_model():
+        with self.saving_model():
             return self._advance(for_person=True)
 
-    def tell(self, labels: Mapping[Any, Label | None], source: Source = Source.PERSON) -> list[Id]:
+    def tell(
+        self, labels: Mapping[Any, Label | None], source: Source = Source.PERSON, annotator: Annotator = None
+    ) -> list[Id]:
         """See `answers.tell`."""
         with self.store.transaction():
             self._check_generation()
-            return answers.tell(self.store, labels, source)
+            return answers.tell(self.store, labels, source, annotator)
 
     def train_if_due(self) -> None:
         """Bring the model up to date with the answers and the settings."""
-        with self._saving_model():
-            if self._is_training_due():
-                self._rounds.train(self.store.last_query())
+        with self.saving_model():
+            if self.is_training_due():
+                self._train()
+
+    def _train(self) -> None:
+        self.weigh_votes()
+        self._rounds.train(self.store.last_query())
+
+    def weigh_votes(self) -> None:
+        if weighing.is_due(self.store):
+            weighing.weigh(self.setup, self.store, self._log, self.task)
 
     def train_if_answered(self) -> None:
         """Train now if `ask` would, so that a model is not a whole query behind."""
-        if not self.store.read_only and not self.waiting() and self._is_training_due():
+        if not self.store.read_only and not self.waiting() and self.is_training_due():
             with self.turn():
                 self.train_if_due()
 
@@ -179,8 +194,9 @@ class Run:
             raise SettingsError(
                 "This data has no labels to simulate with. Pass run(oracle=...), or use ask and tell."
             )
+        self._warn_of_overlap()
         noise = self.settings.noise
-        with self._saving_model():
+        with self.saving_model():
             while query := self._advance(for_person=False):
                 labels = {
                     item.id: simulated_label(self.dataset, item.id, noise, self.settings.seed)
@@ -192,8 +208,9 @@ class Run:
     def consult(self, oracle: Any, batch: bool = False) -> None:
         """Let a function answer, an item or a query at a time, until the run stops or the function does."""
         self._warn_of_noise()
+        self._warn_of_overlap()
         self._consultation.begin()
-        with self._saving_model():
+        with self.saving_model():
             while query := self._advance(for_person=True):
                 self.store.require_writable()
                 try:
@@ -225,8 +242,15 @@ class Run:
         if self.settings.noise:
             warn(f"noise={self.settings.noise} has no effect here: it changes only simulated answers.")
 
+    def _warn_of_overlap(self) -> None:
+        if self.settings.overlap:
+            warn(
+                f"overlap={self.settings.overlap} has no effect here, where one oracle answers. Several people "
+                "use ask and tell, each with their annotator=."
+            )
+
     @contextmanager
-    def _saving_model(self) -> Iterator[None]:
+    def saving_model(self) -> Iterator[None]:
         """A model that is slow to save is saved only now, as control goes back to the caller."""
         try:
             with self.setup.learner.logging():
@@ -239,22 +263,32 @@ class Run:
     def _advance(self, for_person: bool) -> list[Asked]:
         """Do whatever is due until there is something to ask, or nothing more to do."""
         while not (waiting := self.waiting()):
-            if self._is_training_due():
-                self._rounds.train(self.store.last_query())
+            if self.is_training_due():
+                self._train()
                 continue  # answers may have come in meanwhile
-            pool = self._log.pool_after(self.store.last_annotation())
-            latest = self.store.latest_round()
-            if latest is not None:
-                self._rounds.renew_estimate(latest)
-                reason = stop_reason(self.settings, self.task, self.store, pool.rows_left)
+            if self.store.latest_round() is not None:
+                self.renew_estimate()
+                reason = stop_reason(self.settings, self.task, self.store, self.pool().rows_left)
                 if reason is not None:
                     self.store.put("stopped", reason)
                     _logger.info("Stopped: %s.", reason)
                     break
-            self._add_query(latest, pool, for_person)
+            self.add_query(for_person)
         return waiting
 
-    def _is_training_due(self) -> bool:
+    def pool(self) -> LabelledPool:
+        return self._log.pool_after(self.store.last_annotation())
+
+    def renew_estimate(self) -> None:
+        latest = self.store.latest_round()
+        if latest is not None:
+            self._rounds.renew_estimate(latest)
+
+    def is_current(self, record: Round) -> bool:
+        """Whether a round's model is of the kind that would be fitted now."""
+        return self.setup.has_same_model(record.settings)
+
+    def is_training_due(self) -> bool:
         number = self.store.last_query()
         if number < 0:
             return False
@@ -262,10 +296,13 @@ class Run:
         if latest is None or latest.number != number:
             return True
         has_new_answers = latest.last_annotation != self.store.last_annotation()
-        return has_new_answers or not self.setup.has_same_model(latest.settings)
+        return has_new_answers or not self.is_current(latest)
 
-    def _add_query(self, latest: Round | None, pool: LabelledPool, for_person: bool) -> None:
+    def add_query(self, for_person: bool, left_over: int = 0) -> None:
+        """The one after the latest round. It is shorter by the items `left_over` from earlier queries."""
         self.store.require_writable()
+        latest = self.store.latest_round()
+        pool = self.pool()
         settings = self.settings
         spent = self.store.spent()
         if latest is None:
@@ -276,7 +313,7 @@ class Run:
             number = latest.number + 1
             wanted = settings.size_of_query(number)
             model = self._rounds.model(latest)
-        count = min(pool.rows_left, settings.room(spent, wanted))
+        count = min(pool.rows_left, settings.room(spent + left_over, max(0, wanted - left_over)))
         start = time.perf_counter()
         task = self.task if model is None else model.task
         selector = QuerySelector(self.setup, task, pool, model, number)
@@ -286,8 +323,8 @@ class Run:
 
         ids = [item.id for item in items]
         item_views = None
-        if for_person and self.store.directory is not None and self.dataset.origin is None:
-            item_views = {id: views.view(self.dataset, id) for id in ids}  # the command line has no other way
+        if for_person:
+            item_views = stored_views(self.store, self.dataset, ids)
         with self.store.transaction():
             self.store.add_items(self.dataset.contents(ids), item_views)
             self.store.add_query(query, items)

@@ -19,8 +19,10 @@ from alloop.strategies import registry as strategies
 from alloop.strategies.base import Strategy
 
 DEFAULT_HOLDOUT = 0.1
+USUAL_LEASE = 900.0  # seconds
 STOPPING = frozenset({"budget", "target", "plateau"})  # any run may change these
-RECORDING = frozenset({"metrics", "keep"})  # and these, which decide no query and no model
+# And these, which decide nothing in a simulated run.
+RECORDING = frozenset({"metrics", "keep", "overlap", "lease"})
 # A person's run may not change these either: its accuracy would come from other items than before.
 MEASURING = frozenset({"task", "test set", "seed", "holdout", "noise"})
 _SUITED_TO_ONE_MODEL = ("training", "outputs", "which_output")
@@ -41,6 +43,8 @@ class Settings(LearnerSettings):
     noise: float = Field(0.0, ge=0, le=1)
     metrics: Any = None
     keep: Literal["last", "all"] | list[NonNegativeInt] = "last"
+    overlap: float = Field(0.0, ge=0, le=1)
+    lease: float = Field(USUAL_LEASE, gt=0, allow_inf_nan=False)
 
     def size_of_query(self, number: int) -> int:
         """Of a round after the first. A schedule's last size repeats."""

@@ -140,7 +140,7 @@ class Setup:
             **_strategy_values(self.settings.strategy),
             "warm_start": self.settings.warm_start,
             **self.settings.model_dump(include=plain_values),
-            **self.settings.model_dump(include={"keep"}, exclude_defaults=True),
+            **self.settings.model_dump(include={"keep", "overlap", "lease"}, exclude_defaults=True),
             **({"metrics": self._metrics_description} if self._metrics_description else {}),
         }
 

@@ -80,7 +80,7 @@ def status(directory: Path) -> dict[str, str]:
         "Model": _name(settings["model"]),
         "Strategy": settings["strategy"]["name"],
         "Labels": labels,
-        "Skipped": f"{len(store.answers()) - store.spent():,}",
+        "Skipped": f"{len(store.answers()) - store.labelled():,}",
         "Open query": f"{len(store.waiting()):,} unanswered",
         "Rounds": f"{len(store.rounds()):,}",
         "Stopped": store.stopped() or "no",

@@ -283,6 +283,7 @@ class Database:
             if self._connection.in_transaction:
                 yield
                 return
+            changes = self._connection.total_changes
             try:
                 self.execute("BEGIN IMMEDIATE")
                 yield
@@ -291,7 +292,8 @@ class Database:
             except BaseException:
                 if self._connection.in_transaction:
                     self._connection.rollback()
-                self._rolled_back()
+                if self._connection.total_changes != changes:
+                    self._rolled_back()
                 raise
             if needs_mark and self.path is not None:
                 traces.leave_mark(self.path)

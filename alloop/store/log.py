@@ -66,14 +66,14 @@ class Log:
             return "null"
         return json.dumps(self.task().map_classes(label, self.state.class_ids.__getitem__))
 
-    def _parse_label(self, stored: str) -> Label | None:
+    def parse_label(self, stored: str) -> Label | None:
         value = json.loads(stored)
         if value is None:
             return None
         return self.task().map_classes(value, self.state.class_names.__getitem__)
 
     def _parse_answer(self, stored: str) -> Label | None:
-        label = self._parse_label(stored)
+        label = self.parse_label(stored)
         task = self.task()
         if label is not None and Trait.CLASSES not in task.traits:  # else finding its classes was the check
             task.check(label)
@@ -98,5 +98,5 @@ class Log:
         rows = self._database.execute("SELECT * FROM asked WHERE seq > ? ORDER BY seq", self.state.last_asked)
         for seq, number, key, score, stored, confidence, holdout in rows:
             id = self.state.item_ids[key]
-            prediction = self._parse_label(stored)
+            prediction = self.parse_label(stored)
             self.state.add_asked(seq, Asked(id, number, score, prediction, confidence, bool(holdout)))

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from alloop.data.dataset import Id
 from alloop.tasks.base import Label
 
+Annotator = str | None  # None is the owner, who has no name
+
 
 class Source(StrEnum):
     """Where an annotation came from."""
@@ -17,7 +19,10 @@ class Source(StrEnum):
     IMPORT = "import"  # from a filled-in file
     KNOWN = "known"  # with the data
     SIMULATED = "simulated"
-    UNDO = "undo"  # it takes the last one back; without a label, it reopens the item
+    BULK = "bulk"  # from a person who accepted a screenful at once
+    RULING = "ruling"  # the owner's word on an item that others have labelled
+    UNDO = "undo"  # it takes that person's last one back; without a label, it reopens the item
+    CONSENSUS = "consensus"  # nobody's vote: what stands, where that is not the last vote
 
 
 PAUSED = "paused"
@@ -46,7 +51,7 @@ class Annotation(NamedTuple):
     seq: int
     id: Id
     label: Label | None  # None is a skip
-    annotator: str | None
+    annotator: Annotator
     source: str
     time: float
     round: int  # of the query that asked the item

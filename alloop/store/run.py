@@ -19,7 +19,7 @@ from alloop.store import checksums, traces
 from alloop.store.database import Database, Schema, refuse_if_deleted
 from alloop.store.log import GENERATION, Log
 from alloop.store.migrations import run_from_format_1
-from alloop.store.records import UNFINISHED, Annotation, Asked, Query, Round, Source, StoredItem
+from alloop.store.records import UNFINISHED, Annotation, Annotator, Asked, Query, Round, Source, StoredItem
 from alloop.store.schema import RUN_TABLES, signed
 from alloop.store.state import RunState
 from alloop.tasks.base import Label, Task
@@ -75,8 +75,8 @@ class Store(Database):
         self._changes_seen = None
 
     @contextmanager
-    def _current(self) -> Iterator[RunState]:
-        """The state, after reading only what is new, whichever process wrote it."""
+    def state(self) -> Iterator[RunState]:
+        """The state, after reading only what is new, whichever process wrote it. Other threads wait."""
         with self._lock:
             changes = (self.value("PRAGMA data_version"), self._connection.total_changes)
             if changes != self._changes_seen:
@@ -106,35 +106,35 @@ class Store(Database):
 
     def task(self) -> Task:
         """The run's task, with every class so far."""
-        with self._current():
+        with self.state():
             return self._log.task()
 
     def classes(self, source: str | None = None) -> list[ClassName]:
         """In the order of the model's outputs: all, or those that came from "data" or from a "person"."""
-        with self._current() as state:
+        with self.state() as state:
             sources = dict(self.execute("SELECT class, source FROM classes"))
             return [name for number, name in state.class_names.items() if source in (None, sources[number])]
 
     def add_classes(self, names: Iterable[ClassName], source: str) -> None:
         """Append those that are new."""
-        with self.transaction(), self._current() as state:
+        with self.transaction(), self.state() as state:
             new = [json.dumps(name) for name in names if name not in state.class_ids]
             rows = [(name, source, checksums.of([name])) for name in new]
             self.execute_many("INSERT INTO classes VALUES (NULL, ?, ?, ?)", rows)
 
     def class_counts(self) -> dict[ClassName, int]:
-        with self._current() as state:
+        with self.state() as state:
             return {name: state.class_counts[name] for name in state.class_ids}
 
     # Items
 
     def items(self) -> Mapping[Id, StoredItem]:
-        with self._current() as state:
+        with self.state() as state:
             return state.items
 
     def add_items(self, contents: Mapping[Id, int], views: Mapping[Id, Any] | None = None) -> None:
         """Record those that are new, by the hash of their content. A view is JSON that shows one to a person."""
-        with self.transaction(), self._current() as state:
+        with self.transaction(), self.state() as state:
             rows = []
             for id, content in contents.items():
                 if id not in state.items:
@@ -151,7 +151,7 @@ class Store(Database):
 
     def move_items(self, new_ids: Mapping[int, Id]) -> None:
         """Give items, by key, the ids that their content has now."""
-        with self.transaction(), self._current() as state:
+        with self.transaction(), self.state() as state:
             rows = []
             for key, id in new_ids.items():
                 content = signed(state.items[state.item_ids[key]].content)
@@ -162,11 +162,40 @@ class Store(Database):
 
     # Annotations
 
+    def format_label(self, label: Label | None) -> str:
+        with self.state():
+            return self._log.format_label(label)
+
+    def parse_label(self, stored: str) -> Label | None:
+        with self.state():
+            return self._log.parse_label(stored)
+
     def add_annotations(
-        self, labels: Mapping[Id, Label | None], source: Source, annotator: str | None = None
+        self, labels: Mapping[Id, Label | None], source: Source, annotator: Annotator = None
     ) -> None:
-        """Append checked labels of recorded items. Answers come through alloop.loop.answers."""
-        with self.transaction(), self._current() as state:
+        """Append checked labels of recorded items. Answers come through alloop.loop.answers.
+
+        An item's last annotation is what stands. So one that is outvoted is followed by the leading label.
+        """
+        with self.transaction(), self.state() as state:
+            before = {id: state.answers[id].label for id in labels if id in state.answers}
+            self._append(labels, source, annotator)
+            if before and source != Source.CONSENSUS:
+                self.count_votes(before)
+
+    def count_votes(self, preferred: Mapping[Id, Label | None]) -> None:
+        """Let the leading label of each of these items stand. Its preferred one wins a tie."""
+        with self.transaction(), self.state() as state:
+            changed = {}
+            for id, label in preferred.items():
+                leading = state.ballots[id].leading(label)
+                standing = state.answers.get(id)
+                if leading is not None and (standing is None or standing.label != leading):
+                    changed[id] = leading
+            self._append(changed, Source.CONSENSUS, None)
+
+    def _append(self, labels: Mapping[Id, Label | None], source: Source, annotator: Annotator) -> None:
+        with self.state() as state:
             open_round = max(0, self.last_query())
             rows = []
             for id, label in labels.items():
@@ -180,53 +209,53 @@ class Store(Database):
 
     def annotations(self, after: int = 0, until: int | None = None) -> list[Annotation]:
         """The log, or the part of it between two sequence numbers."""
-        with self._current() as state:
+        with self.state() as state:
             if until is None:
                 until = state.last_annotation
             return self._log.annotations("seq > ? AND seq <= ?", after, until)
 
-    def annotations_of(self, id: Id) -> list[Annotation]:
-        with self._current() as state:
-            return self._log.annotations("item = ? AND seq <= ?", state.items[id].key, state.last_annotation)
-
     def last_labels_from(self, source: Source) -> dict[Id, Label | None]:
         """What one source last said of each item, whether or not that still stands."""
-        with self._current() as state:
+        with self.state() as state:
             given = self._log.annotations("source = ? AND seq <= ?", source.value, state.last_annotation)
         return {annotation.id: annotation.label for annotation in given}
 
     def sources(self) -> set[str]:
-        with self._current() as state:
+        with self.state() as state:
             return set(state.sources)
 
     def answers(self) -> Mapping[Id, Annotation]:
         """The label or skip that stands for each id, the most recent last."""
-        with self._current() as state:
+        with self.state() as state:
             return state.answers
 
     def labels(self) -> dict[Id, Label]:
-        with self._current() as state:
+        with self.state() as state:
             return {id: answer.label for id, answer in state.answers.items() if answer.label is not None}
 
-    def latest_answers(self, most: int) -> list[Annotation]:
-        """The latest answers to queries, newest first."""
-        with self._current() as state:
-            answers = (answer for answer in reversed(state.answers.values()) if answer.id in state.asked)
-            return list(itertools.islice(answers, most))
+    def latest_answers(self, most: int, annotator: Annotator = None) -> list[Annotation]:
+        """One person's own, newest first."""
+        with self.state() as state:
+            return list(itertools.islice(reversed(state.answers_by.get(annotator, {}).values()), most))
+
+    def labelled(self) -> int:
+        """The number of items that have a label."""
+        with self.state() as state:
+            return state.labelled
 
     def spent(self) -> int:
-        """The number of labels that stand."""
-        with self._current() as state:
+        """What counts in the budget: each person's label of each item."""
+        with self.state() as state:
             return state.spent
 
     def last_annotation(self) -> int:
-        with self._current() as state:
+        with self.state() as state:
             return state.last_annotation
 
     # Queries
 
     def add_query(self, query: Query, items: Sequence[Asked]) -> None:
-        with self.transaction(), self._current() as state:
+        with self.transaction():
             record = (
                 query.number,
                 query.seconds,
@@ -234,11 +263,18 @@ class Store(Database):
                 query.strategy_revision,
             )
             self.execute("INSERT INTO queries VALUES (?, ?, ?, ?)", *record)
+            self.add_asked(items)
+
+    def add_asked(self, items: Sequence[Asked]) -> None:
+        """Add recorded items to their round's query. One that was asked while they were chosen is left out."""
+        with self.transaction(), self.state() as state:
             rows = []
             for item in items:
+                if item.id in state.asked:
+                    continue
                 key = state.items[item.id].key
                 prediction = self._log.format_label(item.prediction)
-                rows.append((query.number, key, item.score, prediction, item.confidence, item.holdout))
+                rows.append((item.round, key, item.score, prediction, item.confidence, item.holdout))
             self.execute_many("INSERT INTO asked VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
             self.put("stopped", None)
 
@@ -258,17 +294,17 @@ class Store(Database):
 
     def asked(self) -> Mapping[Id, Asked]:
         """Every item of every query, in the order of asking."""
-        with self._current() as state:
+        with self.state() as state:
             return state.asked
 
     def asked_since(self, count: int) -> list[Asked]:
         """Those after the first `count`."""
-        with self._current() as state:
+        with self.state() as state:
             newest_first = itertools.islice(reversed(state.asked.values()), len(state.asked) - count)
             return list(newest_first)[::-1]
 
     def unanswered(self) -> list[Asked]:
-        with self._current() as state:
+        with self.state() as state:
             return list(state.unanswered.values())
 
     def waiting(self) -> list[Asked]:

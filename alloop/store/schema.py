@@ -47,6 +47,22 @@ RUN_TABLES = (
         metrics TEXT NOT NULL,
         settings INTEGER NOT NULL REFERENCES settings,
         learner_revision INTEGER NOT NULL)""",
+    """CREATE TABLE flags (
+        item INTEGER NOT NULL REFERENCES items,
+        annotator TEXT,
+        note TEXT,
+        time REAL NOT NULL)""",
+    """CREATE TABLE leases (
+        item INTEGER NOT NULL REFERENCES items,
+        annotator TEXT,
+        tab TEXT NOT NULL,
+        until REAL NOT NULL)""",
+    """CREATE TABLE spares (
+        id TEXT NOT NULL,
+        score REAL,
+        prediction TEXT NOT NULL,
+        confidence REAL,
+        holdout INTEGER NOT NULL)""",
     "CREATE INDEX rounds_by_number ON rounds (round)",
     """CREATE TRIGGER annotations_are_not_changed BEFORE UPDATE ON annotations
         BEGIN SELECT RAISE(ABORT, 'annotations are only added'); END""",

@@ -1,9 +1,10 @@
 """Where a run stands, worked out from its log one entry at a time."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from alloop.data.dataset import Id
-from alloop.store.records import Annotation, Asked, StoredItem
+from alloop.store.ballots import Ballot
+from alloop.store.records import Annotation, Annotator, Asked, Source, StoredItem
 from alloop.tasks.base import Task
 from alloop.tasks.classes import ClassName
 
@@ -18,9 +19,14 @@ class RunState:
         self.unanswered: dict[Id, Asked] = {}
         self.answers: dict[Id, Annotation] = {}  # the label or skip that stands, the most recent last
         self.latest: dict[Id, int] = {}  # the seq of each item's last annotation, even if it was an undo
+        self.ballots: dict[Id, Ballot] = {}
+        self.disputed: set[Id] = set()
+        # Each person's own answers, the most recent last. Labels that came with the data are nobody's.
+        self.answers_by: dict[Annotator, dict[Id, Annotation]] = defaultdict(dict)
         self.class_counts = Counter[ClassName]()
         self.sources: set[str] = set()
-        self.spent = 0
+        self.labelled = 0  # items
+        self.spent = 0  # votes
         self.last_asked = 0
         self.last_annotation = 0
 
@@ -43,15 +49,36 @@ class RunState:
         self.last_annotation = annotation.seq
         self.latest[id] = annotation.seq
         self.sources.add(annotation.source)
-        before = self.answers.pop(id, None)
-        if before is not None and before.label is not None:
-            self.spent -= 1
-            self.class_counts.subtract(task.classes_in(before.label))
-        if annotation.label is not None:
-            self.spent += 1
-            self.class_counts.update(task.classes_in(annotation.label))
-        if annotation.reopens:
-            self.unanswered = {id: self.asked[id], **self.unanswered}  # it comes next
-        else:
+        self._count(id, task, -1)
+        self._add_to_ballot(annotation)
+        self.answers.pop(id, None)
+        if not annotation.reopens:
             self.answers[id] = annotation
             self.unanswered.pop(id, None)
+        elif id in self.asked:
+            self.unanswered = {id: self.asked[id], **self.unanswered}  # it comes next
+        self._count(id, task, 1)
+
+    def _count(self, id: Id, task: Task, sign: int) -> None:
+        answer = self.answers.get(id)
+        if answer is None or answer.label is None:
+            return
+        self.labelled += sign
+        self.spent += sign * max(1, len(self.ballots[id].votes()))
+        for name in task.classes_in(answer.label):
+            self.class_counts[name] += sign
+
+    def _add_to_ballot(self, annotation: Annotation) -> None:
+        id = annotation.id
+        ballot = self.ballots.setdefault(id, Ballot())
+        ballot.add(annotation)
+        if annotation.source == Source.CONSENSUS:
+            return
+        self.disputed.discard(id)
+        if ballot.is_disputed():
+            self.disputed.add(id)
+        own_answers = self.answers_by[annotation.annotator]
+        own_answers.pop(id, None)
+        own = ballot.latest(annotation.annotator)
+        if own is not None and own.source != Source.KNOWN:
+            own_answers[id] = own

@@ -24,6 +24,23 @@ def label_table(store: Store) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["id", "label", "round"])
 
 
+def vote_table(store: Store) -> pd.DataFrame:
+    """Every answer that was not taken back, in order. `current` is false once its author has corrected it."""
+    with store.state() as state:
+        rows = [
+            (entry.seq, id, copy.copy(entry.label), annotator, entry.source, entry.time, entry is given[-1])
+            for id, ballot in state.ballots.items()
+            for annotator, given in ballot.given.items()
+            for entry in given
+        ]
+    columns = ["id", "label", "annotator", "source", "time", "current"]
+    # As objects, or a skip would make floats of whole-number classes.
+    table = pd.DataFrame([row[1:] for row in sorted(rows)], columns=columns, dtype=object)
+    table["id"] = table["id"].infer_objects()
+    table["time"] = pd.to_datetime(table["time"].astype(float), unit="s", utc=True)
+    return table.astype({"current": bool})
+
+
 def history(store: Store) -> pd.DataFrame:
     """One row for each round. A metric that was not measured is NaN."""
     with store.decoding("its history"):

@@ -7,7 +7,8 @@ import torch
 from fastapi.testclient import TestClient
 
 import alloop
-from alloop.labeling import web
+from alloop.labeling.web import server
+from alloop.labeling.web.app import make_app
 from alloop.studies.estimation.figure import describe
 
 RNG = np.random.default_rng(0)
@@ -83,7 +84,7 @@ def test_on_the_page_with_neither_guess_nor_figure(cli, monkeypatch):
     states = []
 
     def serve(session, host, port, suggest, announce):
-        app = web.make_app(session, "token", host, suggest)
+        app = make_app(session, "token", host, suggest)
         page = TestClient(app, "http://127.0.0.1:8765")
         page.params = {"token": "token"}
         while item := (state := page.get("/api/state").json())["item"]:
@@ -93,7 +94,7 @@ def test_on_the_page_with_neither_guess_nor_figure(cli, monkeypatch):
             ).raise_for_status()
         assert state["stopped"]
 
-    monkeypatch.setattr(web, "serve", serve)
+    monkeypatch.setattr(server, "serve", serve)
     assert describe(in_python(12)) in cli(*SAVED, "new.csv", "--web", "--budget", 12)[1]
     assert [state["left"] for state in states] == list(range(12, 0, -1))
     assert not any(state["item"]["suggestion"] or "%" in state["accuracy"] for state in states)

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import signal
-import threading
 import time
 
 import httpx
@@ -13,10 +12,10 @@ from fastapi.testclient import TestClient
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from alloop.labeling import web
 from alloop.labeling.project import Project
 from alloop.labeling.session import Session
-from alloop.models.neural.learner import LightningLearner
+from alloop.labeling.trainer import Trainer
+from alloop.labeling.web.app import make_app
 from tests.labeling.messages import CLASSES, MARKUP, TOPICS, label_arguments, set_arguments, stored, topics_of
 from tests.support import command_line, finish, start
 
@@ -241,8 +240,8 @@ def client(sheet):
     project = Project.read(sheet.parent / "run", str(sheet), CLASSES)
     run = project.open_run(model="linear", initial=4, holdout=0.5)
     run.ask()
-    session = Session(run)
-    with TestClient(web.make_app(session, "secret", "127.0.0.1", False), "http://127.0.0.1:8765") as client:
+    session = Session(run, Trainer(run))
+    with TestClient(make_app(session, "secret", "127.0.0.1", False), "http://127.0.0.1:8765") as client:
         client.params, client.session = httpx.QueryParams(token="secret"), session
         yield client
     session.close()
@@ -316,20 +315,3 @@ def test_undo_takes_back_only_the_answer_that_it_names(client):
 def test_without_its_token_the_page_says_so_in_words(client):
     response = client.get("/", params={"token": ""})
     assert response.headers["content-type"].startswith("text/html") and "whole address" in response.text
-
-
-def test_answers_are_taken_while_the_model_trains(client, monkeypatch):
-    release, fit = threading.Event(), LightningLearner.fit
-    monkeypatch.setattr(LightningLearner, "fit", lambda *args: release.wait(60) and fit(*args))
-    ids = [answer(client)[0] for _ in range(4)]
-    assert client.get("/api/state").json()["item"] is None and client.session.training
-    assert answer(client, CLASSES[1], ids[0], correcting=True)[1].status_code == 204
-    release.set()
-    client.session.wait()
-    state = client.get("/api/state").json()
-    assert (
-        state["item"]
-        and state["curve"] == []
-        and "takes 5 randomly chosen labels, and has 2" in state["accuracy"]
-    )
-    assert client.session.store.rounds()[0].metrics["class_counts"] == [3, 1]

@@ -47,9 +47,6 @@ class Survey:
         answered = self.store.answers()
         return [asked for asked in self._questions if asked.id not in answered]
 
-    def ask(self) -> list[Asked]:
-        return self.waiting()
-
     def tell(self, labels: Mapping[Any, Label | None], source: Source = Source.PERSON) -> list[Id]:
         return answers.tell(self.store, labels, source)
 

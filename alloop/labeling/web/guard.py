@@ -10,6 +10,10 @@ from urllib.parse import urlsplit
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
+from starlette.concurrency import run_in_threadpool
+
+from alloop.store import links
+from alloop.store.run import Store
 
 MAX_REQUEST = 2**16  # bytes
 EVERY_ADDRESS = ("0.0.0.0", "::")
@@ -44,14 +48,15 @@ def _hash(content: str) -> str:
 
 @dataclass
 class Guard:
-    """Middleware that every request passes."""
+    """Middleware that every request passes. It leaves whose link was used in `request.state.annotator`."""
 
-    token: str
+    store: Store
+    token: str  # the owner's
     host: str
     policy: str
 
     async def __call__(self, request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
-        response = self._refusal(request)
+        response = await run_in_threadpool(self._refusal, request)  # it may wait for the store
         if response is None:
             response = await proceed(request)
         response.headers["Content-Security-Policy"] = self.policy
@@ -68,7 +73,10 @@ class Guard:
         if headers.get("origin", own_origin) != own_origin:
             return refusal(403, "Requests from other sites are refused.")
         token = request.query_params.get("token", "")
-        if not secrets.compare_digest(token.encode(), self.token.encode()):
+        request.state.annotator = links.annotator_of(self.store, token)
+        if request.state.annotator is None and not secrets.compare_digest(
+            token.encode(), self.token.encode()
+        ):
             if request.url.path.startswith("/api/"):
                 return refusal(403, _NO_TOKEN)
             return HTMLResponse(_NO_TOKEN_PAGE, 403)

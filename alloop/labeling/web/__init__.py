@@ -1,0 +1,1 @@
+"""The labelling page: its server, a module of routes for each screen, and its files."""

@@ -1,0 +1,108 @@
+"""The routes of the main screen: the next item, answers and undo."""
+
+from typing import Any
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel
+
+from alloop.data import views
+from alloop.errors import DataError
+from alloop.labeling.choices import shortcuts
+from alloop.labeling.web.visitor import Anyone
+
+_EXCERPT = 120  # characters of an item in the history
+
+router = APIRouter(prefix="/api")
+
+
+class Answer(BaseModel):
+    id: str
+    label: str | list[str] | None  # None is a skip
+    correcting: bool = False
+    key: str | None = None  # of the item that was on the screen
+    again: bool = False  # it was sent before, and no reply came
+
+
+class Undo(BaseModel):
+    id: str
+    annotation: int | None = None  # from the answer's response; without it, one's latest is taken back
+
+
+class NewClass(BaseModel):
+    name: str
+
+
+@router.get("/state")
+def state(visit: Anyone, request: Request, history: int = Query(20, ge=0, le=10**6)) -> dict[str, Any]:
+    """It leases the item that it gives, or renews the lease."""
+    session = visit.session
+    item = None
+    awaited = None
+    stopped = None
+    asked = session.current(visit.seat)
+    if asked is not None:
+        item = visit.view(asked.id) | {"suggestion": session.shown(asked.prediction)}
+    else:
+        awaited = session.awaited()
+    if asked is None and awaited is None:
+        stopped = session.store.stopped()
+    entries = [
+        {"id": str(id), "key": session.key(id), "label": label, "text": session.text(id)[:_EXCERPT]}
+        for id, label in session.history(visit.seat.annotator, history)
+    ]
+    progress = session.progress()
+    return {
+        **progress,
+        "annotator": visit.seat.annotator,
+        "item": item,
+        "awaited": awaited,
+        "keys": list(shortcuts([name for name, _ in progress["classes"]])),
+        "multiple": session.multiple,
+        "suggest": request.app.state.suggest,
+        "stopped": stopped,
+        "error": session.error,
+        "history": entries,
+    }
+
+
+@router.get("/item")
+def item(visit: Anyone, id: str) -> dict[str, Any]:
+    return visit.view(visit.session.find(id))
+
+
+@router.get("/picture")
+def picture(visit: Anyone, id: str, key: str | None = None) -> Response:
+    session = visit.session
+    if not session.shows_pictures:
+        raise DataError("These items are not pictures.")
+    content, media_type = views.encoded(session.picture(session.find(id, key)))
+    return Response(content, media_type=media_type)
+
+
+@router.post("/answer", status_code=204)
+def answer(visit: Anyone, body: Answer, response: Response) -> None:
+    session = visit.session
+    with session.store.transaction():
+        id = session.find(body.id, body.key)
+        annotation = session.answer(visit.seat, id, body.label, body.correcting)
+        own = session.own_answer(visit.seat.annotator, id)
+        if annotation is None and body.again and own is not None:
+            annotation = own.seq
+    if annotation is not None:
+        response.headers["Alloop-Annotation"] = str(annotation)
+
+
+@router.post("/undo", status_code=204)
+def undo(visit: Anyone, body: Undo) -> None:
+    visit.session.undo(visit.seat, visit.session.find(body.id), body.annotation)
+
+
+@router.post("/leave", status_code=204)
+def leave(visit: Anyone) -> None:
+    """The tab is closing, so its item may go to someone else."""
+    visit.session.desk.leave(visit.seat)
+
+
+@router.post("/class", status_code=204)
+def add_class(visit: Anyone, body: NewClass) -> None:
+    visit.session.add_class(body.name)

@@ -1,0 +1,5 @@
+"""Renaming, merging, removing and describing classes."""
+
+from fastapi import APIRouter
+
+router = APIRouter(prefix="/api")

@@ -1,0 +1,5 @@
+"""What annotators are told."""
+
+from fastapi import APIRouter
+
+router = APIRouter(prefix="/api")

@@ -1,0 +1,51 @@
+"""The labelling page's server."""
+
+import socket
+from collections.abc import Callable
+
+import uvicorn
+
+from alloop.errors import SettingsError
+from alloop.labeling.session import Session
+from alloop.labeling.web.app import make_app
+from alloop.labeling.web.guard import EVERY_ADDRESS
+from alloop.store import links
+
+_USUAL_PORT = 8765
+_ANY_PORT = 0
+
+
+def serve(
+    session: Session, host: str, port: int | None, suggest: bool, announce: Callable[[str], None]
+) -> None:
+    """Serve until interrupted. A restart keeps the address, so that an open tab carries on."""
+    before = session.store.get("web", {"port": _USUAL_PORT, "token": links.new_token()})
+    token = before["token"]
+    ports = [before["port"], _ANY_PORT] if port is None else [port]
+    with _listen(host, ports) as listener:
+        port = listener.getsockname()[1]
+        session.store.put("web", {"port": port, "token": token})
+        announce(f"http://{_host_in_address(host)}:{port}/?token={token}")
+        app = make_app(session, token, host, suggest)
+        config = uvicorn.Config(
+            app, log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=3
+        )
+        uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, ports: list[int]) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    for port in ports:
+        try:
+            return socket.create_server((host, port), family=family)
+        except (OSError, OverflowError) as error:
+            problem = error
+    raise SettingsError(f"Cannot listen on {host}, port {ports[0]}: {problem}. Choose another --port.")
+
+
+def _host_in_address(host: str) -> str:
+    if host in EVERY_ADDRESS:
+        return "127.0.0.1"
+    if ":" in host:
+        return f"[{host}]"
+    return host
