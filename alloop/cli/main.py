@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from alloop import __version__
-from alloop.cli import classes, estimate, labeling, prioritize, studies, team
+from alloop.cli import classes, estimate, exchange, labeling, prioritize, studies, team
 from alloop.errors import AlloopError, printable
 
 # These tell of every round and job. The other layers' notices are rare, and meant for a person.
@@ -79,9 +79,9 @@ app.command()(labeling.label)
 app.command()(team.team)
 app.command()(classes.classes)
 app.command()(labeling.inspect)
-app.command()(labeling.export)
-app.command("import")(labeling.import_answers)
-app.command()(labeling.predict)
+app.command()(exchange.export)
+app.command("import")(exchange.import_answers)
+app.command()(exchange.predict)
 app.command()(studies.status)
 app.command()(studies.report)
 app.command("list")(studies.list_all)
