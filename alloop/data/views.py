@@ -4,20 +4,23 @@ import base64
 import io
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-from PIL import Image
+from PIL import Image, ImageOps
 from torch import Tensor
 
-from alloop.data import trees
+from alloop.data import depth, trees
 from alloop.data.dataset import Dataset, Id
-from alloop.data.images import open_image
+from alloop.data.frames import unsampled
+from alloop.data.images import MAX_PIXELS, ImageInputs, ImageSource, open_image
 from alloop.data.pictures import as_image
 from alloop.errors import AlloopError
 from alloop.numerics import to_numpy
 from alloop.text import as_text
 
-_LARGEST_SIDE = 1200  # pixels
+_USUAL_SIDE = 1200  # pixels
+_FULL_SIDE = 4096
 _LARGEST_PNG_SIDE = 256
 _MOST_VALUES = 200
 
@@ -32,7 +35,18 @@ def _picture_in(input: Any) -> trees.Path | None:
 
 
 def picture(dataset: Dataset, id: Id, scale: tuple[float, float] | None = None) -> Image.Image:
+    """What is transparent is white, as the model sees it."""
+    return _reduced(_opaque(dataset, dataset.row(id), scale), _USUAL_SIDE)
+
+
+def original(dataset: Dataset, id: Id, full: bool = False) -> Image.Image:
+    """The picture with its transparency, since a white logo would vanish on white. `full` is for zooming."""
     row = dataset.row(id)
+    image = _transparent(_source(dataset, row)) or _opaque(dataset, row, None)
+    return _reduced(image, _FULL_SIDE if full else _USUAL_SIDE)
+
+
+def _opaque(dataset: Dataset, row: int, scale: tuple[float, float] | None) -> Image.Image:
     input = dataset.inputs.shown(row)
     place = _picture_in(input)
     if place is not None:
@@ -41,18 +55,56 @@ def picture(dataset: Dataset, id: Id, scale: tuple[float, float] | None = None) 
         getattr(input, "ndim", 0) < 2
     ):  # such as a file's name or a sound, which a transform makes a picture of
         input = dataset.inputs.item(row)
-    image = as_image(input, scale).copy()
-    image.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
+    return as_image(input, scale)
+
+
+def _source(dataset: Dataset, row: int) -> ImageSource | None:
+    whole, rows = unsampled(dataset.inputs)
+    if isinstance(whole, ImageInputs):
+        return whole.sources[rows[row]]
+    input = dataset.inputs.shown(row)
+    place = _picture_in(input)
+    if place is None:
+        return None
+    return trees.get(input, place)
+
+
+def _transparent(source: ImageSource | None) -> Image.Image | None:
+    """None unless some pixel is see-through."""
+    try:
+        if isinstance(source, Path | bytes):
+            with Image.open(source if isinstance(source, Path) else io.BytesIO(source)) as opened:
+                if depth.is_deep(opened):  # it needs the pool's scale
+                    return None
+                return _transparent(opened)
+        if source is None or not source.has_transparency_data or source.width * source.height > MAX_PIXELS:
+            return None
+        image = ImageOps.exif_transpose(source).convert("RGBA")
+    except Exception:  # the usual decoding names the damage
+        return None
+    if image.getchannel("A").getextrema() == (255, 255):
+        return None
+    return image
+
+
+def _reduced(image: Image.Image, side: int) -> Image.Image:
+    image = image.copy()
+    image.thumbnail((side, side))
     return image
 
 
 def encoded(image: Image.Image) -> tuple[bytes, str]:
     """Bytes and their media type. Encoded anew, so that only pixels leave: no metadata, and no other file."""
-    kind = "png" if max(image.size) <= _LARGEST_PNG_SIDE else "jpeg"
     buffer = io.BytesIO()
     image.info.clear()
-    image.save(buffer, kind, quality=88)
-    return buffer.getvalue(), f"image/{kind}"
+    if max(image.size) <= _LARGEST_PNG_SIDE:
+        image.save(buffer, "png")
+    elif image.has_transparency_data:
+        image.save(buffer, "png", compress_level=1)  # the usual level takes seconds on a large one
+    else:
+        image.save(buffer, "jpeg", quality=88)
+        return buffer.getvalue(), "image/jpeg"
+    return buffer.getvalue(), "image/png"
 
 
 def data_url(image: Image.Image) -> str:

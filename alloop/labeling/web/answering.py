@@ -1,5 +1,7 @@
 """The routes of the main screen: the next item, answers and undo."""
 
+import json
+import zlib
 from typing import Any
 
 from fastapi import APIRouter, Query, Request, Response
@@ -9,6 +11,8 @@ from alloop.data import views
 from alloop.errors import DataError
 from alloop.labeling.choices import shortcuts
 from alloop.labeling.web.visitor import Anyone
+from alloop.reports.runs import data_name
+from alloop.store.run import Store
 
 _EXCERPT = 120  # characters of an item in the history
 
@@ -61,21 +65,30 @@ def state(visit: Anyone, request: Request, history: int = Query(20, ge=0, le=10*
         "suggest": request.app.state.suggest,
         "stopped": stopped,
         "error": session.error,
+        "training": session.trainer is not None and session.trainer.is_training,
+        "name": data_name(session.store),
+        "revision": _revision(session.store),
         "history": entries,
     }
 
 
+def _revision(store: Store) -> str:
+    """It changes whenever the guidelines or the classes do."""
+    described = [store.get("guidelines"), store.task().classes]
+    return f"{zlib.crc32(json.dumps(described).encode()):08x}"
+
+
 @router.get("/item")
-def item(visit: Anyone, id: str) -> dict[str, Any]:
-    return visit.view(visit.session.find(id))
+def item(visit: Anyone, id: str, key: str | None = None) -> dict[str, Any]:
+    return visit.view(visit.session.find(id, key))
 
 
 @router.get("/picture")
-def picture(visit: Anyone, id: str, key: str | None = None) -> Response:
+def picture(visit: Anyone, id: str, key: str | None = None, full: bool = False) -> Response:
     session = visit.session
     if not session.shows_pictures:
         raise DataError("These items are not pictures.")
-    content, media_type = views.encoded(session.picture(session.find(id, key)))
+    content, media_type = views.encoded(views.original(session.dataset, session.find(id, key), full))
     return Response(content, media_type=media_type)
 
 

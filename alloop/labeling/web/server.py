@@ -1,5 +1,6 @@
 """The labelling page's server."""
 
+import shlex
 import socket
 from collections.abc import Callable
 
@@ -10,6 +11,7 @@ from alloop.labeling.session import Session
 from alloop.labeling.web.app import make_app
 from alloop.labeling.web.guard import EVERY_ADDRESS
 from alloop.store import links
+from alloop.store.run import Store
 
 _USUAL_PORT = 8765
 _ANY_PORT = 0
@@ -18,19 +20,31 @@ _ANY_PORT = 0
 def serve(
     session: Session, host: str, port: int | None, suggest: bool, announce: Callable[[str], None]
 ) -> None:
-    """Serve until interrupted. A restart keeps the address, so that an open tab carries on."""
+    """Serve until interrupted. A restart keeps the address, so that an open tab carries on.
+
+    `announce` is given the owner's address, with the annotators' on the lines below it.
+    """
     before = session.store.get("web", {"port": _USUAL_PORT, "token": links.new_token()})
     token = before["token"]
     ports = [before["port"], _ANY_PORT] if port is None else [port]
     with _listen(host, ports) as listener:
         port = listener.getsockname()[1]
-        session.store.put("web", {"port": port, "token": token})
-        announce(f"http://{_host_in_address(host)}:{port}/?token={token}")
+        session.store.put("web", {"host": host, "port": port, "token": token})
+        without_token = f"http://{_host_in_address(host)}:{port}/?token="
+        announce("\n".join([without_token + token, *_team_lines(session.store, without_token)]))
         app = make_app(session, token, host, suggest)
         config = uvicorn.Config(
             app, log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=3
         )
         uvicorn.Server(config).run([listener])
+
+
+def _team_lines(store: Store, without_token: str) -> list[str]:
+    if store.is_estimate():
+        return []
+    lines = [f"  {name}: {without_token}{token}" for name, token in links.tokens(store).items() if token]
+    command = f"alloop team {shlex.quote(str(store.directory))} --invite NAME"
+    return [*lines, f"To give someone a link of their own: {command}"]
 
 
 def _listen(host: str, ports: list[int]) -> socket.socket:
