@@ -8,11 +8,17 @@ from alloop.data import views
 from alloop.data.dataset import Dataset, Id
 from alloop.errors import DataError, SettingsError
 from alloop.labeling.choices import shortcuts
+from alloop.labeling.context import Context
 from alloop.labeling.figures import Figures
 from alloop.labeling.importing import content_key
+from alloop.labeling.likeness import Likeness
 from alloop.labeling.trainer import Trainer
+from alloop.labeling.words import WordSearch
 from alloop.loop import answers
 from alloop.loop.desk import Desk, record_items
+from alloop.loop.run import Run
+from alloop.store import flags
+from alloop.store.ballots import Ballot
 from alloop.store.leases import Seat
 from alloop.store.records import Annotation, Annotator, Asked, Source
 from alloop.store.run import Store
@@ -50,7 +56,7 @@ class Session:
         multiple: Whether a label is a set of classes, rather than one.
     """
 
-    def __init__(self, work: Work, trainer: Trainer | None = None) -> None:
+    def __init__(self, work: Work, trainer: Trainer | None = None, context: Context | None = None) -> None:
         task = work.store.task()
         if not task.traits & {Trait.ONE_CLASS, Trait.CLASS_SET}:
             raise SettingsError(
@@ -65,6 +71,9 @@ class Session:
         self.multiple = Trait.CLASS_SET in task.traits
         self.shows_pictures = views.is_picture(self.dataset)
         self._figures = Figures(work.store, work.goal)
+        self._context = context or {}
+        self.words = WordSearch(self.dataset, self._context)
+        self._likeness = Likeness(work.setup.learner) if isinstance(work, Run) else None
 
     # Handing out
 
@@ -99,6 +108,22 @@ class Session:
     def close(self) -> None:
         if self.trainer is not None:
             self.trainer.close()
+        if self._likeness is not None:
+            self._likeness.close()
+
+    def room(self) -> int | None:
+        """The labels that the budget has left once the items that people hold are answered. None without one."""
+        budget = self.store.get("settings").get("budget")
+        if budget is None:
+            return None
+        return max(0, budget - self.store.spent() - len(self.desk.outstanding()))
+
+    def refuse_in_estimate(self, what: str) -> None:
+        if self.store.is_estimate():
+            raise DataError(
+                f"{what} is not offered in an estimate of accuracy, which needs its own sample, labelled "
+                "without sight of the model's predictions. Use `alloop label` for that."
+            )
 
     # Items
 
@@ -125,6 +150,30 @@ class Session:
 
     def text(self, id: Id) -> str:
         return views.as_one_text(self.fields(id))
+
+    def context(self, id: Id) -> dict[str, str]:
+        return {name: cells.get(id, "") for name, cells in self._context.items()}
+
+    def likeness(self) -> Likeness:
+        if self._likeness is None:
+            raise DataError("Items can be compared only where the model is trained.")
+        return self._likeness
+
+    def edited(self) -> dict[Id, dict[str, str]]:
+        """The rows that were edited since they were labelled, with the fields that they had, if known."""
+        return {}
+
+    def flag(self, annotator: Annotator, id: Id, note: str | None) -> None:
+        """None takes one's flag away, and the owner's None everyone's."""
+        store = self.store
+        store.require_writable()
+        with store.transaction():
+            if note is not None:
+                record_items(store, self.dataset, [id])
+                flags.put(store, id, annotator, note.strip())
+                return
+            for flag in flags.seen_by(flags.standing(store).get(id, []), annotator):
+                flags.put(store, id, flag.annotator, None)
 
     def picture(self, id: Id) -> Image.Image:
         return views.picture(self.dataset, id)
@@ -169,6 +218,8 @@ class Session:
             if before is not None and not correcting and before.label not in (None, label):
                 words = in_words(self.store.task().map_classes(before.label, str))
                 raise Conflict(f"That item was already labelled “{words}”. Change it in the history.")
+            if id not in self.store.asked():
+                self._check_unasked(seat, id, label, correcting)
             record_items(self.store, self.dataset, [id])
             answers.tell(self.store, {id: label}, source, seat.annotator, may_rule=correcting)
             after = self.own_answer(seat.annotator, id)
@@ -176,15 +227,37 @@ class Session:
             return None
         return after.seq
 
+    def _check_unasked(self, seat: Seat, id: Id, label: Label | None, correcting: bool) -> None:
+        """An answer to what was asked is always kept. One to a row that was looked up must be wanted."""
+        self.refuse_in_estimate("Labelling rows of one's own choice")
+        with self.store.state() as state:
+            voters = state.ballots.get(id, Ballot()).votes()
+        is_ruling = correcting and seat.annotator is None and bool(voters)
+        if label is None or seat.annotator in voters or is_ruling:
+            return
+        holders = [lease.seat.annotator for lease in self.desk.outstanding() if lease.id == id]
+        if seat.annotator in holders:
+            return
+        if holders:
+            raise Conflict("Someone else has that item before them, so it is left to them.")
+        if self.room() == 0:
+            raise DataError("The budget has no room for that label. The owner can raise it with --budget.")
+
     def undo(self, seat: Seat, id: Id, annotation: int | None = None) -> None:
-        """Take back one's own latest answer, but only if that is the `annotation` which `answer` returned."""
+        """Take an answer back. An item that was asked comes back to this seat."""
         with self.store.transaction():
             own = self.own_answer(seat.annotator, id)
+            self.take_back(seat.annotator, id, annotation)
+            if own is not None and id in self.store.asked() and not self.own_answer(seat.annotator, id):
+                self.desk.hold(seat, [id])
+
+    def take_back(self, annotator: Annotator, id: Id, annotation: int | None) -> None:
+        """One's own latest answer, but only if that is the `annotation` which `answer` returned."""
+        with self.store.transaction():
+            own = self.own_answer(annotator, id)
             if annotation is not None and (own is None or own.seq != annotation):
                 raise Conflict("That item has been changed elsewhere since, so nothing was undone.")
-            answers.undo(self.store, id, seat.annotator)
-            if own is not None and id in self.store.asked() and not self.own_answer(seat.annotator, id):
-                self.desk.hold(seat, [id])  # it comes back to whoever undid it
+            answers.undo(self.store, id, annotator)
 
     def add_class(self, name: str) -> str:
         """Returns what to say."""

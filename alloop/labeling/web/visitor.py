@@ -1,5 +1,6 @@
 """Who a request is from, and how an item is shown to them. Every module of routes uses these."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -7,6 +8,8 @@ from fastapi import Depends, Query, Request
 
 from alloop.data.dataset import Id
 from alloop.errors import AlloopError
+from alloop.labeling import bulk
+from alloop.labeling.cards import cards
 from alloop.labeling.session import Session
 from alloop.store.leases import Seat
 
@@ -24,6 +27,10 @@ class Visit:
     def is_owner(self) -> bool:
         return self.seat.annotator is None
 
+    def require_owner(self) -> None:
+        if not self.is_owner:
+            raise NotOwner("Only the owner's link can do that.")
+
     def view(self, id: Id) -> dict[str, Any]:
         session = self.session
         return {
@@ -31,7 +38,13 @@ class Visit:
             "key": session.key(id),
             "picture": session.shows_pictures,
             "fields": list(session.fields(id).items()),
+            "context": list(session.context(id).items()),
         }
+
+    def cards(self, ids: Sequence[Id]) -> list[dict[str, Any]]:
+        """Views, each with how its item stands."""
+        standings = cards(self.session, [self.seat, bulk.seat_for(self.seat)], ids)
+        return [self.view(id) | standing for id, standing in zip(ids, standings, strict=True)]
 
 
 async def _visit(request: Request, tab: Annotated[str, Query(max_length=64)] = "") -> Visit:
@@ -42,8 +55,7 @@ Anyone = Annotated[Visit, Depends(_visit)]
 
 
 async def _owners_visit(visit: Anyone) -> Visit:
-    if not visit.is_owner:
-        raise NotOwner("Only the owner's link can do that.")
+    visit.require_owner()
     return visit
 
 
