@@ -15,7 +15,7 @@ from alloop.loop.oracles import simulated_label
 from alloop.loop.settings import MEASURING, RECORDING, STOPPING
 from alloop.loop.setup import Setup
 from alloop.readers.load import other_readings
-from alloop.store import spares
+from alloop.store import edits, spares
 from alloop.store.migrations import FIRST_FORMAT
 from alloop.store.records import Source, StoredItem
 from alloop.store.run import Store
@@ -263,7 +263,8 @@ def _follow_moved_items(store: Store, dataset: Dataset) -> None:
     located = _locate_moved_items(store, dataset)
     new_ids = {item.key: id for item, id in located.items() if id is not None}
     if new_ids:
-        store.move_items(new_ids)
+        contents = {item.key: item.content for item in located}
+        edits.place(store, [StoredItem(key, contents[key], id) for key, id in new_ids.items()], {})
         warn(
             f"{len(new_ids):,} asked or labelled rows have moved. Their labels follow them to their new ids."
         )

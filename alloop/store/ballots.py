@@ -8,17 +8,23 @@ class Ballot:
     """A vote is a person's latest label. A ruling is the owner's last word, which no vote overturns."""
 
     def __init__(self) -> None:
-        self.given: dict[Annotator, list[Annotation]] = {}  # in order, less those that were taken back
+        self.said: dict[Annotator, list[Annotation]] = {}  # in order, less those that were taken back
+        # Those that count. A label of a removed class does not, nor do those that it had corrected.
+        self.given: dict[Annotator, list[Annotation]] = {}
 
     def add(self, annotation: Annotation) -> None:
         if annotation.source == Source.CONSENSUS:
             return
-        given = self.given.setdefault(annotation.annotator, [])
-        if annotation.source == Source.UNDO:
-            del given[-1:]
+        said = self.said.setdefault(annotation.annotator, [])
+        if annotation.source != Source.UNDO:
+            said.append(annotation)
         else:
-            given.append(annotation)
-        if annotation.reopens or not given:
+            del said[-1:]
+        while annotation.source == Source.UNDO and said and _is_skip(said[-1]):  # it is asked again instead
+            said.pop()
+        void = [place for place, entry in enumerate(said) if entry.removed_class is not None]
+        self.given[annotation.annotator] = said[max(void, default=-1) + 1 :]
+        if not self.given[annotation.annotator]:
             del self.given[annotation.annotator]
 
     def latest(self, annotator: Annotator) -> Annotation | None:
@@ -45,6 +51,10 @@ class Ballot:
         ]
         return rulings[-1] if rulings else None
 
+    def has_void_ruling(self) -> bool:
+        """Whether a ruling would count again if a removed class came back."""
+        return not self.ruling() and any(entry.source == Source.RULING for entry in self.said.get(None, []))
+
     def is_disputed(self) -> bool:
         """Whether votes differ, and the owner has not ruled."""
         if len(self.given) < 2 or self.ruling():
@@ -59,3 +69,7 @@ class Ballot:
             return ruling.label
         labels = self.labels()
         return max(labels, key=lambda label: (labels.count(label), label == preferred), default=None)
+
+
+def _is_skip(annotation: Annotation) -> bool:
+    return annotation.label is None and annotation.removed_class is None

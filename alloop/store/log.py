@@ -1,12 +1,15 @@
 """Turns a run's rows into records, and keeps its state up with them."""
 
 import json
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from alloop.store import checksums
+from alloop.store.class_list import ClassChange, ClassList
 from alloop.store.database import UNREADABLE, Database
-from alloop.store.records import Annotation, Asked, StoredItem
-from alloop.store.schema import unsigned
+from alloop.store.records import Annotation, Asked, Edit, StoredItem
+from alloop.store.schema import REMOVED, unsigned
 from alloop.store.state import RunState
 from alloop.tasks.base import Label, Task, Trait
 from alloop.tasks.registry import stored_task
@@ -24,6 +27,7 @@ class Log:
 
     def forget(self) -> None:
         self.state = RunState()
+        self.class_list = ClassList({})
         self._task: Task | None = None
 
     def catch_up(self) -> None:
@@ -32,45 +36,68 @@ class Log:
             self.forget()
             self._generation = generation
         self._read_classes()
+        is_first = not self.state.last_item
         self._read_items()
+        if is_first:  # an edit starts a generation
+            self._read_edits()
         self._read_asked()
-        for annotation in self.annotations("seq > ?", self.state.last_annotation):
-            self.state.add_annotation(annotation, self.task())
+        for key, annotation in list(self._read_annotations("seq > ?", self.state.last_annotation)):
+            if key in self.state.former_ids:
+                self.state.add_removed_annotation(annotation, self.task())
+            else:
+                self.state.add_annotation(annotation, self.task())
 
     def task(self) -> Task:
         if self._task is None:
             with self._database.decoding("its task"):
-                self._task = stored_task(
-                    self._database.get("settings"), list(self.state.class_names.values())
-                )
+                task = stored_task(self._database.get("settings"), list(self.class_list.ids))
+                self._task = replace(task, former_names=self.class_list.former)
         return self._task
 
-    def annotations(self, condition: str, *values: Any) -> list[Annotation]:
-        """Those that meet a condition in SQL."""
-        found = []
+    def annotations(self, condition: str, *values: Any, of_removed: bool = False) -> list[Annotation]:
+        """Those that meet a condition in SQL: of the rows that are in the data, or else of the others."""
+        found = self._read_annotations(condition, *values)
+        return [annotation for key, annotation in found if (key in self.state.former_ids) == of_removed]
+
+    def _read_annotations(self, condition: str, *values: Any) -> Iterator[tuple[int, Annotation]]:
         rows = self._database.execute(f"SELECT * FROM annotations WHERE {condition} ORDER BY seq", *values)
         for seq, *columns, checksum in rows:
             number, key, annotator, value, source, moment, supersedes = columns
             try:
                 checksums.verify(columns, checksum)
-                id = self.state.item_ids[key]
+                id = self.state.part_with(key).item_ids[key]
                 label = self._parse_answer(value)
             except UNREADABLE as error:
                 named = self.state.item_ids.get(key, "unknown")
                 raise self._database.damaged(f"an answer for id {named!r} cannot be read") from error
-            found.append(Annotation(seq, id, label, annotator, source, moment, number, supersedes))
-        return found
+            removed_class = None
+            if label is None and value != "null":
+                removed_class = self.class_list.last_names[self.class_list.heir(json.loads(value))]
+            yield (
+                key,
+                Annotation(seq, id, label, annotator, source, moment, number, supersedes, removed_class),
+            )
 
     def format_label(self, label: Label | None) -> str:
+        """A model that was fitted before a change may still use a former name."""
+        if label is not None and self.class_list.relabelled_by:
+            label = self.task().carried_over(label)
         if label is None:
             return "null"
-        return json.dumps(self.task().map_classes(label, self.state.class_ids.__getitem__))
+        return json.dumps(self.task().map_classes(label, self.class_list.ids.__getitem__))
 
     def parse_label(self, stored: str) -> Label | None:
+        """None for a skip, and for a label that was nothing but a removed class."""
         value = json.loads(stored)
         if value is None:
             return None
-        return self.task().map_classes(value, self.state.class_names.__getitem__)
+        task = self.task()
+        if not self.class_list.relabelled_by:
+            return task.map_classes(value, self.class_list.names.__getitem__)
+        label = task.map_classes(value, self.class_list.present)
+        if Trait.CLASS_SET in task.traits:
+            return task.check(set(label) - {None})
+        return label
 
     def _parse_answer(self, stored: str) -> Label | None:
         label = self.parse_label(stored)
@@ -80,23 +107,60 @@ class Log:
         return label
 
     def _read_classes(self) -> None:
-        last = next(reversed(self.state.class_names), 0)
+        before = self.class_list
+        last = next(reversed(before.first_names), 0)
         rows = self._database.execute("SELECT class, name, checksum FROM classes WHERE class > ?", last)
+        names = {}
         for number, name, checksum in rows:
             checksums.verify([name], checksum)
-            self.state.add_class(number, json.loads(name))
-            self._task = None
+            names[number] = json.loads(name)
+        rows = self._database.execute("SELECT * FROM class_changes WHERE seq > ?", len(before.changes))
+        changes = [class_change(seq, columns) for seq, *columns in rows]
+        if not names and not changes:
+            return
+        self.class_list = ClassList(before.first_names | names, before.changes + changes)
+        self._task = None
+        if self.class_list.relabelled_by != before.relabelled_by:
+            self.state = RunState()
 
     def _read_items(self) -> None:
-        last = next(reversed(self.state.item_ids), 0)
-        rows = self._database.execute("SELECT item, content, id, checksum FROM items WHERE item > ?", last)
-        for key, content, id, checksum in rows:
-            checksums.verify([content, id], checksum)
-            self.state.add_item(StoredItem(key, unsigned(content), json.loads(id)))
+        state = self.state
+        rows = self._database.execute(
+            "SELECT item, content, id, checksum FROM items WHERE item > ?", state.last_item
+        )
+        for key, content, stored_id, checksum in rows:
+            checksums.verify([content, stored_id], checksum)
+            id = json.loads(stored_id)
+            if isinstance(id, dict):
+                state.add_removed_item(key, unsigned(content), id[REMOVED])
+            else:
+                state.add_item(StoredItem(key, unsigned(content), id))
+
+    def _read_edits(self) -> None:
+        rows = self._database.execute(
+            "SELECT rowid, item, last_annotation, content FROM edits ORDER BY rowid"
+        )
+        for own_key, key, last_annotation, content in rows:
+            part = self.state.part_with(key)
+            edit = Edit(own_key, int(last_annotation), unsigned(content))
+            part.edits.setdefault(part.item_ids[key], []).append(edit)
 
     def _read_asked(self) -> None:
         rows = self._database.execute("SELECT * FROM asked WHERE seq > ? ORDER BY seq", self.state.last_asked)
         for seq, number, key, score, stored, confidence, holdout in rows:
-            id = self.state.item_ids[key]
+            part = self.state.part_with(key)
             prediction = self.parse_label(stored)
-            self.state.add_asked(seq, Asked(id, number, score, prediction, confidence, bool(holdout)))
+            if prediction is None:
+                confidence = None
+            part.add_asked(
+                seq, Asked(part.item_ids[key], number, score, prediction, confidence, bool(holdout))
+            )
+            self.state.last_asked = seq
+
+
+def class_change(seq: int, row: list[Any]) -> ClassChange:
+    """From the other columns of its row. Raises one of UNREADABLE."""
+    *columns, checksum = row
+    checksums.verify(columns, checksum)
+    action, number, value, last_annotation, revision, _ = columns
+    return ClassChange(seq, action, number, json.loads(value), last_annotation, revision)

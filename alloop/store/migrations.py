@@ -39,7 +39,7 @@ def run_from_format_1(database: Database) -> None:
     for number, seconds in old["queries"]:
         database.execute("INSERT INTO queries VALUES (?, ?, 1, ?)", number, seconds, _FIRST_REVISION)
     for record in old["rounds"]:
-        database.execute("INSERT INTO rounds VALUES (?, ?, ?, ?, ?, 1, ?)", *record, _FIRST_REVISION)
+        database.execute("INSERT INTO rounds VALUES (?, ?, ?, ?, ?, 1, ?, 0)", *record, _FIRST_REVISION)
     for seq, number, id, score, prediction, confidence, holdout in old["asked"]:
         asked = (seq, number, items[id], score, with_class_id(prediction), confidence, holdout)
         database.execute("INSERT INTO asked VALUES (?, ?, ?, ?, ?, ?, ?)", *asked)

@@ -38,6 +38,14 @@ class StoredItem(NamedTuple):
     id: Id  # changes if it is a row number and the rows move
 
 
+class Edit(NamedTuple):
+    """An item's input was changed in the data."""
+
+    key: int  # of this record
+    last_annotation: int  # the seq of the run's last one before it
+    content: int  # the input's hash until then
+
+
 class Asked(NamedTuple):
     id: Id
     round: int
@@ -56,10 +64,14 @@ class Annotation(NamedTuple):
     time: float
     round: int  # of the query that asked the item
     supersedes: int | None  # the seq of the item's annotation before this one
+    removed_class: Label | None = (
+        None  # the label that was given, if its class is removed; `label` is then None
+    )
 
     @property
     def reopens(self) -> bool:
-        return self.source == Source.UNDO and self.label is None
+        """Whether it leaves the item without an answer."""
+        return self.label is None and (self.source == Source.UNDO or self.removed_class is not None)
 
 
 @dataclass(frozen=True)
@@ -78,6 +90,7 @@ class Round:
     metrics: dict[str, Any]
     settings: dict[str, Any]
     learner_revision: int
+    revision: int = 0  # the store's, as its model saw it
 
     def unmeasured(self, own_metrics: Mapping[str, Any]) -> list[str]:
         """Which of the user's metrics, as the settings describe them, it lacks or has by another definition."""

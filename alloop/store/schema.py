@@ -3,11 +3,22 @@
 Names, ids and labels are JSON, so that 7 and "7" stay apart. Within a label, a class is its id.
 """
 
+REMOVED = "removed"  # an item whose row has left the data has the id {"removed": its former id, or null}
+
 RUN_TABLES = (
     """CREATE TABLE classes (
         class INTEGER PRIMARY KEY,
         name TEXT NOT NULL,
         source TEXT NOT NULL,
+        checksum INTEGER NOT NULL)""",
+    """CREATE TABLE class_changes (
+        seq INTEGER PRIMARY KEY,
+        action TEXT NOT NULL,
+        class INTEGER NOT NULL REFERENCES classes,
+        value TEXT NOT NULL,
+        last_annotation INTEGER NOT NULL,
+        revision INTEGER NOT NULL,
+        time REAL NOT NULL,
         checksum INTEGER NOT NULL)""",
     """CREATE TABLE items (
         item INTEGER PRIMARY KEY,
@@ -15,6 +26,11 @@ RUN_TABLES = (
         id TEXT NOT NULL,
         view TEXT,
         checksum INTEGER NOT NULL)""",
+    """CREATE TABLE edits (
+        item INTEGER NOT NULL REFERENCES items,
+        last_annotation INTEGER NOT NULL,
+        content INTEGER NOT NULL,
+        view TEXT)""",
     "CREATE TABLE settings (settings INTEGER PRIMARY KEY, description TEXT NOT NULL UNIQUE)",
     """CREATE TABLE queries (
         round INTEGER PRIMARY KEY,
@@ -46,7 +62,8 @@ RUN_TABLES = (
         checkpoint TEXT,
         metrics TEXT NOT NULL,
         settings INTEGER NOT NULL REFERENCES settings,
-        learner_revision INTEGER NOT NULL)""",
+        learner_revision INTEGER NOT NULL,
+        revision INTEGER NOT NULL)""",
     """CREATE TABLE flags (
         item INTEGER NOT NULL REFERENCES items,
         annotator TEXT,

@@ -11,7 +11,7 @@ Four forms of a label pass through a task, for n inputs:
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -20,7 +20,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from alloop.errors import DataError, ModelError, SettingsError, unknown, warn
+from alloop.errors import DataError, ModelError, SettingsError, listing, unknown, warn
 from alloop.tasks.classes import ClassName, Spelling, checked_classes, sorted_classes
 from alloop.text import as_text
 from alloop.validation import is_indexable, plain
@@ -47,12 +47,16 @@ class Task(ABC):
         name: What users pass as `task=`.
         classes: The class list, in the order of the outputs; empty for a task without classes.
         output_names: Where a label is several numbers, the name of each; otherwise empty.
+        former_names: What a run once called its classes, each with its present class; None if it was removed.
         width: The number of outputs that a model gives for each input.
     """
 
     classes: tuple[ClassName, ...] = ()
     probabilities: bool = False  # the model returns probabilities, not logits
     output_names: tuple[str, ...] = ()
+    former_names: Mapping[ClassName, ClassName | None] = field(
+        default_factory=dict, compare=False, repr=False
+    )
 
     name: ClassVar[str]
     traits: ClassVar[frozenset[Trait]] = frozenset()
@@ -126,6 +130,10 @@ class Task(ABC):
     @abstractmethod
     def check(self, label: Any) -> Label:
         """The label in its one stored form. Raises DataError if it is none."""
+
+    def carried_over(self, label: Label) -> Label | None:
+        """A label from before classes were changed, as it is now. None if its one class was removed."""
+        return self.check(label)
 
     def classes_in(self, label: Label) -> list[ClassName]:
         """The classes that a checked label names."""
@@ -297,6 +305,27 @@ class ClassTask(Task):
     def _spelling(self) -> Spelling:
         return Spelling(self.classes)
 
+    @cached_property
+    def _former_spelling(self) -> Spelling:
+        return Spelling(self.former_names)
+
+    def _former_name(self, name: Any) -> ClassName | None:
+        """Which of the former names this is, unless it is a present one."""
+        if not self.former_names or not isinstance(name, ClassName) or name in self._positions:
+            return None
+        return self._former_spelling(str(name))
+
+    def is_removed(self, name: Any) -> bool:
+        former = self._former_name(plain(name))
+        return former is not None and self.former_names[former] is None
+
+    def carried_over(self, label: Label) -> Label | None:
+        if Trait.CLASS_SET in self.traits:
+            return self.check(set(label))  # a list of 0 and 1 might pass for a row of marks
+        if self.is_removed(label):
+            return None
+        return self.check(label)
+
     @classmethod
     def _with_classes(cls, named: set[Any], classes: Sequence[ClassName] | None) -> Self:
         """The task with the given classes, or else with those that the labels name."""
@@ -307,6 +336,11 @@ class ClassTask(Task):
     def position(self, name: Any) -> int:
         """Where a class stands in the class list. Raises DataError."""
         name = plain(name)
+        former = self._former_name(name)
+        if former is not None:
+            name = self.former_names[former]
+            if name is None:
+                raise DataError(f"The class {former!r} was removed. Choose from: {listing(self.classes)}.")
         if not isinstance(name, ClassName) or name not in self._positions:
             raise unknown("label", name, self.classes, DataError)
         return self._positions[name]
@@ -315,7 +349,7 @@ class ClassTask(Task):
         """The class that a person means, whatever their spaces and letter case. Raises DataError."""
         name = self._spelling(typed)
         if name is None:
-            raise unknown("label", typed, self.classes, DataError)
+            return self.classes[self.position(typed)]
         return name
 
     # Task's defaults for these are for labels without classes.

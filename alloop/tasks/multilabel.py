@@ -88,7 +88,7 @@ class MultiLabel(ClassTask):
             names = [names]
         if self._is_indicator_row(names, is_array):
             return [name for name, present in zip(self.classes, names, strict=True) if present]
-        positions = {self.position(name) for name in names}
+        positions = {self.position(name) for name in names if not self.is_removed(name)}
         return [self.classes[position] for position in sorted(positions)]
 
     def _is_indicator_row(self, values: Any, is_array: bool) -> bool:
@@ -160,11 +160,13 @@ class MultiLabel(ClassTask):
         whole = self._spelling(cell)
         if whole is not None:
             return [whole]
+        if self._former_name(cell) is not None:
+            return self.check({cell})
         flags = parse_flags(cell)
         if flags is not None and len(flags) == self.width and set(map(str, self.classes)) != {"0", "1"}:
             return self.check(np.array(flags))
         names = split_cell(cell, separator_in(cell))
-        return self.check({self.parse_class(name) for name in names})
+        return self.check({self.parse_class(name) for name in names if not self.is_removed(name)})
 
     def format_cell(self, label: Label) -> str:
         joined = "|".join(map(str, label)) or NO_CLASS
