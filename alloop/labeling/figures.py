@@ -1,56 +1,93 @@
 """How far a labelling run has come, and how good its model is known to be."""
 
+import math
 from typing import Any
 
 from alloop.loop import holdout
 from alloop.reports import accuracy
 from alloop.reports.runs import metric_heading
+from alloop.store.records import Round
 from alloop.store.run import Store
+from alloop.store.state import RunState
+
+_MOST_POINTS = 100  # of a longer curve, evenly spaced rounds are drawn
+
+Point = list[float]  # the number of labels, the metric, and the two ends of its interval
 
 
 class Figures:
+    """Asked for with every item, so it reads only what is new."""
+
     def __init__(self, store: Store, goal: int) -> None:
         self._store = store
         self._goal = goal
-        self._metrics: dict[int, dict[str, Any]] = {}  # by round
+        # Second opinions count towards a budget, but bring the end of the pool no nearer.
+        self._has_budget = store.get("settings").get("budget") == goal
+        self._is_estimate = store.is_estimate()
+        self._restart(RunState())
+
+    def _restart(self, state: RunState) -> None:
+        self._state = state
+        self._points: dict[int, Point] = {}  # by round
+        self._latest: Round | None = None
+        self._last_annotation = 0
+        self._quality: dict[str, Any] = {}
 
     def now(self) -> dict[str, Any]:
-        store = self._store
-        # Second opinions count towards a budget, but bring the end of the pool no nearer.
-        has_budget = store.get("settings").get("budget") == self._goal
-        return {
-            "labels": store.spent() if has_budget else store.labelled(),
-            "goal": self._goal,
-            "classes": [[str(name), count] for name, count in store.class_counts().items()],
-            "trains": not store.is_estimate(),
-            **self._quality(),
-        }
+        with self._store.state() as state:
+            if state is not self._state:
+                self._restart(state)
+            return {
+                "labels": state.spent if self._has_budget else state.labelled,
+                "goal": self._goal,
+                "classes": [[str(name), count] for name, count in self._store.class_counts().items()],
+                "trains": not self._is_estimate,
+                **self._known_quality(),
+            }
 
-    def _quality(self) -> dict[str, Any]:
-        if self._store.is_estimate():  # each move of the figure would tell what the model had said
+    def _known_quality(self) -> dict[str, Any]:
+        if self._is_estimate:  # each move of the figure would tell what the model had said
             return {
                 "metric": "Accuracy",
                 "accuracy": "given when you stop, so as not to sway you",
                 "curve": [],
             }
+        store = self._store
+        latest = store.latest_round()
+        if not self._quality or latest != self._latest:
+            self._quality = {"metric": metric_heading(store.task()), "curve": self._curve(latest)}
+        if "accuracy" not in self._quality or self._has_new_corrections():
+            self._quality["accuracy"] = holdout.describe(store.task(), holdout.latest_metrics(store))
+        self._latest = latest
+        self._last_annotation = self._state.last_annotation
+        return self._quality
+
+    def _has_new_corrections(self) -> bool:
+        """Of held-out answers, which qualify the figure."""
+        asked = self._state.asked
+        return any(
+            annotation.supersedes is not None and annotation.id in asked and asked[annotation.id].holdout
+            for annotation in self._store.annotations(after=self._last_annotation)
+        )
+
+    def _curve(self, latest: Round | None) -> list[Point]:
+        if latest is None:
+            return []
         task = self._store.task()
-        rounds = self._round_metrics()
-        return {
-            "metric": metric_heading(task),
-            "accuracy": holdout.describe(task, holdout.latest_metrics(self._store)),
-            "curve": [_curve_point(known, task.metric) for known in accuracy.curve(task, rounds)],
-        }
-
-    def _round_metrics(self) -> list[dict[str, Any]]:
-        """Reads only the new rounds and the last one seen, which may have been trained again."""
-        unread = self._store.last_query() + 2 - len(self._metrics)
-        fresh = {record.number: record.metrics for record in self._store.rounds(last=unread)}
-        self._metrics = self._metrics | fresh
-        return list(self._metrics.values())
+        # The last round that was seen may have been trained again, and another may be stored meanwhile.
+        unread = latest.number + 1 - (self._latest.number if self._latest else 0)
+        for record in self._store.rounds(last=unread, before=latest.number + 1):
+            self._points.pop(record.number, None)
+            if accuracy.is_known(task, record.metrics):
+                self._points[record.number] = _point(record.metrics, task.metric)
+        if latest.number not in self._points:  # an old figure would be taken for the present one
+            return []
+        points = list(self._points.values())
+        step = math.ceil(len(points) / _MOST_POINTS)
+        return [*points[:-1:step], points[-1]]
 
 
-def _curve_point(metrics: accuracy.Metrics, metric: str) -> list[float]:
-    """The number of labels, the metric, and the two ends of its interval."""
+def _point(metrics: accuracy.Metrics, metric: str) -> Point:
     value = metrics[metric]
     return [
         metrics["labels"],

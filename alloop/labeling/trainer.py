@@ -1,29 +1,20 @@
 """Trains while people label. In a process of its own, it neither slows their answers nor takes them down."""
 
-import logging
-import logging.handlers
-import os
-import signal
 import sys
 import threading
 import time
-import warnings
-from concurrent.futures import BrokenExecutor
-from pathlib import Path
-from typing import Any
-
-import torch
 
 from alloop.errors import AlloopError, ModelError, cause
+from alloop.labeling import workplaces
+from alloop.labeling.workplaces import CannotBeSent, Notice, OwnProcess, ThisProcess
 from alloop.loop.run import Run
 from alloop.loop.supply import Supply
-from alloop.processes import own_process
-from alloop.studies import shipping
 
-_RANDOM_SPARES = 1000  # asked last, if training is slow or failing
 _FIRST_RETRY = 2.0  # seconds after a failure; each further one doubles it
 _LONGEST_RETRY = 60.0
-_NICENESS = 10
+# Seconds between two looks at what is due: while people answer, and while nobody does.
+_SHORTEST_PAUSE = 0.05
+_LONGEST_PAUSE = 1.0
 
 
 class Trainer:
@@ -31,11 +22,13 @@ class Trainer:
 
     Attributes:
         failure: Why the last attempt failed, until one succeeds.
+        holds_notices: Whether what training logs and warns of is kept until `close`.
     """
 
     def __init__(self, run: Run) -> None:
         self.supply = Supply(run)
         self.failure: AlloopError | None = None
+        self.holds_notices = False
 
     @property
     def is_training(self) -> bool:
@@ -58,124 +51,114 @@ class Trainer:
 
 
 class BackgroundTrainer(Trainer):
-    """Its caller holds the run's directory."""
+    """One thread watches what is due and keeps spares in stock, and another waits for each round.
+
+    Its caller holds the run's directory.
+    """
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
-        self._run = run
+        assert run.store.directory is not None
+        self.holds_notices = sys.stderr.isatty()  # the terminal's screen would be drawn over them
+        self._setup = run.setup
+        self._directory = run.store.directory
+        self._notices: list[Notice] = []
         self._lock = threading.Lock()
-        self._waiter: threading.Thread | None = None
-        self._process: Any = None
+        self._poked = threading.Event()
+        self._closed = threading.Event()
+        self._round: threading.Thread | None = None
         self._retry_at = 0.0
         self._retry_after = _FIRST_RETRY
-        self._is_closed = False
-        if run.store.latest_round() is None:  # the first items come sooner than a process can start
-            _do_what_is_due(self.supply)
+        workplaces.take_over(self._directory)
+        self.supply.begin()
+        self._place: OwnProcess | ThisProcess
+        try:
+            self._place = OwnProcess(run.setup, self._directory, self._tell)
+        except CannotBeSent as error:
+            self._fall_back(error).repeat()
+        threading.Thread(target=self._watch, daemon=True).start()
 
     @property
     def is_training(self) -> bool:
-        return self._waiter is not None and self._waiter.is_alive()
+        return self._round is not None and self._round.is_alive()
 
     @property
     def keeps_spares(self) -> bool:
         return True
 
     def poke(self, is_dry: bool) -> None:
-        with self._lock:
-            if self._is_closed or self.is_training or time.monotonic() < self._retry_at:
-                return
-            if self.supply.is_due() or self.supply.lacks_spares():
-                self._waiter = threading.Thread(target=self._attempt, daemon=True)
-                self._waiter.start()
+        self._poked.set()
 
     def wait(self, seconds: float | None = None) -> None:
-        if self._waiter is not None:
-            self._waiter.join(seconds)
+        self._look()
+        if self._round is not None:
+            self._round.join(seconds)
 
     def close(self) -> None:
         with self._lock:
-            self._is_closed = True
-            self._stop_process()
+            self._closed.set()
+            self._place.stop()
+        self._poked.set()
         self.wait()
+        while self._notices:
+            self._notices.pop(0).repeat()
+
+    def _watch(self) -> None:
+        while not self._closed.wait(_SHORTEST_PAUSE):
+            self._poked.wait(_LONGEST_PAUSE)
+            self._poked.clear()
+            self._look()
+
+    def _look(self) -> None:
+        with self._lock:
+            if self._closed.is_set():
+                return
+            try:
+                if self._may_start() and (self.failure is not None or self.supply.has_work()):
+                    attempt = threading.Thread(target=self._attempt, daemon=True)
+                    attempt.start()
+                    self._round = attempt
+                self.supply.keep_in_stock()
+            except Exception as error:  # the watch must go on
+                if self.failure is None:
+                    self._fail(error)
+
+    def _may_start(self) -> bool:
+        return not self.is_training and time.monotonic() >= self._retry_at
 
     def _attempt(self) -> None:
         try:
-            for record in self._call_process():
-                _repeat(record)
-        except BrokenExecutor:
-            with self._lock:
-                self._stop_process()
-            self._fail(ModelError("The training process died, perhaps for lack of memory."))
-        except AlloopError as error:
-            self._fail(error)
+            self._place.work()
+        except CannotBeSent as error:
+            self._tell(self._fall_back(error))
+            if not self._closed.is_set():
+                self._attempt()
         except Exception as error:
-            self._fail(ModelError(cause(error)))
+            self._fail(error)
         else:
             self.failure = None
             self._retry_after = _FIRST_RETRY
 
-    def _call_process(self) -> list[Any]:
-        parcel = None
-        if self._process is None:
-            parcel = shipping.pack(self._run.setup, same_machine=True)
-        with self._lock:
-            if self._is_closed:
-                return []
-            if self._process is None:
-                self._process = own_process({"OMP_NUM_THREADS": str(max(1, torch.get_num_threads() - 1))})
-                self._process.submit(_begin, parcel, self._run.store.directory)
-            future = self._process.submit(_work)
-        return future.result()
+    def _fall_back(self, error: CannotBeSent) -> Notice:
+        self._place = ThisProcess(self._setup, self._directory)
+        return Notice(
+            f"The data, model or strategy cannot be sent to a process of its own ({error}), so training runs in "
+            "this one. That may slow the next item, and stopping waits for the round."
+        )
 
-    def _stop_process(self) -> None:
-        if self._process is not None:
-            self._process.shutdown(kill_workers=True)
-            self._process = None
-
-    def _fail(self, error: AlloopError) -> None:
-        if self._is_closed:
+    def _fail(self, error: Exception) -> None:
+        if self._closed.is_set():
             return
-        self.failure = error
+        if not isinstance(error, AlloopError):
+            error = ModelError(f"Training failed ({cause(error)}).")
+        if str(error) != str(self.failure):
+            self._tell(Notice(f"{error} Labelling goes on, and training is tried again.", __name__))
         self._retry_at = time.monotonic() + self._retry_after
         self._retry_after = min(_LONGEST_RETRY, 2 * self._retry_after)
+        self.failure = error
 
-
-def _do_what_is_due(supply: Supply) -> None:
-    supply.refresh()
-    if supply.lacks_spares():
-        supply.add_spares(_RANDOM_SPARES)
-
-
-def _repeat(record: Any) -> None:
-    if isinstance(record, logging.LogRecord):
-        logger = logging.getLogger(record.name)
-        if logger.isEnabledFor(record.levelno):
-            logger.handle(record)
-    else:
-        warnings.warn(record, stacklevel=1)
-
-
-# In the training process
-
-_given: dict[str, Any] = {}
-
-
-def _begin(parcel: shipping.Parcel, directory: Path) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then ends this process
-    if sys.platform != "win32":
-        os.nice(_NICENESS)
-    sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: PTH123, SIM115
-    _given.update(parcel=parcel, directory=directory)
-
-
-def _work() -> list[Any]:
-    """Returns what was logged and warned of."""
-    logger = logging.getLogger("alloop")
-    logger.setLevel(logging.INFO)
-    handler = logging.handlers.BufferingHandler(sys.maxsize)
-    logger.handlers = [handler]
-    with warnings.catch_warnings(record=True) as warned:
-        if "supply" not in _given:
-            _given["supply"] = Supply(Run(_given["parcel"].content, _given["directory"], joins=True))
-        _do_what_is_due(_given["supply"])
-    return [*handler.buffer, *(warning.message for warning in warned)]
+    def _tell(self, notice: Notice) -> None:
+        if self.holds_notices:
+            self._notices.append(notice)
+        else:
+            notice.repeat()

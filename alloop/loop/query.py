@@ -14,6 +14,7 @@ from alloop.store.records import Asked
 from alloop.strategies.engine import Engine
 from alloop.strategies.idle import warn_if_set
 from alloop.strategies.ranking import Selection, picks_first
+from alloop.strategies.requirements import reference_needs
 from alloop.tasks.base import Task
 
 
@@ -58,38 +59,36 @@ class QuerySelector:
             items.insert(rng.integers(len(items) + 1), item)
         return items
 
-    def spares(self, pending: list[int], count: int, random_count: int) -> list[Asked]:
-        """What to ask after the `pending` rows: `count` picks, then random ones. Fewer near the pool's end.
+    def spares(self, count: int, random_count: int) -> list[Asked]:
+        """What to ask next: `count` picks, then random ones. Fewer near the pool's end, and never a copy.
 
         They are taken from the front, so the held-out share is spread evenly, in the order of drawing.
         """
         settings = self._setup.settings
         share = settings.holdout or 0.0
         rng = stream(*self._seed, "spares", int(self._pool.asked.sum()))
-        selectable = ~self._pool.used & ~reserved(self._digests, share, settings.seed)
+        used = self._pool.used
+        selectable = ~used & ~reserved(self._digests, share, settings.seed)
         candidates = _first_of_each_content(np.flatnonzero(selectable), self._digests)
-        candidates = candidates[~np.isin(self._digests[candidates], self._digests[self._pool.used])]
-        rows, scores = self._picks_after(pending, candidates, count)
+        candidates = candidates[~np.isin(self._digests[candidates], self._digests[used])]
+        rows, scores = self._best(candidates, count, self._pending())
         random_rows = rng.permutation(np.setdiff1d(candidates, rows))[:random_count]
         rows = np.concatenate([rows, random_rows])
         items = self._with_suggestions(rows, np.concatenate([scores, np.full(len(random_rows), np.nan)]))
         if share:
-            for place, row in enumerate(self._draw(int(len(items) * share / (1 - share)), rng)):
+            # Near the end of the pool, the reserve fills them up.
+            holdout_count = max(int(len(items) * share / (1 - share)), count + random_count - len(items))
+            for place, row in enumerate(self._draw(holdout_count, rng)):
                 item = Asked(self._setup.dataset.ids[row], self._number, holdout=True)
-                items.insert(int((place + rng.random()) / share), item)
+                items.insert(int(place / share) + rng.integers(int(1 / share)), item)
         return items
 
-    def _picks_after(
-        self, pending: list[int], candidates: np.ndarray, count: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """A strategy knows nothing of unanswered items, so its first picks are those or their like."""
-        if not len(candidates):
-            return candidates, np.empty(0)
-        candidates = np.union1d(candidates, np.array(pending, int))
-        rows, scores = self._best(candidates, min(len(pending) + count, len(candidates)))
-        order = np.roll(np.arange(len(rows)), -len(pending))
-        order = order[~np.isin(rows[order], pending)]
-        return rows[order], scores[order]
+    def _pending(self) -> list[int]:
+        """The rows that are asked, and whose answers the model will learn from. A lone person leaves none."""
+        is_pending = self._pool.asked.copy()
+        is_pending[list(self._pool.answered)] = False
+        is_pending[list(self._pool.drawn.values())] = False
+        return np.flatnonzero(is_pending).tolist()
 
     def _draw(self, count: int, rng: np.random.Generator) -> list[int]:
         """Rows for measuring, of which up to `count` are unused. No two have the same content."""
@@ -118,7 +117,7 @@ class QuerySelector:
         scores = np.empty(0)
         while len(rows) < count:
             candidates = _distinct_rows(self._digests, selectable, used, rows)
-            more_rows, more_scores = self._best(candidates, min(count - len(rows), len(candidates)))
+            more_rows, more_scores = self._best(candidates, count - len(rows), self._pending())
             rows = np.concatenate([rows, more_rows])
             scores = np.concatenate([scores, more_scores])
             selectable[more_rows] = False
@@ -130,20 +129,23 @@ class QuerySelector:
         source = self._signal_source()
         if source is None or not len(candidates):
             return candidates, np.full(len(candidates), np.nan)
-        candidates, selection = self._selection(source, candidates, min(count, len(candidates)))
+        candidates, selection = self._selection(source, candidates, min(count, len(candidates)), [])
         order = picks_first(selection.order, np.argsort(-selection.scores, kind="stable"))
         return candidates[order], selection.scores[order]
 
-    def _best(self, candidates: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def _best(self, candidates: np.ndarray, count: int, pending: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        count = min(count, len(candidates))
+        if not count:
+            return np.arange(0), np.empty(0)
         source = self._signal_source()
         if source is None:
             shuffled = stream(*self._seed, "first").permutation(candidates)
             return shuffled[:count], np.full(count, np.nan)
-        candidates, selection = self._selection(source, candidates, count)
+        candidates, selection = self._selection(source, candidates, count, pending)
         return candidates[selection.order], selection.scores[selection.order]
 
     def _selection(
-        self, source: SignalSource, candidates: np.ndarray, count: int
+        self, source: SignalSource, candidates: np.ndarray, count: int, pending: list[int]
     ) -> tuple[np.ndarray, Selection]:
         """The candidates that the strategy was shown, which may be a sample, and its choice among them."""
         strategy = self._setup.settings.strategy
@@ -151,12 +153,18 @@ class QuerySelector:
         if most and len(candidates) > most:
             sample = stream(*self._seed, "candidates").choice(candidates, max(most, count), replace=False)
             candidates = np.sort(sample)
-        labelled = self._pool.training_set(self._task)
-        reference = None
-        if len(labelled.rows):
-            reference = ReferenceSet(source, labelled.rows, labelled.targets)
-        engine = Engine([strategy], source, reference, derive(*self._seed, "query"))
+        engine = Engine([strategy], source, self._reference(source, pending), derive(*self._seed, "query"))
         return candidates, engine.select(engine.measure(source, candidates), count)[0].selection
+
+    def _reference(self, source: SignalSource, pending: list[int]) -> ReferenceSet | None:
+        """A strategy that covers the pool reads no label, so for it a pending row is as good as labelled."""
+        labelled = self._pool.training_set(self._task)
+        needs = reference_needs(self._setup.settings.strategy)
+        if pending and all(need.optional and not need.labels for need in needs):
+            return ReferenceSet(source, np.union1d(labelled.rows, pending), None)
+        if not len(labelled.rows):
+            return None
+        return ReferenceSet(source, labelled.rows, labelled.targets)
 
     def _signal_source(self) -> SignalSource | None:
         """None where the query can only be random."""

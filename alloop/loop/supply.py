@@ -12,7 +12,10 @@ from alloop.store.leases import Seat
 from alloop.store.records import Asked
 
 _FEWEST_SPARES = 4  # queries' worth
+_FIRST_SPARES = 16  # before the team's pace is known
 _MOST_SPARES = 1000
+_RANDOM_SPARES = 500  # asked last, if training is slow or failing
+_LOW = 200  # spares, below which more random ones are added
 
 
 class Supply:
@@ -22,6 +25,8 @@ class Supply:
         self._run = run
         self._store = run.store
         self.desk = Desk(run.store, run.dataset, run.waiting)
+        self._stop_grounds: Any = None
+        self._stop: str | None = None
 
     def ask(self, seat: Seat) -> list[Asked] | None:
         """What the seat holds, or else a query's worth. Empty while others hold the rest; None when finished."""
@@ -31,12 +36,56 @@ class Supply:
         self.refresh()
         items = self.desk.take(seat, self._size(), with_spares=False)
         if len(items) < self._size():
-            if self.lacks_spares():
-                self.add_spares()
+            if self._lacks_spares():
+                self._choose_spares(random_count=0)
             items = self.desk.take(seat, self._size())
         if items or self.desk.outstanding():
             return items
         return None
+
+    # For people who label while it trains
+
+    def begin(self) -> None:
+        """Do what takes no trained model, so that there are items at once."""
+        if self._store.last_query() < 0:
+            self._run.add_query(for_person=True)
+        if self._stop_reason() is not None:
+            spares.clear(self._store)
+        elif self._store.latest_round() is None and self._lacks_spares():
+            self._choose_spares(_RANDOM_SPARES)
+        self.keep_in_stock()
+
+    def has_work(self) -> bool:
+        """Whether `work` has something to do."""
+        return self.is_due() or self._lacks_spares()
+
+    def work(self) -> None:
+        """One round, with its query and its spares. People may answer meanwhile."""
+        self.refresh()
+        if self._lacks_spares():
+            self._choose_spares(_RANDOM_SPARES)
+
+    def keep_in_stock(self) -> None:
+        """Add random spares if few are left. That takes no model, so it goes on whatever befalls training."""
+        if not self._runs_low():
+            return
+        run = self._run
+        digests = run.dataset.inputs.digests
+        selector = QuerySelector(run.setup, run.task, run.pool(), None, self._store.last_query())
+        items = selector.spares(0, _RANDOM_SPARES)
+        with self._store.transaction():
+            if not self._runs_low():
+                return
+            present = {digests[run.dataset.row(id)] for id in spares.ids(self._store)}
+            new = [item for item in items if digests[run.dataset.row(item.id)] not in present]
+            spares.extend(self._store, new, {"are_all": len(items) < _RANDOM_SPARES})
+
+    def _runs_low(self) -> bool:
+        if spares.count(self._store) >= _LOW or spares.about(self._store).get("are_all"):
+            return False
+        return self._has_room() and self._stop_reason() is None
+
+    # Rounds
 
     def is_due(self) -> bool:
         """Whether `refresh` has something to do."""
@@ -67,9 +116,10 @@ class Supply:
             held = {lease.id for lease in self.desk.outstanding()}
             run.add_query(for_person=True, left_over=sum(item.id not in held for item in run.waiting()))
             return
-        spares.clear(self._store)
-        if not run.waiting():
-            self._store.put("stopped", reason)
+        with self._store.transaction():
+            spares.clear(self._store)
+            if not run.waiting():
+                self._store.put("stopped", reason)
 
     def _size(self) -> int:
         """Of the latest query."""
@@ -83,14 +133,18 @@ class Supply:
         return self._store.last_query() == (latest.number if latest else -1)
 
     def _stop_reason(self) -> str | None:
+        """Remembered, since a plateau is judged on every round."""
         run = self._run
-        if self._store.latest_round() is None:
-            return None
-        return stop_reason(run.settings, run.task, self._store, self._rows_left())
-
-    def _rows_left(self) -> int:
         with self._store.state() as state:
-            return len(self._run.dataset) - len(state.asked.keys() | state.answers.keys())
+            latest = self._store.latest_round()
+            rows_left = len(run.dataset) - len(state.answers) - len(state.unanswered)
+            grounds = (latest, run.settings.room(state.spent, 1), rows_left > 0)
+            if latest is None:
+                return None
+            if grounds != self._stop_grounds:
+                self._stop = stop_reason(run.settings, run.task, self._store, rows_left)
+                self._stop_grounds = grounds
+            return self._stop
 
     def _wants_training(self) -> bool:
         run = self._run
@@ -110,28 +164,30 @@ class Supply:
 
     # Spares
 
-    def lacks_spares(self) -> bool:
+    def _has_room(self) -> bool:
+        """Whether the budget allows more than is asked already."""
+        waiting = len(self._run.waiting())
+        return self._run.settings.room(self._store.spent(), waiting + 1) > waiting
+
+    def _lacks_spares(self) -> bool:
         """Whether they are from an older model or nearly used up, and more could be asked."""
-        run = self._run
-        waiting = len(run.waiting())
-        if self._lacks_query() or run.settings.room(self._store.spent(), waiting + 1) <= waiting:
+        if self._lacks_query() or not self._has_room() or self._stop_reason() is not None:
             return False
         about = spares.about(self._store)
         if about.get("basis") != self._basis():
             return True
         return not about["are_all"] and spares.count(self._store) < self._size()
 
-    def add_spares(self, random_count: int = 0) -> None:
-        """Choose them by the latest model. `random_count` random ones follow, for when training takes long."""
+    def _choose_spares(self, random_count: int) -> None:
+        """By the latest model. `random_count` random ones follow."""
         run = self._run
         basis = self._basis()
-        pool = run.pool()
         count = self._spare_count()
-        pending = [run.dataset.row(item.id) for item in self._store.unanswered() if not item.holdout]
-        model = run.model()
+        with run.saving_model():
+            model = run.model()
         task = run.task if model is None else model.task
-        selector = QuerySelector(run.setup, task, pool, model, self._store.last_query())
-        items = selector.spares(pending, count, random_count)
+        selector = QuerySelector(run.setup, task, run.pool(), model, self._store.last_query())
+        items = selector.spares(count, random_count)
         spares.replace(self._store, items, {"basis": basis, "are_all": len(items) < count + random_count})
 
     def _spare_count(self) -> int:
@@ -140,7 +196,8 @@ class Supply:
         with self._store.state() as state:
             recent = itertools.islice(reversed(state.asked.values()), _MOST_SPARES)
             taken = sum(item.round == number - 1 for item in recent)
-        wanted = max(_FEWEST_SPARES * self._size(), 2 * taken)
+        fewest = _FEWEST_SPARES if number else _FIRST_SPARES
+        wanted = max(fewest * self._size(), 2 * taken)
         return max(self._size(), min(_MOST_SPARES, wanted))
 
     def _basis(self) -> list[Any]:

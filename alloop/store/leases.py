@@ -38,6 +38,10 @@ def live(store: Store) -> list[Lease]:
     return [lease for lease in read(store) if lease.until > now]
 
 
+def held_by(store: Store, seat: Seat) -> list[Id]:
+    return [lease.id for lease in read(store) if lease.seat == seat]
+
+
 def grant(store: Store, seat: Seat, ids: Iterable[Id], seconds: float) -> None:
     """These become all that the seat holds. Whoever let a lease on one of them lapse has lost it."""
     now = time.time()

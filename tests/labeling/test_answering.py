@@ -1,6 +1,7 @@
 """The main screen's routes, without a browser."""
 
 import io
+from dataclasses import replace
 
 import httpx
 import pytest
@@ -98,3 +99,55 @@ def test_serving_says_each_link_that_works(sheet):
     owners, annotators, advice = stopped.value.code.splitlines()
     assert (owners, annotators) == (address + web["token"], f"  a: {address}{token}")
     assert advice.endswith(f"alloop team '{sheet.parent / 'my run'}' --invite NAME")
+
+
+def answer_next(client):
+    item = get(client, "state").json()["item"]
+    client.post("/api/answer", json={"id": item["id"], "label": CLASSES[0]}).raise_for_status()
+    return item["id"]
+
+
+def test_an_answer_and_the_next_item_take_one_commit(sheet):
+    session = open_session(sheet)
+    client = client_of(session)
+    first = answer_next(client)
+
+    def commits():
+        return int.from_bytes(session.store.path.read_bytes()[24:28])  # SQLite's count of changes
+
+    before = commits()
+    assert answer_next(client) != first and get(client, "state").json()["item"]
+    assert commits() == before + 1
+
+
+def test_a_correction_leases_nothing(sheet):
+    session = open_session(sheet)
+    client = client_of(session)
+    id = answer_next(client)
+    client.post("/api/leave")
+    client.post("/api/answer", json={"id": id, "label": CLASSES[1], "correcting": True}).raise_for_status()
+    assert not session.desk.outstanding()
+
+
+def test_the_figures_follow_corrections_and_a_long_curve_is_thinned(sheet):
+    session = open_session(sheet, holdout=0.5, initial=12)
+    client = client_of(session)
+    store = session.store
+    ids = [answer_next(client) for _ in range(12)]
+    assert len(get(client, "state").json()["curve"]) == 1
+    held_out = next(id for id in ids if store.asked()[id].holdout)
+    client.post("/api/answer", json={"id": held_out, "label": CLASSES[1], "correcting": True})
+    assert "1 held-out answers have changed" in get(client, "state").json()["accuracy"]
+
+    first = store.latest_round()
+
+    def curve_after(*rounds):
+        with store.transaction():
+            for number, changes in rounds:
+                store.add_round(replace(first, number=number, metrics=first.metrics | changes))
+        return [point[0] for point in session.progress()["curve"]]
+
+    assert curve_after((0, {"labels": 13}), (1, {"labels": 20})) == [13, 20]
+    assert curve_after((1, {"holdout_labels": 0})) == []
+    labels = curve_after(*((number, {"labels": 10 * number}) for number in range(2, 1000)))
+    assert labels == sorted(labels) and (labels[0], labels[-1]) == (13, 9990) and 90 < len(labels) <= 101

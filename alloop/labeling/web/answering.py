@@ -2,16 +2,21 @@
 
 import json
 import zlib
+from contextlib import suppress
 from typing import Any
 
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
 from alloop.data import views
 from alloop.errors import DataError
 from alloop.labeling.choices import shortcuts
-from alloop.labeling.web.visitor import Anyone
+from alloop.labeling.web.visitor import Anyone, Visit
 from alloop.reports.runs import data_name
+from alloop.store import leases
+from alloop.store.database import DamagedStore
+from alloop.store.records import Asked
 from alloop.store.run import Store
 
 _EXCERPT = 120  # characters of an item in the history
@@ -37,18 +42,27 @@ class NewClass(BaseModel):
 
 
 @router.get("/state")
-def state(visit: Anyone, request: Request, history: int = Query(20, ge=0, le=10**6)) -> dict[str, Any]:
+def state(visit: Anyone, request: Request, history: int = Query(20, ge=0, le=10**6)) -> Response:
     """It leases the item that it gives, or renews the lease."""
     session = visit.session
-    item = None
-    awaited = None
-    stopped = None
     asked = session.current(visit.seat)
+    with session.store.state():  # one wait for the store, rather than one for each figure
+        awaited = None
+        if asked is None:
+            awaited = session.awaited()
+        if asked is None and awaited is None and session.work.waiting():  # a query has come just now
+            awaited = "model"
+        reply = _state(visit, asked, awaited, history)
+    return JSONResponse(reply | {"suggest": request.app.state.suggest})
+
+
+def _state(visit: Visit, asked: Asked | None, awaited: str | None, history: int) -> dict[str, Any]:
+    session = visit.session
+    item = None
+    stopped = None
     if asked is not None:
         item = visit.view(asked.id) | {"suggestion": session.shown(asked.prediction)}
-    else:
-        awaited = session.awaited()
-    if asked is None and awaited is None:
+    elif awaited is None:
         stopped = session.store.stopped()
     entries = [
         {"id": str(id), "key": session.key(id), "label": label, "text": session.text(id)[:_EXCERPT]}
@@ -62,7 +76,6 @@ def state(visit: Anyone, request: Request, history: int = Query(20, ge=0, le=10*
         "awaited": awaited,
         "keys": list(shortcuts([name for name, _ in progress["classes"]])),
         "multiple": session.multiple,
-        "suggest": request.app.state.suggest,
         "stopped": stopped,
         "error": session.error,
         "training": session.trainer is not None and session.trainer.is_training,
@@ -97,12 +110,22 @@ def answer(visit: Anyone, body: Answer, response: Response) -> None:
     session = visit.session
     with session.store.transaction():
         id = session.find(body.id, body.key)
+        held = leases.held_by(session.store, visit.seat)
         annotation = session.answer(visit.seat, id, body.label, body.correcting)
         own = session.own_answer(visit.seat.annotator, id)
         if annotation is None and body.again and own is not None:
             annotation = own.seq
+        if held == [id]:
+            _lease_next(visit)
     if annotation is not None:
         response.headers["Alloop-Annotation"] = str(annotation)
+
+
+def _lease_next(visit: Visit) -> None:
+    """In the answer's own commit, so that the next request has nothing to write."""
+    trainer = visit.session.trainer
+    with suppress(DataError, DamagedStore):  # the answer is kept, and the next request tells of the fault
+        visit.session.desk.take(visit.seat, 1, with_spares=trainer is None or trainer.keeps_spares)
 
 
 @router.post("/undo", status_code=204)

@@ -1,5 +1,6 @@
 """The labelling page's server."""
 
+import gc
 import shlex
 import socket
 from collections.abc import Callable
@@ -36,6 +37,9 @@ def serve(
         config = uvicorn.Config(
             app, log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=3
         )
+        if session.trainer is not None:
+            session.trainer.holds_notices = False
+        gc.freeze()  # or else each full collection, over all that was imported and read, would hold up everyone
         uvicorn.Server(config).run([listener])
 
 
@@ -51,9 +55,13 @@ def _listen(host: str, ports: list[int]) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     for port in ports:
         try:
-            return socket.create_server((host, port), family=family)
+            listener = socket.create_server((host, port), family=family)
         except (OSError, OverflowError) as error:
             problem = error
+        else:
+            # asyncio does this only for its own sockets. Without it, a reply's body waits 40 ms for an ACK.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return listener
     raise SettingsError(f"Cannot listen on {host}, port {ports[0]}: {problem}. Choose another --port.")
 
 
