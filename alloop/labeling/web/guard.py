@@ -1,7 +1,5 @@
 """Who may reach the labelling page, and what may run on it."""
 
-import base64
-import hashlib
 import ipaddress
 import secrets
 from collections.abc import Awaitable, Callable
@@ -12,54 +10,63 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 from starlette.concurrency import run_in_threadpool
 
+from alloop.errors import StoreError
 from alloop.store import links
 from alloop.store.run import Store
 
-MAX_REQUEST = 2**16  # bytes
+MAX_REQUEST = 2**18  # bytes; the longest guidelines fit, however their characters are escaped
 EVERY_ADDRESS = ("0.0.0.0", "::")
-_NO_TOKEN = "Open the whole address that alloop printed, with its token."
-_NO_TOKEN_PAGE = f"""<!doctype html>
-<html lang="en">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>alloop</title>
-<h1>This address is not complete</h1>
-<p>{_NO_TOKEN} It is in the terminal where <code>alloop label</code> runs, after “Open”.</p>
-</html>"""
+# The page's files are at /static/TOKEN/NAME, since a module's imports keep its folder but not its query.
+FILES = "/static/"
 
-
-def content_policy(style: str, script: str) -> str:
-    """A Content-Security-Policy that allows this style and this script, and no others."""
-    rules = [
-        f"style-src '{_hash(style)}'",
-        f"script-src '{_hash(script)}'",
+_POLICY = "; ".join(
+    [
         "default-src 'none'",
+        "script-src 'self'",
+        "style-src 'self'",
         "img-src 'self' data:",
         "connect-src 'self'",
         "frame-ancestors 'none'",
         "base-uri 'none'",
+        "form-action 'none'",
+        "require-trusted-types-for 'script'",  # so no text can be parsed as HTML
+        "trusted-types 'none'",
     ]
-    return "; ".join(rules)
-
-
-def _hash(content: str) -> str:
-    digest = hashlib.sha256(content.encode()).digest()
-    return f"sha256-{base64.b64encode(digest).decode()}"
+)
+_FOR_AN_ANNOTATOR = "If you were invited to label, ask the project's owner for a new link."
+_FOR_THE_OWNER = "If you are the owner, open the whole address that alloop printed in its terminal."
+_BAD_LINK_PAGE = f"""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>alloop</title>
+<link rel="icon" href="data:,">
+<main>
+<h1>This link does not work</h1>
+<p>It is incomplete, revoked, or for another project.</p>
+<p>{_FOR_AN_ANNOTATOR}</p>
+<p>{_FOR_THE_OWNER}</p>
+</main>
+</html>"""
 
 
 @dataclass
 class Guard:
-    """Middleware that every request passes. It leaves whose link was used in `request.state.annotator`."""
+    """Middleware that every request passes. It leaves the link's `token` and `annotator` in `request.state`."""
 
     store: Store
     token: str  # the owner's
     host: str
-    policy: str
 
     async def __call__(self, request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
-        response = await run_in_threadpool(self._refusal, request)  # it may wait for the store
+        try:
+            response = await run_in_threadpool(self._refusal, request)  # it may wait for the store
+        except StoreError:  # its message names a path, and nobody knows yet who is asking
+            response = refusal(503, "The project's store cannot be read just now. Try again.")
         if response is None:
             response = await proceed(request)
-        response.headers["Content-Security-Policy"] = self.policy
+        response.headers["Content-Security-Policy"] = _POLICY
         response.headers["Referrer-Policy"] = "same-origin"
         response.headers["X-Content-Type-Options"] = "nosniff"
         response.headers["Cache-Control"] = "no-store"
@@ -69,20 +76,26 @@ class Guard:
         headers = request.headers
         if not self._is_own_host(headers.get("host", "")):
             return refusal(403, "Unexpected Host.")
+        # Compared with the Host, not with the server's port, which a tunnel's own end need not share.
         own_origin = f"http://{headers.get('host')}"
         if headers.get("origin", own_origin) != own_origin:
             return refusal(403, "Requests from other sites are refused.")
-        token = request.query_params.get("token", "")
-        request.state.annotator = links.annotator_of(self.store, token)
-        if request.state.annotator is None and not secrets.compare_digest(
-            token.encode(), self.token.encode()
-        ):
+        if not self._admit(request):
             if request.url.path.startswith("/api/"):
-                return refusal(403, _NO_TOKEN)
-            return HTMLResponse(_NO_TOKEN_PAGE, 403)
+                return refusal(403, f"{_FOR_AN_ANNOTATOR} {_FOR_THE_OWNER}")
+            return HTMLResponse(_BAD_LINK_PAGE, 403)
         if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > MAX_REQUEST:
             return refusal(413, f"A request must state its size, which is at most {MAX_REQUEST:,} bytes.")
         return None
+
+    def _admit(self, request: Request) -> bool:
+        token = _token_of(request)
+        request.state.token = token
+        request.state.annotator = None
+        if secrets.compare_digest(token.encode(), self.token.encode()):
+            return True
+        request.state.annotator = links.annotator_of(self.store, token)
+        return request.state.annotator is not None
 
     def _is_own_host(self, header: str) -> bool:
         """A name that is not ours could be another site's, pointed at this machine. An address cannot."""
@@ -93,6 +106,13 @@ class Guard:
             return ipaddress.ip_address(name).is_loopback or self.host in EVERY_ADDRESS
         except ValueError:
             return False
+
+
+def _token_of(request: Request) -> str:
+    path = request.url.path
+    if path.startswith(FILES):
+        return path.removeprefix(FILES).partition("/")[0]
+    return request.query_params.get("token", "")
 
 
 def refusal(status: int, message: str) -> Response:

@@ -1,0 +1,66 @@
+// What surrounds every screen: who you are, how far the work is, and what the model is doing.
+
+import { byId, draw, element, isolated, setChildren, setText } from "./dom.js";
+import { on } from "./events.js";
+import { say } from "./message.js";
+import { entries } from "./outbox.js";
+import { classNames, dataName, isOnline, isOwner, state } from "./state.js";
+import { describeAnswer } from "./unsaved.js";
+import { number, personName } from "./words.js";
+
+function render() {
+  setText(byId("project"), dataName());
+  Object.assign(byId("bar"), { max: Math.max(1, state.goal), value: state.labels });
+  setText(byId("count"), `${number(state.labels)} of ${number(state.goal)} labelled`);
+  draw(byId("who"), state.annotator, () => [
+    "You: ",
+    element("b", {}, isolated(personName(state.annotator))),
+  ]);
+  setText(byId("training"), state.training && isOnline ? "The model is training. Labelling goes on." : "");
+  setText(
+    byId("failure"),
+    state.error
+      ? `Training failed, and will be tried again. Your answers are safe, and labelling goes on. ${state.error}`
+      : "",
+  );
+}
+
+// Takes away what this link or this kind of run has no use for.
+export function fitToVisitor() {
+  for (const node of document.querySelectorAll("[data-owner]")) node.hidden = !isOwner();
+  for (const node of document.querySelectorAll("[data-trains]")) node.hidden = !state.trains;
+  byId("screens").hidden = !state.trains;
+  byId("suggest").checked = state.suggest && state.trains;
+}
+
+// Nothing of the project stays on the screen, but for one's own answers that it never got.
+function lock(advice) {
+  const unsent = entries().flatMap((entry) => entry.answers);
+  const kept = unsent.length > 0 && [
+    element("h2", {}, "These answers were not saved"),
+    element("p", {}, "This browser keeps them. If the link works again, reload the page and they are sent."),
+    element(
+      "ul",
+      {},
+      unsent.map((answer) => element("li", {}, describeAnswer(answer))),
+    ),
+  ];
+  const heading = element("h1", { tabindex: -1 }, "This link no longer works");
+  const reason = element("p", {}, "It was revoked, or another project is now served at this address.");
+  setChildren(
+    document.body,
+    element("main", { class: "locked" }, heading, reason, element("p", {}, advice), kept),
+  );
+  document.title = "alloop";
+  heading.focus();
+}
+
+on("state", render);
+on("locked", lock);
+on("classes", (before) => {
+  const names = classNames();
+  const hasMoved = before.keys.some(
+    (key, position) => state.keys[position] !== key || names[position] !== before.classes[position][0],
+  );
+  say(hasMoved ? "The classes have changed. Check what their digits mean now." : "The classes have changed.");
+});

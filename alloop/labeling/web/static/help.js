@@ -1,0 +1,63 @@
+// The guidelines, the classes and the keys, from any screen.
+
+import { openDialog } from "./dialog.js";
+import { element, isolated, keyCap } from "./dom.js";
+import { descriptions, guidelines } from "./guide.js";
+import { isOwner, state } from "./state.js";
+
+function labellingKeys() {
+  return [
+    [
+      ["1", "0"],
+      state.multiple ? "Add or remove the class with that digit" : "Give the class with that digit",
+    ],
+    [["↑", "↓", "Enter"], "Choose a class, after typing part of its name"],
+    state.multiple && [["-"], "None of these"],
+    state.multiple && [["Enter"], "Save what is chosen"],
+    state.trains && [[state.multiple ? "=" : "Enter"], "Take the model's suggestion, if it is shown"],
+    [["→"], "Skip"],
+    [["←"], "Undo"],
+    [["PgUp", "PgDn"], "Scroll a long item"],
+    [["+"], "Zoom in on a picture"],
+    state.trains && [["!"], "Flag, with a note"],
+    state.trains && [["/"], "Find more like this"],
+    state.trains && [["*"], "Label a screenful of like items"],
+  ];
+}
+
+function listKeys() {
+  return [
+    [["↑", "↓"], "Go from item to item; the digits and signs above act on it"],
+    [["Enter"], "Choose its label"],
+    isOwner() && [["a", "b"], "Settle a disagreement with that vote"],
+    isOwner() && [["="], "Keep the label of a disputed or edited item"],
+    [["Space"], "Leave an item out of a screenful, or put it back"],
+    [["Ctrl+Enter"], "Save a screenful"],
+  ];
+}
+
+const definitions = (rows) =>
+  element(
+    "dl",
+    {},
+    rows.map(([term, text]) => [
+      element("dt", {}, term),
+      element("dd", { class: "prose", dir: "auto" }, text),
+    ]),
+  );
+const keyList = (rows) =>
+  definitions(rows.filter(Boolean).map(([keys, text]) => [keys.map((key) => [keyCap(key), " "]), text]));
+const part = (title, content) => [element("h3", {}, title), content];
+
+export function showHelp() {
+  const described = [...descriptions]
+    .filter(([, text]) => text)
+    .map(([name, text]) => [element("b", {}, isolated(name)), text]);
+  const parts = [
+    Boolean(guidelines) && part("Guidelines", element("div", { class: "prose", dir: "auto" }, guidelines)),
+    described.length > 0 && part("Classes", definitions(described)),
+    part("Keys while labelling", keyList(labellingKeys())),
+    state.trains && part("Keys in a list of items", keyList(listKeys())),
+  ];
+  openDialog("Help", parts, "wide");
+}
