@@ -1,7 +1,89 @@
 """The command for a run's annotators."""
 
-from alloop.cli.options import Directory
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from alloop.cli.options import Directory, say, show
+
+if TYPE_CHECKING:
+    from alloop.store.run import Store
+
+_FIRST_ADDRESS = {"host": "127.0.0.1", "port": 8765}
 
 
-def team(directory: Directory) -> None:
+def team(
+    directory: Directory,
+    invite: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Give this person a link. May be repeated.")
+    ] = None,
+    revoke: Annotated[
+        list[str] | None, Option(metavar="NAME", help="End this person's link; their answers stay.")
+    ] = None,
+) -> None:
     """Show a run's annotators and their agreement, or give or revoke their links."""
+    from alloop.loop.identity import refuse_estimate
+    from alloop.store.run import Store
+
+    store = Store.existing(directory, read_only=not (invite or revoke))
+    refuse_estimate(store)
+    if invite or revoke:
+        _change(store, _checked(invite), _checked(revoke))
+    else:
+        _show(store)
+
+
+def _checked(names: list[str] | None) -> list[str]:
+    from alloop.loop.answers import checked_annotator
+
+    return list(dict.fromkeys(str(checked_annotator(name)) for name in names or []))
+
+
+def _change(store: "Store", invited: list[str], revoked: list[str]) -> None:
+    """All or nothing. Revoking comes first, so that someone who is named twice gets a new link."""
+    from alloop.store import links
+
+    store.require_writable()
+    with store.transaction():
+        for name in revoked:
+            links.revoke(store, name)
+        tokens = {name: links.invite(store, name) for name in invited}
+        store.put("web", store.get("web", {**_FIRST_ADDRESS, "token": links.new_token()}))
+    for name in revoked:
+        say(f"Revoked the link of {name}. Their answers stay.")
+    show({name: _link(store, token) for name, token in tokens.items()})
+    if tokens:
+        say("A link works while alloop label --web runs. Send each to its person alone.")
+
+
+def _show(store: "Store") -> None:
+    from alloop.loop.crowd.team import read_team
+
+    found = read_team(store)
+    for member in found.members:
+        lines = {
+            "Answers": f"{member.labels:,} labelled, {member.skips:,} skipped",
+            "Reliability": member.reliability_text,
+        }
+        if member.token is not None:
+            lines["Link"] = _link(store, member.token)
+        elif member.name is not None:
+            lines["Link"] = "Revoked" if member.is_revoked else "None"
+        say(member.name or "(the owner)")
+        show(lines, indent="  ")
+    if not any(member.name for member in found.members):
+        say("There are no annotators yet. Give someone a link with --invite NAME.")
+    show({"Agreement": found.agreement_text, "Disagreements": f"{found.disputed:,} to settle"})
+
+
+def _link(store: "Store", token: str) -> str:
+    """At the address where the page was last served, which it takes again if it can."""
+    from alloop.labeling.web.guard import EVERY_ADDRESS
+
+    address: dict[str, Any] = _FIRST_ADDRESS | store.get("web", {})
+    host = address["host"]
+    if host in EVERY_ADDRESS:
+        host = _FIRST_ADDRESS["host"]
+    elif ":" in host:
+        host = f"[{host}]"
+    return f"http://{host}:{address['port']}/?token={token}"

@@ -25,7 +25,12 @@ _MOST_REMOVED = 0.1  # of the pool, before that is said
 class _Sample:
     rows: np.ndarray  # those with a label
     skipped: int
+    awaited: int  # not answered yet, though a later one is
     unused: int  # held-out labels that are no part of a random sample of the pool as it is
+
+    @property
+    def missing(self) -> int:
+        return self.skipped + self.awaited
 
 
 def estimate(model: Model, pool: LabelledPool) -> dict[str, Any]:
@@ -40,7 +45,7 @@ def estimate(model: Model, pool: LabelledPool) -> dict[str, Any]:
         metrics |= task.estimate(outputs, task.encode(labels))
         if first_labels != labels:
             _also_cover(task, metrics, task.estimate(outputs, task.encode(first_labels)))
-        if sample.skipped:
+        if sample.missing:
             _allow_for_skips(task, metrics, sample)
     if sample.skipped:
         metrics["holdout_skipped"] = sample.skipped
@@ -51,14 +56,16 @@ def estimate(model: Model, pool: LabelledPool) -> dict[str, Any]:
 
 
 def _sample(pool: LabelledPool) -> _Sample:
-    """Copies count once. An item that was passed over for a later one counts as skipped."""
+    """Copies count once. An item that was passed over for a later one stays in the sample, without a label."""
     drawn = pool.drawn
     answered = [place for place, row in enumerate(drawn.values()) if row in pool.answered]
     reached = list(drawn)[: max(answered, default=-1) + 1]
     rows = [drawn[content] for content in pool.reserve.sample(reached)]
     labelled = sorted(row for row in rows if row in pool.labels)
     held_out_labels = sum(drawn[content] in pool.labels for content in reached if content in pool.reserve)
-    return _Sample(np.array(labelled, int), len(rows) - len(labelled), held_out_labels - len(labelled))
+    awaited = sum(row not in pool.answered for row in rows)
+    skipped = len(rows) - len(labelled) - awaited
+    return _Sample(np.array(labelled, int), skipped, awaited, held_out_labels - len(labelled))
 
 
 def _also_cover(task: Task, metrics: dict[str, Any], other: Mapping[str, Any]) -> None:
@@ -70,11 +77,11 @@ def _also_cover(task: Task, metrics: dict[str, Any], other: Mapping[str, Any]) -
 
 
 def _allow_for_skips(task: Task, metrics: dict[str, Any], sample: _Sample) -> None:
-    """Skipped items tend to be the hard ones, so the model may be wrong on all of them, or right."""
+    """Items without a label tend to be the hard ones, so the model may be wrong on all of them, or right."""
     low, high = _interval_keys(task)
     if low not in metrics or not task.metric_is_share:
         return
-    answered_share, _ = wilson(len(sample.rows), len(sample.rows) + sample.skipped)
+    answered_share, _ = wilson(len(sample.rows), len(sample.rows) + sample.missing)
     metrics[low] *= answered_share
     metrics[high] = 1 - (1 - metrics[high]) * answered_share
 
@@ -89,14 +96,18 @@ def _notes(pool: LabelledPool, sample: _Sample, labels: list[Label], first_label
         notes.append(
             f"Rows were added, so {sample.unused:,} older held-out labels wait until the new rows have their share."
         )
-    if sample.skipped:
-        share = sample.skipped / (sample.skipped + len(labels))
+    if sample.missing:
+        share = sample.missing / (sample.missing + len(labels))
+        reasons = {"were skipped": sample.skipped, "had no answer yet": sample.awaited}
+        why = " or ".join(reason for reason, count in reasons.items() if count)
         notes.append(
-            f"The figure leaves out the {share:.0%} of random items that were skipped, which may be the hard ones."
+            f"The figure leaves out the {share:.0%} of random items that {why}, which may be the hard ones."
         )
     corrected = sum(label != first for label, first in zip(labels, first_labels, strict=True))
     if corrected:
-        notes.append(f"{corrected:,} of these labels were corrected later, perhaps in sight of predictions.")
+        notes.append(
+            f"{corrected:,} of these labels were outvoted, or corrected later, perhaps in sight of predictions."
+        )
     if labels and pool.reserve.removed_share > _MOST_REMOVED:
         notes.append("Many rows were removed or edited, so the figure may not hold for those that remain.")
     return notes

@@ -8,10 +8,11 @@ from typing import Any
 import pandas as pd
 
 from alloop.data.core import Data, dataset_of
-from alloop.errors import SettingsError, listing, warn
+from alloop.errors import MismatchError, SettingsError, StoreError, listing, warn
 from alloop.files import PathLike
 from alloop.loop import checkpoints, holdout
 from alloop.loop.answers import checked_annotator
+from alloop.loop.crowd import weighing
 from alloop.loop.oracles import BatchOracle, Item, Oracle
 from alloop.loop.run import Run
 from alloop.loop.settings import Settings, default
@@ -180,8 +181,18 @@ class Loop:
             warn(f"A skip does not replace a label, so the ids {listing(still_labelled, 10)} keep theirs.")
 
     def labels(self) -> pd.DataFrame:
-        """Every label that stands, with the columns id, label and round. Of several votes, their consensus."""
-        return tables.label_table(self._run.store)
+        """Every label that stands, with the columns id, label and round.
+
+        Where votes differ it is their consensus, which may first take a fit of the model.
+        """
+        run = self._run
+        if not run.store.read_only and weighing.is_due(run.store):
+            try:
+                with run.turn(), run.saving_model():
+                    run.weigh_votes()
+            except (StoreError, MismatchError) as error:
+                warn(f"The latest votes are counted, but not yet weighed. {error}")
+        return tables.label_table(run.store)
 
     def annotations(self) -> pd.DataFrame:
         """Every vote, in the order of giving. An answer that was undone is left out.
