@@ -3,7 +3,7 @@
 import sys
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -19,10 +19,12 @@ from alloop.cli.options import (
     say,
     show,
 )
-from alloop.errors import SettingsError, warn
+from alloop.errors import BusyError, SettingsError, warn
 
 if TYPE_CHECKING:
+    from alloop.labeling.project import Project
     from alloop.labeling.session import Session
+    from alloop.loop.run import Run
 
 LOOPBACK = "127.0.0.1"
 
@@ -106,52 +108,147 @@ def label(
     seed: int | None = None,
     host: Host = LOOPBACK,
     port: int | None = None,
-    annotator: Annotated[str | None, Option(help="Your name, in the terminal of a team's run.")] = None,
+    annotator: Annotated[
+        str | None, Option(help="Your name in the terminal. It joins a run that is being labelled.")
+    ] = None,
     overlap: Annotated[float | None, Option(help="The share of items that go to several people.")] = None,
     lease: Annotated[
         float | None, Option(help="Seconds until an item that was left goes to another.")
+    ] = None,
+    context: Annotated[
+        str | None, Option(help="Other columns to show beside each item, with commas; '' for none.")
+    ] = None,
+    guidelines: Annotated[
+        str | None, Option(help="A text file on how to label, for everyone; '' for none.", metavar="FILE")
     ] = None,
 ) -> None:
     """Label your data, and leave with the labels and a model.
 
     A run that has begun keeps its settings, but may be given another model, strategy, query size or budget.
     """
+    from alloop.labeling import context as contexts
+    from alloop.labeling import guidelines as guide
+    from alloop.labeling import joining
     from alloop.labeling.overview import overview
     from alloop.labeling.project import Project
-    from alloop.labeling.results import write_results
-    from alloop.labeling.session import Session
-    from alloop.labeling.trainer import BackgroundTrainer, Trainer
     from alloop.loop.answers import checked_annotator
 
     check_ways(web, files, host, port)
     name = checked_annotator(annotator)
-    if files and suggest:
-        warn("--suggest has no effect with --files. Give it to `alloop export`.")
+    aids = {"context": context, "guidelines": guidelines}
+    _warn_of_idle_flags(web, files, suggest, name, overlap, {"lease": lease, **aids})
+    sizes = {"initial": initial, "query_size": query_size, "budget": budget, "holdout": holdout}
+    method = {"model": model, "strategy": strategy, "seed": seed, "semi_supervised": semi_supervised}
+    settings: dict[str, Any] = {**method, **sizes, "overlap": overlap, "lease": lease}
+    joins = joining.is_open(out)
+    if joins:
+        _check_joining(out, name is not None and not web and not files, settings | aids)
+    guide_text = guide.read(Path(guidelines)) if guidelines else ""
+
     columns = {"label": label, "id": id, "inputs": names(inputs)}
     layout = {"encoding": encoding, "sheet": sheet, "header": header, "separator": separator}
     project = Project.read(out, data, names(classes), **columns, **layout, decimal=decimal, task=task)
     understood = overview(project.reading)
     show({name: understood[name] for name in ("Items", "Inputs", "Label column") if name in understood})
     say(*project.notes)
+    if joins:
+        _join(project, names(classes) or [], suggest, name)
+        return
 
-    sizes = {"initial": initial, "query_size": query_size, "budget": budget, "holdout": holdout}
-    team = {"overlap": overlap, "lease": lease}
-    run = project.open_run(
-        model=model, strategy=strategy, seed=seed, semi_supervised=semi_supervised, **sizes, **team
-    )
+    context_columns = contexts.checked(project.reading, names(context) or [])
+    run = project.open_run(**settings)
     run.store.require_writable()
+    if context is not None:
+        contexts.remember(run.store, context_columns)
+    if guidelines is not None:
+        guide.put(run.store, guide_text)
     if files:
         with run.turn():
             run.ask()
         say(f"Ready. Write the first items with: alloop export {out} query.xlsx")
-        return
+    else:
+        _hold(project, run, web, host, port, suggest, name)
+
+
+def _hold(
+    project: "Project", run: "Run", web: bool, host: str, port: int | None, suggest: bool, name: str | None
+) -> None:
+    """Sit with the run and train for everyone, and then write the results."""
+    from alloop.labeling import context, joining
+    from alloop.labeling.results import write_results
+    from alloop.labeling.session import Session
+    from alloop.labeling.trainer import BackgroundTrainer, Trainer
+
+    shown_beside = context.read(run.store, project.reading)
     with run.locked():
-        # Keys from a pipe wait for each model, so that a script gives the same run every time.
-        trainer = BackgroundTrainer(run) if web or sys.stdin.isatty() else Trainer(run)
-        with closing(trainer):
-            sit(Session(run, trainer), web, host, port, suggest, name)
+        with joining.open_to_others(run.store):
+            # Keys from a pipe wait for each model, so that a script gives the same run every time.
+            trainer = BackgroundTrainer(run) if web or sys.stdin.isatty() else Trainer(run)
+            with (
+                closing(Session(run, trainer, shown_beside)) as session,
+                joining.telling_others(session),
+            ):
+                sit(session, web, host, port, suggest, name)
         say("", "Every answer is stored. Training on all of them...")
         say(*write_results(project, run))
+
+
+def _check_joining(out: Path, is_named_terminal: bool, settings: dict[str, Any]) -> None:
+    if not is_named_terminal:
+        raise BusyError(
+            f"{out} is busy: another alloop is using it. Stop that one, or join it in this terminal with "
+            "--annotator NAME, and without --web or --files."
+        )
+    if flags := ", ".join(_flags(settings)):
+        raise SettingsError(
+            f"Another `alloop label` holds {out}, and only that one takes settings. To join it, leave out {flags}."
+        )
+
+
+def _join(project: "Project", classes: list[str], suggest: bool, name: str | None) -> None:
+    from alloop.labeling import context, joining
+    from alloop.store.run import Store
+    from alloop.tasks.classes import Spelling
+
+    store = Store.existing(project.directory)
+    spelling = Spelling(store.classes())
+    if any(spelling(name) is None for name in classes):
+        _check_joining(project.directory, True, {"classes": classes})
+    session = joining.JoinedSession(store, project.dataset, context.read(store, project.reading))
+    say(f"Joining the `alloop label` that holds {project.directory}.")
+    sit(session, False, LOOPBACK, None, suggest, name)
+    if session.error is not None:
+        warn(f"Training has failed in the other `alloop label`: {session.error}")
+    if joining.is_open(project.directory):
+        say("", "Every answer is stored. The other `alloop label` writes the results when it stops.")
+    else:
+        say(
+            "",
+            "Every answer is stored, but the other `alloop label` has stopped. Run this command again to go "
+            f"on, or write the results with: alloop predict {project.directory}",
+        )
+
+
+def _warn_of_idle_flags(
+    web: bool, files: bool, suggest: bool, name: str | None, overlap: float | None, kept: dict[str, Any]
+) -> None:
+    if files and suggest:
+        warn("--suggest has no effect with --files. Give it to `alloop export`.")
+    if files and name is not None:
+        warn("--annotator has no effect with --files. It names whoever labels in the terminal.")
+    if web and name is not None:
+        warn("--annotator has no effect with --web, where each annotator has a link. See `alloop team`.")
+    if files and overlap is not None:
+        warn(
+            "--overlap has no effect with --files, unless each person gets a file by `alloop export --annotator`."
+        )
+    for flag in _flags(kept) if files else ():
+        warn(f"{flag} has no effect with --files. The run keeps it for the page and the terminal.")
+
+
+def _flags(settings: dict[str, Any]) -> list[str]:
+    """Those that were given."""
+    return [f"--{name.replace('_', '-')}" for name, value in settings.items() if value is not None]
 
 
 def check_ways(web: bool, files: bool, host: str, port: int | None) -> None:

@@ -7,29 +7,40 @@ from prompt_toolkit.document import Document
 
 from alloop.text import fold
 
+FEW = 10  # classes, of which each has a digit
+
 _DIGITS = tuple("1234567890")
+_MOST_NUMBERED = 2  # of the classes without a digit
 
 
 def shortcuts(classes: list[str]) -> dict[str, str]:
-    """{key: class} for up to ten classes. A class that is one digit is its own key."""
-    if len(classes) > len(_DIGITS):
+    """{key: class} for the first ten classes, in their order. A class that is one digit is its own key.
+
+    There are none where people will type digits to find the other classes, as among topic_1 to topic_77.
+    """
+    first, rest = classes[:FEW], classes[FEW:]
+    numbered = [name for name in rest if not set(name).isdisjoint(_DIGITS)]
+    if len(numbered) > _MOST_NUMBERED or any(name in _DIGITS for name in rest):
         return {}
-    free = (digit for digit in _DIGITS if digit not in classes)
+    free = (digit for digit in _DIGITS if digit not in first)
     keys = {}
-    for name in classes:
+    for name in first:
         key = name if name in _DIGITS else next(free)
         keys[key] = name
     return keys
 
 
+def keys_have_moved(before: list[str], now: list[str]) -> bool:
+    """Whether a class has gone or has another name or place, or a digit has come to mean another class."""
+    if now[: len(before)] != before:
+        return True
+    keys = shortcuts(now)
+    return any(keys.get(key, name) != name for key, name in shortcuts(before).items())
+
+
 def begins_a_name(key: str, classes: list[str]) -> bool:
     """Whether someone who presses this key may be typing a class's name, with more of it to come."""
     return len(key) == 1 and any(fold(name)[:1] == fold(key) and name != key for name in classes)
-
-
-def safe_shortcuts(classes: list[str]) -> dict[str, str]:
-    """The shortcuts that nobody presses by typing a name such as "3 stars"."""
-    return {key: name for key, name in shortcuts(classes).items() if not begins_a_name(key, classes)}
 
 
 def completions(classes: list[str], typed: str) -> list[str]:
@@ -54,6 +65,7 @@ class Draft:
     typed: str = ""
     moves: int = 0  # down the list of completions
     chosen: list[str] | None = None  # None is nothing yet; [] is "none of these"
+    note: str | None = None  # while a flag's is being typed
 
     def retype(self, text: str) -> None:
         self.typed = text

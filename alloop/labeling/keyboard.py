@@ -11,7 +11,6 @@ from itertools import islice, takewhile
 from prompt_toolkit.input import create_input
 from prompt_toolkit.keys import Keys
 
-_POLL = 0.2  # seconds; a blocked read would miss a signal that another thread received
 _SEQUENCE_GAP = 0.02  # seconds after which an escape stands alone
 
 
@@ -30,12 +29,12 @@ class Keyboard:
             yield
             self.discard()  # or the shell would get them
 
-    def read(self) -> str:
-        """The next key. The end of the input is Ctrl-D."""
-        while not self._pending:
-            if self._input.closed:
-                return Keys.ControlD
-            self._receive(_POLL)
+    def read(self, seconds: float) -> str | None:
+        """The next key, if one comes in time. The end of the input is Ctrl-D."""
+        if not self._pending and not self._input.closed:
+            self._receive(seconds)
+        if not self._pending:
+            return Keys.ControlD if self._input.closed else None
         key = self._pending.popleft()
         if key == Keys.Escape and self._pending:
             self._drop_sequence()
@@ -49,13 +48,15 @@ class Keyboard:
         keys = islice(self._pending, count)
         return "".join(takewhile(lambda key: not isinstance(key, Keys), keys))
 
-    def discard(self) -> None:
-        """Drop what was typed while no item was shown. A pipe's keys were all meant, and are kept."""
+    def discard(self) -> list[str]:
+        """Drop and return what was typed while no item was shown. A pipe's keys were all meant, and are kept."""
         if not self.is_live:
-            return
+            return []
         while self._is_ready(0) and not self._input.closed:
             self._receive(0)
+        dropped = list(self._pending)
         self._pending.clear()
+        return dropped
 
     def _is_ready(self, seconds: float) -> bool:
         readable, _, _ = select.select([self._input.fileno()], [], [], seconds)

@@ -8,9 +8,14 @@ from alloop.data.dataset import Id
 from alloop.errors import DataError, SettingsError, listing, printable
 from alloop.labeling.choices import completions, shortcuts
 from alloop.loop import answers
+from alloop.loop.desk import Desk
 from alloop.loop.loop import Loop, run_of
+from alloop.loop.oracles import Item
 from alloop.loop.run import Run
 from alloop.progress import in_notebook
+from alloop.store import leases
+from alloop.store.leases import Seat
+from alloop.store.records import Annotation
 from alloop.tasks.base import Label, Trait
 
 _SKIP = "/skip"
@@ -19,7 +24,7 @@ _STOP = "/stop"
 _MOST_CLASSES_SHOWN = 100
 
 
-def label(loop: Loop) -> None:
+def label(loop: Loop, *, annotator: str | None = None) -> None:
     """Label by typing, below a notebook's cell or at Python's prompt, until the loop stops or you do.
 
     Each item is shown in turn. Type a class, its digit or a part of its name; or /skip, /undo or /stop.
@@ -27,65 +32,96 @@ def label(loop: Loop) -> None:
 
     Args:
         loop: Give it a `directory`, or its labels last only as long as the Python process.
+        annotator: Your name in a team. You are given items that nobody else has, and /undo takes back
+            only your own answers.
     """
     if not isinstance(loop, Loop):
         raise SettingsError(
             f"label takes a Loop, not a {type(loop).__name__}: alloop.label(alloop.Loop(data))."
         )
-    _Sitting(loop).run()
+    _Sitting(loop, Seat(answers.checked_annotator(annotator))).run()
 
 
 class _Sitting:
-    def __init__(self, loop: Loop) -> None:
+    def __init__(self, loop: Loop, seat: Seat) -> None:
         self._loop = loop
+        self._seat = seat
         self._run = run_of(loop)
+        self._desk = Desk(self._run.store, self._run.dataset, self._run.waiting)
         self._screen = _Cell() if in_notebook() else _Console()
-        self._answered: list[Id] = []
+        self._given: list[Annotation] = []
 
     def run(self) -> None:
+        try:
+            last_words = self._ask_each()
+        finally:
+            self._desk.leave(self._seat)
+        self._screen.show(
+            None, [_progress(self._run), last_words, "Every answer is kept: see loop.labels()."]
+        )
+
+    def _ask_each(self) -> str:
+        """Returns why it ended, if that needs saying."""
         message = ""
         if self._run.store.directory is None:
             message = "This loop has no directory, so its labels are lost when Python ends."
-        while (id := self._next_id(message)) is not None:
+        while items := self._ask(message):
+            id = items[0].id
+            names = [str(name) for name in self._run.task.classes]
             self._screen.show(views.view(self._run.dataset, id), [_progress(self._run), message])
             try:
-                typed = input(_prompt(self._run)).strip()
+                typed = input(_prompt(self._run, names)).strip()
             except (EOFError, KeyboardInterrupt):
-                break
+                return ""
             if typed == _STOP:
-                break
+                return ""
             try:
-                message = self._act(id, typed)
+                message = self._undo() if typed == _UNDO else self._answer(id, typed, names)
             except DataError as error:
                 message = f"Not saved: {error}"
-        self._screen.show(None, [_progress(self._run), "Every answer is kept: see loop.labels()."])
+        return "" if items is None else "Other people have the last items before them."
 
-    def _next_id(self, message: str) -> Id | None:
+    def _ask(self, message: str) -> list[Item] | None:
         if not self._run.waiting():
             self._screen.show(None, [message, "Training the model and choosing the next items..."])
-        items = self._loop.ask()
-        return items[0].id if items else None
+        return self._loop.ask(annotator=self._seat.annotator)
 
-    def _act(self, id: Id, typed: str) -> str:
-        """Returns what to say."""
-        if typed == _UNDO:
-            if not self._answered:
-                return "Nothing to undo."
-            answers.undo(self._run.store, self._answered.pop())
-            return "Undone."
-        label = None if typed == _SKIP else _meant(self._run, typed)
-        self._loop.tell({id: label})
-        self._answered.append(id)
+    def _answer(self, id: Id, typed: str, names: list[str]) -> str:
+        """`names` are the classes as the prompt showed them. Returns what to say."""
+        label = None if typed == _SKIP else _meant(self._run, typed, names)
+        before = self._own_answer(id)
+        self._loop.tell({id: label}, annotator=self._seat.annotator)
+        after = self._own_answer(id)
+        if after is not None and after != before:
+            self._given.append(after)
         if label is None:
             return "Skipped."
         return f"Saved {self._run.task.format_cell(label)}."
 
+    def _undo(self) -> str:
+        if not self._given:
+            return "Nothing to undo."
+        store = self._run.store
+        given = self._given.pop()
+        with store.transaction():
+            own = self._own_answer(given.id)
+            if own is None or own.seq != given.seq:
+                return "That item has been changed elsewhere since, so nothing was undone."
+            answers.undo(store, given.id, self._seat.annotator)
+            held = [lease.id for lease in leases.read(store) if lease.seat == self._seat]
+            if held:  # it comes next
+                self._desk.hold(self._seat, [given.id, *held])
+        return "Undone."
 
-def _meant(run: Run, typed: str) -> Label:
+    def _own_answer(self, id: Id) -> Annotation | None:
+        with self._run.store.state() as state:
+            return state.answers_by.get(self._seat.annotator, {}).get(id)
+
+
+def _meant(run: Run, typed: str, names: list[str]) -> Label:
     task = run.task
     if not typed:
         raise DataError(f"Nothing was typed. {_SKIP} skips an item.")
-    names = [str(name) for name in task.classes]
     if Trait.ONE_CLASS in task.traits and typed not in names:
         found = completions(names, shortcuts(names).get(typed, typed))
         if typed in shortcuts(names) or (len(found) == 1 and not typed.isdecimal()):
@@ -103,12 +139,12 @@ def _progress(run: Run) -> str:
     return f"{run.store.spent():,} of {goal:,} labels."
 
 
-def _prompt(run: Run) -> str:
+def _prompt(run: Run, names: list[str]) -> str:
     task = run.task
-    names = [str(name) for name in task.classes]
     choices = names[:_MOST_CLASSES_SHOWN]
-    if Trait.ONE_CLASS in task.traits and shortcuts(names):
-        choices = [name if key == name else f"{key} {name}" for key, name in shortcuts(names).items()]
+    if Trait.ONE_CLASS in task.traits:
+        keyed = [name if key == name else f"{key} {name}" for key, name in shortcuts(names).items()]
+        choices[: len(keyed)] = keyed
     if len(names) > len(choices):
         choices.append("...")
     offered = " | ".join([*choices, _SKIP, _UNDO, _STOP])

@@ -1,5 +1,6 @@
 """What the terminal shows. Users' text is never read as markup or as control characters."""
 
+from functools import lru_cache
 from typing import Any
 
 from PIL import Image
@@ -8,126 +9,251 @@ from rich.console import Console, ScreenContext
 from rich.style import Style
 from rich.text import Text
 
+from alloop.data import views
 from alloop.errors import printable
-from alloop.labeling.choices import Draft, begins_a_name, completions, safe_shortcuts, shortcuts
-from alloop.labeling.session import Session, Shown, in_words
+from alloop.labeling import guidelines
+from alloop.labeling.choices import FEW, Draft, begins_a_name, completions
+from alloop.labeling.place import Place, Question
+from alloop.labeling.session import Session, in_words
+from alloop.store.flags import MAX_NOTE
 
 _LISTED = 8  # completions at a time
-_TEXT_LINES = 12  # that a picture leaves free
-_COMMANDS = (("skip", "s", "Tab"), ("undo", "u", "Ctrl-B"), ("quit", "q", "Ctrl-D"))
+_FEWEST_LINES = 3  # of an item at a time
+_FEWEST_PICTURE_LINES = 8
+_LONGEST_FAILURE = 200  # characters
+_COMMANDS = (
+    ("guidelines", "?", "Ctrl-G"),
+    ("flag", "!", "Ctrl-F"),
+    ("skip", "s", "Tab"),
+    ("undo", "u", "Ctrl-B"),
+    ("quit", "q", "Ctrl-D"),
+)
+_NO_GUIDELINES = "There are no guidelines yet. The owner gives them with --guidelines FILE, or on the page."
 
 
 class Screen:
-    def __init__(self, session: Session) -> None:
+    """Between its first lines and the keys, it shows as much of the item or the guide as there is room for."""
+
+    def __init__(self, session: Session, place: Place) -> None:
         self._session = session
+        self._place = place
         self._console = Console(highlight=False)
+        self._top = 0  # the first of the lines that are shown
+        self._room = 1
+        self._line_count = 0
+        self.shows_guide = False
 
     def alternate(self) -> ScreenContext:
         """A screen of its own, so that what was said of the data is still there afterwards."""
         return self._console.screen(hide_cursor=False)
 
-    def say(self, text: str, style: str = "", end: str = "\n") -> None:
-        self._console.print(Text(printable(text), style), end=end)
+    def toggle_guide(self) -> None:
+        self.shows_guide = not self.shows_guide
+        self.turn_to_start()
+
+    def turn_to_start(self) -> None:
+        self._top = 0
+
+    def turn_forward(self) -> None:
+        """From the end, back to the start."""
+        self._top += self._room
+        if self._top >= self._line_count:
+            self._top = 0
+
+    def turn_back(self) -> None:
+        self._top = max(0, self._top - self._room)
+
+    def news(self) -> tuple[Any, ...]:
+        """What may change without a key."""
+        return self._console.size, self._session.is_training, self._session.error, self._place.is_lost
 
     def draw_notice(self, text: str) -> None:
-        with self._console:
-            self._console.clear()
-            self.say(text, "dim")
+        self._show([_line(text, "dim")])
 
-    def draw(self, id: Any, suggestion: Shown, draft: Draft, message: str) -> None:
-        progress = self._session.progress()
-        classes = self._session.class_names()
+    def draw(
+        self, question: Question, classes: list[str], keys: dict[str, str], draft: Draft, message: str
+    ) -> None:
+        header = self._header(question, message)
+        if self.shows_guide:
+            footer = [_line(""), _line("Any other key goes back to the item.", "dim")]
+        else:
+            footer = [_line(""), *self._about(question, draft), *self._prompt(classes, keys, draft)]
+        used = sum(len(text.wrap(self._console, self._console.width)) for text in [*header, *footer])
+        room = self._console.height - used - 1
+        body = self._guide() if self.shows_guide else self._item(question, room)
+        self._show([*header, *self._page(body, room), *footer])
+
+    def _show(self, lines: list[Text]) -> None:
         with self._console:  # one write, so that nothing flickers
             self._console.clear()
-            self.say(f"{progress['labels']:,} of {progress['goal']:,} labelled. {message}", "bold")
-            self.say(f"{progress['metric']}: {progress['accuracy']}\n\nItem {id}", "dim")
-            self._draw_item(id)
-            self._draw_suggestion(suggestion)
-            if self._session.multiple:
-                self._draw_chosen(draft)
-            if shortcuts(classes) and not draft.typed:
-                self._draw_shortcuts(classes, draft)
-            else:
-                self._draw_search(classes, draft)
+            for number, text in enumerate(lines, 1):
+                self._console.print(text, end="" if number == len(lines) else "\n")
+            if not self._console.is_terminal:
+                self._console.print()
 
-    def _draw_item(self, id: Any) -> None:
-        if not self._session.shows_pictures:
-            self.say(self._session.text(id))
-            return
-        lines = max(8, self._console.height - _TEXT_LINES)
-        self._console.print(_half_blocks(self._session.picture(id), self._console.width, lines))
-        if self._session.fields(id):
-            self.say(self._session.text(id))
+    def _header(self, question: Question, message: str) -> list[Text]:
+        session = self._session
+        progress = session.progress()
+        lines = [
+            _line(f"{progress['labels']:,} of {progress['goal']:,} labelled. {message}", "bold"),
+            _line(f"{progress['metric']}: {progress['accuracy']}", "dim"),
+        ]
+        if (error := session.error) is not None:
+            lines.append(_line(f"Training failed, and is tried again: {error[:_LONGEST_FAILURE]}", "yellow"))
+        else:  # the line is always there, or the item would jump under its reader
+            lines.append(_line("The model is training." if session.is_training else "", "dim"))
+        title = f"Item {question.id}"
+        count = self._place.edited_count
+        if self.shows_guide:
+            title = "Guidelines"
+        elif question.before is not None:
+            title += f" was edited since it was labelled; {count:,} left. [Ctrl-E] back"
+        elif self._place.is_lost:
+            title += " has meanwhile been answered or taken elsewhere."
+        elif count:
+            title += f"   [Ctrl-E] confirm the labels of edited rows ({count:,})"
+        return [*lines, _line(title, "dim")]
 
-    def _draw_suggestion(self, suggestion: Shown) -> None:
-        self.say("")
-        if suggestion is None:
-            return
-        line = f"The model suggests {in_words(suggestion)}."
-        if self._session.multiple:
-            line += " [=] start from that"
-        self.say(line, "italic")
+    # The item and the guide
 
-    def _draw_chosen(self, draft: Draft) -> None:
-        if draft.chosen is None:
-            self.say("Chosen: nothing yet. Choose every class that applies.", "dim")
-        else:
-            self.say(f"Chosen: {in_words(draft.chosen)}", "bold green")
+    def _item(self, question: Question, room: int) -> list[Text]:
+        session = self._session
+        lines = list(self._wrapped(session.text(question.id))) if session.fields(question.id) else []
+        for name, cell in session.context(question.id).items():
+            lines += self._wrapped(f"{name}: {cell}", "dim")
+        if question.before:
+            lines += self._wrapped(f"\nWhen it was labelled:\n{views.as_one_text(question.before)}", "dim")
+        if not session.shows_pictures:
+            return lines
+        height = max(_FEWEST_PICTURE_LINES, room - len(lines))
+        return [*_half_blocks(session.picture(question.id), self._console.width, height), *lines]
 
-    def _ticked(self, name: str, draft: Draft) -> str:
-        if name in (draft.chosen or ()):
-            return f"{name} ✓"
-        return name
+    def _guide(self) -> list[Text]:
+        lines = list(self._wrapped(guidelines.get(self._session.store) or _NO_GUIDELINES))
+        descriptions = self._session.descriptions()
+        if descriptions:
+            lines.append(_line(""))
+        for name, description in descriptions.items():
+            lines += self._wrapped(f"{name}: {description}", "cyan")
+        return lines
 
-    def _draw_shortcuts(self, classes: list[str], draft: Draft) -> None:
-        key_of = {name: key for key, name in safe_shortcuts(classes).items()}
-        keys = [f"[{key_of.get(name, 'type')}] {self._ticked(name, draft)}" for name in classes]
-        self.say("  ".join(keys), "cyan")
+    def _wrapped(self, text: str, style: str = "") -> tuple[Text, ...]:
+        return _wrapped(self._console, self._console.width, text, style)
+
+    def _page(self, lines: list[Text], room: int) -> list[Text]:
+        self._line_count = len(lines)
+        self._room = max(_FEWEST_LINES, room - 1)
+        if len(lines) <= self._room + 1 or not self._console.is_terminal:
+            self._room = len(lines)
+            return lines
+        self._top = min(self._top, len(lines) - 1)
+        shown = lines[self._top : self._top + self._room]
+        last = self._top + len(shown)
+        position = f"Lines {self._top + 1:,} to {last:,} of {len(lines):,}. [Space] on  [PgUp] back"
+        return [*shown, _line(position, "reverse")]
+
+    # What lies below it
+
+    def _about(self, question: Question, draft: Draft) -> list[Text]:
+        lines = []
+        start_from_it = " [=] start from that" if self._session.multiple else ""
+        if (note := self._place.note(question)) is not None and draft.note is None:
+            lines.append(_line(f"Flagged. {note}", "yellow"))
+        if (suggestion := self._place.suggestion(question)) is not None:
+            lines.append(_line(f"The model suggests {in_words(suggestion)}.{start_from_it}", "italic"))
+        if (standing := self._place.standing(question)) is not None:
+            lines.append(_line(f"Its label is {in_words(standing)}. [Enter] keep it{start_from_it}", "bold"))
+        if self._session.multiple and draft.chosen is None:
+            lines.append(_line("Chosen: nothing yet. Choose every class that applies.", "dim"))
+        elif draft.chosen is not None:
+            lines.append(_line(f"Chosen: {in_words(draft.chosen)}", "bold green"))
+        return lines
+
+    def _prompt(self, classes: list[str], keys: dict[str, str], draft: Draft) -> list[Text]:
+        if draft.note is not None:
+            help = (
+                f"A note for the owner, of up to {MAX_NOTE:,} characters. Enter flags the item, and Esc does "
+                "not. To take a flag away, empty its note."
+            )
+            return [_line(help, "dim"), _line(f"Note: {draft.note}")]
+        key_of = {name: key for key, name in keys.items() if not begins_a_name(key, classes)}
+        if len(classes) <= FEW and not draft.typed:
+            return self._shortcuts(classes, key_of, draft)
+        return self._search(classes, key_of, draft)
+
+    def _shortcuts(self, classes: list[str], key_of: dict[str, str], draft: Draft) -> list[Text]:
+        keys = [f"[{key_of.get(name, 'type')}] {_ticked(name, draft)}" for name in classes]
         commands = ["Type a name to search.", "[+] new class"]
         if self._session.multiple:
             commands += ["[Enter] save", "[-] none of these"]
-        for action, letter, other_key in _COMMANDS:
-            key = other_key if begins_a_name(letter, classes) else letter
-            commands.append(f"[{key}] {action}")
-        self.say("  ".join(commands), "dim")
+        usual = [
+            f"[{other_key if begins_a_name(key, classes) else key}] {action}"
+            for action, key, other_key in _COMMANDS
+        ]
+        return [
+            _line("  ".join(keys), "cyan"),
+            _line("  ".join(commands), "dim"),
+            _line("  ".join(usual), "dim"),
+        ]
 
-    def _draw_search(self, classes: list[str], draft: Draft) -> None:
-        if not draft.typed.startswith("+"):
+    def _search(self, classes: list[str], key_of: dict[str, str], draft: Draft) -> list[Text]:
+        lines = []
+        if key_of and not draft.moves:
+            keys = [f"[{key}] {_ticked(name, draft)}" for name, key in key_of.items()]
+            lines.append(_line(f"{'  '.join(keys)}  and {len(classes) - len(keys):,} more", "cyan"))
+        elif not draft.typed.startswith("+"):
             found = completions(classes, draft.typed)
-            self._draw_completions(found, draft)
-            if not found:
-                self.say("No class matches. Esc clears.", "yellow")
-        commands = "Tab skip, Ctrl-B undo, +name new class, Ctrl-D quit"
+            lines += _completions(found, draft) or [_line("No class matches. Esc clears.", "yellow")]
         if self._session.multiple:
-            self.say("Type to search, Enter to add or remove. Enter alone saves; - is none of these.", "dim")
-            self.say(commands, "dim")
+            help = "Type to search, Enter to add or remove. Enter alone saves; - is none of these."
         else:
-            self.say(f"Type to search, Enter to choose. {commands}", "dim")
-        self.say(f"Class: {draft.typed}", end="")
-
-    def _draw_completions(self, found: list[str], draft: Draft) -> None:
-        highlighted = draft.highlighted(found)
-        first = 0
-        if highlighted is not None:
-            first = max(0, found.index(highlighted) - _LISTED + 1)
-        for name in found[first : first + _LISTED]:
-            if name == highlighted:
-                self.say(f"> {self._ticked(name, draft)}", "bold cyan")
-            else:
-                self.say(f"  {self._ticked(name, draft)}", "cyan")
+            help = "Type to search, Enter to choose."
+        commands = ", ".join(f"{key} {action}" for action, _, key in _COMMANDS)
+        lines += [_line(f"{help} +name adds a class.", "dim"), _line(commands, "dim")]
+        return [*lines, _line(f"Class: {draft.typed}")]
 
 
-def _half_blocks(image: Image.Image, columns: int, lines: int) -> Text:
+def _line(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+@lru_cache(maxsize=32)  # a long item is drawn again at every key
+def _wrapped(console: Console, width: int, text: str, style: str) -> tuple[Text, ...]:
+    return tuple(_line(text, style).wrap(console, width))
+
+
+def _ticked(name: str, draft: Draft) -> str:
+    if name in (draft.chosen or ()):
+        return f"{name} ✓"
+    return name
+
+
+def _completions(found: list[str], draft: Draft) -> list[Text]:
+    highlighted = draft.highlighted(found)
+    first = 0
+    if highlighted is not None:
+        first = max(0, found.index(highlighted) - _LISTED + 1)
+    lines = []
+    for name in found[first : first + _LISTED]:
+        if name == highlighted:
+            lines.append(_line(f"> {_ticked(name, draft)}", "bold cyan"))
+        else:
+            lines.append(_line(f"  {_ticked(name, draft)}", "cyan"))
+    return lines
+
+
+def _half_blocks(image: Image.Image, columns: int, lines: int) -> list[Text]:
     """A picture in characters, two pixels to a cell."""
     zoom = min(columns / image.width, 2 * lines / image.height, 4)
     width = max(1, int(zoom * image.width))
     height = 2 * max(1, int(zoom * image.height / 2))
     pixels: Any = image.convert("RGB").resize((width, height)).load()
-    text = Text(no_wrap=True)
+    rows = []
     for y in range(0, height, 2):
+        text = Text(no_wrap=True)
         for x in range(width):
             upper = Color.from_rgb(*pixels[x, y])
             lower = Color.from_rgb(*pixels[x, y + 1])
             text.append("▀", Style(color=upper, bgcolor=lower))
-        text.append("\n")
-    return text
+        rows.append(text)
+    return rows

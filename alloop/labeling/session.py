@@ -17,12 +17,13 @@ from alloop.labeling.words import WordSearch
 from alloop.loop import answers
 from alloop.loop.desk import Desk, record_items
 from alloop.loop.run import Run
-from alloop.store import flags
+from alloop.store import edits, flags
 from alloop.store.ballots import Ballot
 from alloop.store.leases import Seat
 from alloop.store.records import Annotation, Annotator, Asked, Source
 from alloop.store.run import Store
 from alloop.tasks.base import Label, Trait
+from alloop.text import clean
 
 Shown = str | list[str] | None  # a label as a person sees it: a name, several names, or a skip
 
@@ -54,7 +55,10 @@ class Session:
 
     Attributes:
         multiple: Whether a label is a set of classes, rather than one.
+        terminal_tab: Of its terminal's seat. A restart has the same, and so gets the same item back.
     """
+
+    terminal_tab = "terminal"
 
     def __init__(self, work: Work, trainer: Trainer | None = None, context: Context | None = None) -> None:
         task = work.store.task()
@@ -89,6 +93,10 @@ class Session:
         with_spares = self.trainer is None or self.trainer.keeps_spares
         return next(iter(self.desk.take(seat, 1, with_spares)), None)
 
+    def renew(self, seat: Seat, id: Id) -> bool:
+        """Keep an item for its reader. False if it is no longer wanted of them."""
+        return bool(self.desk.hold(seat, [id]))
+
     def awaited(self) -> str | None:
         """What a seat without an item waits for: the "model", "others" who hold the rest, or nothing more."""
         trainer = self.trainer
@@ -97,6 +105,10 @@ class Session:
         if self.desk.outstanding():
             return "others"
         return None
+
+    @property
+    def is_training(self) -> bool:
+        return self.trainer is not None and self.trainer.is_training
 
     @property
     def error(self) -> str | None:
@@ -161,7 +173,7 @@ class Session:
 
     def edited(self) -> dict[Id, dict[str, str]]:
         """The rows that were edited since they were labelled, with the fields that they had, if known."""
-        return {}
+        return edits.awaiting_review(self.store)
 
     def flag(self, annotator: Annotator, id: Id, note: str | None) -> None:
         """None takes one's flag away, and the owner's None everyone's."""
@@ -182,6 +194,9 @@ class Session:
 
     def class_names(self) -> list[str]:
         return [str(name) for name in self.store.task().classes]
+
+    def descriptions(self) -> dict[str, str]:
+        return {str(name): text for name, text in self.store.class_descriptions().items()}
 
     def shown(self, label: Label | None) -> Shown:
         if label is None:
@@ -259,14 +274,23 @@ class Session:
                 raise Conflict("That item has been changed elsewhere since, so nothing was undone.")
             answers.undo(self.store, id, annotator)
 
-    def add_class(self, name: str) -> str:
+    def add_class(self, name: str, may_move_keys: bool = False) -> str:
         """Returns what to say."""
-        had_shortcuts = bool(shortcuts(self.class_names()))
-        answers.add_class(self.store, name)
-        classes = self.class_names()
+        with self.store.transaction():
+            before = self.class_names()
+            name = clean(name)
+            if not may_move_keys and name not in before and name in shortcuts(before):
+                raise DataError(
+                    f"The key {name} means {shortcuts(before)[name]}, and a class named {name} would take it "
+                    "over. Give it a longer name."
+                )
+            answers.add_class(self.store, name)
+            classes = self.class_names()
+        if classes[:-1] != before:
+            return f"The class {name} is back in its old place. Check the keys."
         said = f"Added the class {classes[-1]}."
-        if had_shortcuts and not shortcuts(classes):
-            said += " With over ten classes, digits no longer choose: type a name."
+        if shortcuts(before) and not shortcuts(classes):
+            said += " Digits now search the names, so type to choose."
         return said
 
     def history(self, annotator: Annotator, most: int) -> list[tuple[Id, Shown]]:

@@ -1,18 +1,26 @@
 """What keys mean in the terminal, with a keyboard and a clock that are scripted."""
 
 import contextlib
+import re
 from collections import deque
 
 import pytest
 from prompt_toolkit.keys import Keys
 
-from alloop.labeling import terminal
+from alloop.errors import ModelError
+from alloop.labeling import place, terminal
+from alloop.labeling.choices import keys_have_moved, shortcuts
 from alloop.labeling.project import Project
 from alloop.labeling.session import Session
+from alloop.labeling.trainer import Trainer
+from alloop.store import flags, leases
+from alloop.store.leases import Seat
+
+TEN = ["card", "fee", "pin", "atm", "loan", "cash", "bank", "rate", "limit", "app"]
 
 
 class Typist:
-    """Presses a key a second. A number among the keys is a shorter pause, and a function is called."""
+    """Presses a key a second. A number among the keys is another pause, None is no key, and a function is called."""
 
     def __init__(self, keys, is_live):
         self.keys = deque(keys)
@@ -22,24 +30,24 @@ class Typist:
     raw = contextlib.nullcontext
 
     def discard(self):
-        pass
+        return []
 
     def monotonic(self):
         return self.now
 
     def upcoming(self, count):
-        return "".join(self.keys)[:count].partition("\n")[0]
+        return "".join(key for key in self.keys if isinstance(key, str))[:count].partition("\n")[0]
 
-    def read(self):
+    def read(self, seconds):
         if not self.keys:
             return Keys.ControlD
         key = self.keys.popleft()
         if callable(key):
             key()
-            return self.read()
+            return self.read(seconds)
         if isinstance(key, float):
             self.now += key - 1
-            return self.read()
+            return self.read(seconds)
         self.now += 1
         return Keys.Enter if key == "\n" else key
 
@@ -48,14 +56,15 @@ class Typist:
 def sitting(sheet, monkeypatch):
     """The answers, in the order of asking, that some keys give."""
 
-    def press(classes, keys, is_live=True, task=None):
+    def press(classes, keys, is_live=True, task=None, session=Session, annotator=None, **settings):
         project = Project.read(sheet.parent / "run", str(sheet), classes, task=task)
-        run = project.open_run(model="linear", strategy="random", initial=10, holdout=0)
+        run = project.open_run(model="linear", strategy="random", initial=10, holdout=0, **settings)
         ids = [item.id for item in run.ask()]
         typist = Typist(keys(run, ids) if callable(keys) else keys, is_live)
         monkeypatch.setattr(terminal, "Keyboard", lambda: typist)
         monkeypatch.setattr(terminal, "time", typist)
-        terminal.Terminal(Session(run), suggest=False).run()
+        monkeypatch.setattr(place, "time", typist)
+        terminal.Terminal(session(run), False, annotator).run()
         answers = run.store.answers()
         return [answers[id].label for id in ids if id in answers]
 
@@ -109,3 +118,92 @@ def test_an_answer_from_elsewhere_neither_changes_the_item_nor_is_undone(sitting
     assert sitting(["card", "fee"], keys) == ["fee", "fee"]
     shown = " ".join(capsys.readouterr().out.split())
     assert "already labelled" in shown and "nothing was undone" in shown
+
+
+def test_a_class_that_is_a_digit_is_its_own_key():
+    assert shortcuts(["0", "other", "1"]) == {"0": "0", "2": "other", "1": "1"}
+
+
+def test_the_first_ten_classes_keep_their_digits_unless_digits_are_needed_to_type_the_others():
+    assert shortcuts([*TEN, "tier 2", *(f"other {letter}" for letter in "abcdefgh")]) == shortcuts(TEN)
+    assert shortcuts([*"0123456789", "other"])["7"] == "7"
+    assert shortcuts([f"topic_{number}" for number in range(77)]) == {}
+    assert shortcuts([*TEN, "5"]) == {}
+
+
+@pytest.mark.parametrize(
+    ("now", "have_moved"),
+    [("abc", False), ("ab3", False), ("ab2", True), ("b", True), ("ba", True), ("ac", True)],
+)
+def test_only_adding_a_class_leaves_the_keys_as_they_were(now, have_moved):
+    assert keys_have_moved(["a", "b"], list(now)) == have_moved
+
+
+def test_an_eleventh_class_leaves_a_person_the_digits(sitting):
+    assert sitting(TEN, "2+other\n02other\n") == ["fee", "app", "fee", "other"]
+
+
+def test_among_many_classes_a_scripts_digits_and_letters_search_as_they_always_did(sitting):
+    assert sitting([*TEN, "tier 2", "usual"], "2\nsu\n1\n", is_live=False) == ["tier 2", "usual"]
+
+
+def test_a_new_class_may_not_take_over_a_digit(sitting, capsys):
+    assert sitting(["card", "fee"], "+2\n2+5\n5") == ["fee", "5"]
+    assert "The key 2 means fee" in capsys.readouterr().out
+
+
+def test_the_lease_is_renewed_while_someone_reads_but_not_for_ever(sitting):
+    seen = []
+
+    def keys(run, ids):
+        def lapse():
+            leases.grant(run.store, Seat("a", "terminal"), ids[:1], -1)
+
+        def look():
+            seen.append([lease.id for lease in leases.live(run.store)] == ids[:1])
+
+        return [lapse, 30.0, None, look, lapse, 4000.0, None, look, Keys.Escape, look]
+
+    sitting(["card", "fee"], keys, annotator="a", lease=60)
+    assert seen == [True, False, True]
+
+
+def test_a_reader_is_told_that_their_item_was_answered_elsewhere(sitting, capsys):
+    sitting(["card", "fee"], lambda run, ids: [lambda: run.tell({ids[0]: "fee"}, annotator="b"), 999.0, None])
+    assert "answered or taken elsewhere" in capsys.readouterr().out
+
+
+def test_a_note_is_typed_without_setting_off_keys_and_can_be_taken_away(sitting):
+    notes = []
+
+    def keys(run, ids):
+        def look():
+            notes.append([(flag.annotator, flag.note) for flag in flags.standing(run.store).get(ids[0], [])])
+
+        return [*"!q1 s\n", look, *"!x", Keys.Escape, look, "!", *[Keys.Backspace] * 4, "\n", look, "2"]
+
+    assert sitting(["card", "fee"], keys, annotator="a") == ["fee"]
+    assert notes == [[("a", "q1 s")], [("a", "q1 s")], []]
+
+
+def test_a_long_item_is_read_in_pages_and_the_next_begins_at_its_top(sitting, sheet, monkeypatch, capsys):
+    for name, value in {"TTY_COMPATIBLE": "1", "TERM": "xterm", "COLUMNS": "60", "LINES": "20"}.items():
+        monkeypatch.setenv(name, value)
+    words = [f"w{number}." for number in range(300)]
+    sheet.write_text("\n".join(["text", *(f"no {row} {' '.join(words)}" for row in range(20))]))
+    context = {"city": dict.fromkeys(range(20), "Oslo")}
+    sitting(["card", "fee"], "   1", session=lambda run: Session(run, context=context))
+    _, *pages, next_item = capsys.readouterr().out.split("\x1b[2J")
+    assert all(page.count("\n") < 20 and "[1] card" in page for page in pages)
+    assert list(dict.fromkeys(re.findall(r"w\d+\.", "".join(pages)))) == words
+    assert "city: Oslo" in "".join(pages)
+    assert "Lines 1 to" in next_item and "Lines 1 to" not in pages[-1]
+
+
+def test_a_failure_to_train_is_shown_and_labelling_goes_on_while_there_are_items(sitting, capsys):
+    class Failing(Trainer):
+        def poke(self, is_dry):
+            self.failure = ModelError("No memory.")
+
+    assert len(sitting(["card", "fee"], "12" * 6, session=lambda run: Session(run, Failing(run)))) == 10
+    assert "Training failed, and is tried again: No memory." in capsys.readouterr().out

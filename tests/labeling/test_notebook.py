@@ -73,3 +73,48 @@ def test_labelling_ends_when_the_loop_does(monkeypatch, capsys):
     data = alloop.Data(np.arange(20.0).reshape(10, 2), classes=["a", "b"])
     alloop.label(alloop.Loop(data, LogisticRegression(), initial=2, query_size=2, budget=4))
     assert "4 of 4 labels" in capsys.readouterr().out
+
+
+def typing(monkeypatch, *lines):
+    """A function among them is called, as if something happened elsewhere."""
+    lines = iter(lines)
+
+    def typed(prompt):
+        while callable(line := next(lines, "/stop")):
+            line()
+        return line
+
+    monkeypatch.setattr("builtins.input", typed)
+
+
+def test_an_annotator_gets_free_items_and_undoes_only_their_own_answers(monkeypatch, capsys):
+    data = alloop.Data(points()[0], classes=["x", "y"])
+    loop = alloop.Loop(data, LogisticRegression(), initial=4, budget=8)
+    others = {item.id for item in loop.ask(annotator="b")}
+
+    def vote(annotator):
+        return lambda: loop.tell({loop.annotations().id.iloc[-1]: "y"}, annotator=annotator)
+
+    typing(monkeypatch, "x", "/undo", "y", "x", vote("c"), "/undo", "x", vote("a"), "/undo")
+    alloop.label(loop, annotator="a")
+    votes = loop.annotations().query("current")
+    assert votes[["annotator", "label"]].values.tolist() == [["a", "y"], ["c", "y"], ["a", "y"]]
+    assert not others & set(votes.id)
+    shown = capsys.readouterr().out
+    assert "nothing was undone" in shown
+    first, _, after_undo = [line for line in shown.splitlines() if line.startswith("values")][:3]
+    assert after_undo == first
+
+    assert len(loop.ask(annotator="d")) == 1  # what the first had not answered is free again
+    alloop.label(loop, annotator="a")
+    assert "Other people have the last items" in capsys.readouterr().out
+
+
+def test_with_over_ten_classes_all_are_offered_and_the_first_ten_by_digit(monkeypatch):
+    prompts = []
+    lines = iter(["2", "l"])
+    monkeypatch.setattr("builtins.input", lambda prompt: prompts.append(prompt) or next(lines, "/stop"))
+    loop = alloop.Loop(alloop.Data(points()[0], classes=list("abcdefghijkl")))
+    alloop.label(loop)
+    assert loop.labels().label.tolist() == ["b", "l"]
+    assert "9 i | 0 j | k | l | /skip" in prompts[0]
