@@ -10,7 +10,7 @@ from typing import Any, Self
 from alloop import files
 from alloop.data.core import dataset_of
 from alloop.data.dataset import Dataset
-from alloop.errors import BusyError, SettingsError, listing, warn
+from alloop.errors import BusyError, DataError, SettingsError, listing, warn
 from alloop.labeling import defaults, own_code
 from alloop.labeling.origin import MissingData, locate
 from alloop.loop import identity
@@ -78,7 +78,18 @@ class Project:
     ) -> Self:
         origin = store.get("origin", {}) if store else {}
         class_list = _class_list(store, classes or [])
-        reading = reader(location, None, class_list, **options)
+        try:
+            reading = reader(location, None, class_list, **options)
+        except DataError as error:
+            # Cells that mark each class with a 0 or 1 fit only the list that they were written for.
+            first = _first_classes(store)
+            if not first or first == class_list:
+                raise
+            class_list = first
+            try:
+                reading = reader(location, None, class_list, **options)
+            except DataError:
+                raise error from None
         test = None
         if origin.get("test"):
             test = locate(origin["test"], origin, directory)
@@ -149,8 +160,8 @@ class Project:
                 f"{name!r} ({counts[name]:,} labels)" for name in list(staying)[:_MOST_NAMED]
             )
             warn(
-                f"These classes are no longer named, but stay on offer: {described}. A class cannot be removed "
-                "or renamed. Correct any labels that it has and leave it unused, or start a new directory."
+                f"These classes are no longer named, but stay on offer: {described}. Rename, merge or remove "
+                f"them with `alloop classes {self.directory}`."
             )
 
     def resume_run(self, model: str | None) -> Run:
@@ -171,19 +182,31 @@ def _remembered_location(directory: Path, origin: dict[str, Any]) -> str:
 
 
 def _class_list(store: Store | None, named: list[str]) -> list[ClassName] | None:
-    """The run's classes, then any new ones."""
+    """The run's classes, the former names that label cells may still have, and then any new ones."""
     stored = []
     if store is not None:
         stored = store.task().names or []
+        classes = store.class_list()
+        present = Spelling(stored)
+        former = [name for name in classes.former if name not in classes.taken_back]
+        stored += [name for name in former if present(str(name)) is None]
     spelling = Spelling(stored)
     return [*stored, *(name for name in named if spelling(name) is None)] or None
+
+
+def _first_classes(store: Store | None) -> list[ClassName]:
+    """Those of the run's data, as they were before any was renamed, merged or removed."""
+    if store is None or not store.class_list().former:
+        return []
+    return store.first_classes()
 
 
 def _left_out(store: Store | None, named: list[str] | None) -> list[ClassName]:
     if store is None or not named:
         return []
-    spelling = Spelling(store.classes())
-    kept = {spelling(name) for name in named}
+    spelling = Spelling(_class_list(store, []) or [])
+    former = store.class_list().former
+    kept = {former.get(name, name) for name in map(spelling, named) if name is not None}
     return [name for name in store.classes("data") if name not in kept]
 
 

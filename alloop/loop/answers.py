@@ -5,16 +5,15 @@ from typing import Any
 
 from alloop.data.dataset import Id
 from alloop.errors import DataError, SettingsError
-from alloop.store import leases
+from alloop.loop import classes
+from alloop.store import edits, leases
 from alloop.store.ballots import Ballot
 from alloop.store.records import Annotator, Source
 from alloop.store.run import Store
-from alloop.tasks.base import Label, Trait
-from alloop.tasks.classes import checked_classes
-from alloop.text import clean, fold
+from alloop.tasks.base import Label
+from alloop.text import clean
 from alloop.validation import plain
 
-MAX_CLASS_NAME = 200
 MAX_ANNOTATOR_NAME = 80
 
 
@@ -40,7 +39,8 @@ def tell(
     """Commit all of {id: label}, or none of it. None is a skip.
 
     A label replaces that person's own, and stands beside those of others. The owner's overrules them,
-    unless `may_rule` is false or the owner was asked for a second opinion.
+    unless `may_rule` is false or the owner was asked for a second opinion. The same label again is
+    stored only where it settles a dispute, or confirms the label of an edited row.
 
     Returns the ids whose skip was passed over, since a skip never replaces a label.
     """
@@ -56,8 +56,15 @@ def tell(
         for id, label in checked.items():
             ballot = state.ballots.get(id, Ballot())
             rules = annotator is None and may_rule and id not in held and _has_others_votes(ballot)
-            replaced = state.answers.get(id) if rules else ballot.latest(annotator)
-            if replaced is not None and label == replaced.label and not (rules and ballot.is_disputed()):
+            # Or else an undo of the class's removal would set the older ruling above this answer.
+            rules |= annotator is None and label is not None and ballot.has_void_ruling()
+            replaced = state.answers.get(id)
+            if replaced is not None and not rules:
+                replaced = ballot.latest(annotator)
+            settles = (rules and ballot.is_disputed()) or (
+                label is not None and edits.unreviewed_edit(state, id)
+            )
+            if replaced is not None and label == replaced.label and not settles:
                 continue
             if replaced is not None and label is None:
                 still_labelled.append(id)
@@ -78,9 +85,18 @@ def _checked(store: Store, answers: Mapping[Any, Any]) -> dict[Id, Label | None]
     for given_id, label in answers.items():
         id = plain(given_id)
         if type(id) not in (int, str) or id not in items:
+            _refuse_removed(store, id)
             raise DataError(f"Unknown id {id!r}: it was never asked. Give labels you already have as known=.")
         checked[id] = None if label is None else task.check(label)
     return checked
+
+
+def _refuse_removed(store: Store, id: Any) -> None:
+    with store.state() as state:
+        if type(id) in (int, str) and id in state.former_ids.values():
+            raise DataError(
+                f"The row with the id {id!r} has been removed from the data. Leave its answer out."
+            )
 
 
 def _has_others_votes(ballot: Ballot) -> bool:
@@ -99,16 +115,4 @@ def undo(store: Store, id: Id, annotator: Annotator = None) -> None:
 
 
 def add_class(store: Store, name: str) -> None:
-    name = clean(name)
-    if not name or len(name) > MAX_CLASS_NAME or not name.isprintable():
-        raise DataError(f"A class needs a name of 1 to {MAX_CLASS_NAME} printable characters.")
-    store.require_writable()
-    with store.transaction():
-        task = store.task()
-        if Trait.CLASSES not in task.traits:
-            raise DataError(f"The task {task.name} has no classes.")
-        for existing in task.classes:
-            if fold(str(existing)) == fold(name):
-                raise DataError(f"The class {existing!r} exists already.")
-        checked_classes([*task.classes, name])
-        store.add_classes([name], "person")
+    classes.add(store, name)

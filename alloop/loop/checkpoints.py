@@ -5,15 +5,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from safetensors import torch as safetensors
+
 from alloop import files
 from alloop.data.inputs import digest
-from alloop.errors import ModelError
+from alloop.errors import ModelError, StoreError, warn
 from alloop.loop.setup import MODEL_KEYS, Setup
 from alloop.models import checkpoint
 from alloop.models.base import Model, Seed
 from alloop.store import ownership
 from alloop.store.run import Store
 from alloop.tasks.base import Task
+from alloop.tasks.classes import ClassName
 
 _READING_OPTIONS = ("inputs", "usual_decimal")  # with these, a new file is read as the training file was
 
@@ -58,6 +61,23 @@ def write_model(path: Path, content: bytes) -> None:
     """Write a model that can be fitted again. A file in its place that alloop did not write is kept."""
     with ownership.keeping(path, checkpoint.is_own(path)):
         files.write(path, content)
+
+
+def rename_class(store: Store, old: ClassName, new: ClassName) -> None:
+    """In the run's saved models, so that they give the new name without being trained again."""
+    if store.directory is None:
+        return
+    results = [path for path in ownership.outputs(store.directory) if path.suffix == ".safetensors"]
+    for path in (*checkpoint.of_rounds(store.directory), *filter(ownership.is_own, results)):
+        state = checkpoint.intact(path)
+        if state is None or old not in state.about["classes"] or new in state.about["classes"]:
+            continue
+        header = {**state.about, "classes": [new if name == old else name for name in state.about["classes"]]}
+        write = ownership.write if path in results else write_model
+        try:
+            write(path, safetensors.save(dict(state.tensors), {"alloop": json.dumps(header)}))
+        except StoreError as error:
+            warn(f"{error} That model gives the former name until it is trained again.")
 
 
 def dump(setup: Setup, model: Model) -> bytes:

@@ -16,8 +16,8 @@ from alloop.store.run import Store
 
 
 def stored_views(store: Store, dataset: Dataset, ids: Sequence[Id]) -> dict[Id, Any] | None:
-    """How items look to a person, where the command line has no other way to show them."""
-    if store.directory is None or dataset.origin is not None:
+    """How items look to a person, by which an edited row is recognised. A picture's file is not copied."""
+    if store.directory is None or (dataset.origin is not None and views.is_picture(dataset)):
         return None
     return {id: views.view(dataset, id) for id in ids}
 

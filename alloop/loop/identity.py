@@ -1,26 +1,29 @@
 """Joins data and settings to a run's store, and refuses those that would make its record untrue."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
-from alloop.data.dataset import Dataset, Id
+from alloop.data.dataset import Dataset
 from alloop.errors import MismatchError, listing, warn
 from alloop.loop import holdout, reserve
+from alloop.loop.class_names import record_test_set
 from alloop.loop.former_data import best_reading, match_test_set
+from alloop.loop.known import merge_known
 from alloop.loop.oracles import simulated_label
+from alloop.loop.rows.following import count_lost, follow_rows, keep_views, warn_of_rows
 from alloop.loop.settings import MEASURING, RECORDING, STOPPING
 from alloop.loop.setup import Setup
 from alloop.readers.load import other_readings
 from alloop.store import edits, spares
 from alloop.store.migrations import FIRST_FORMAT
-from alloop.store.records import Source, StoredItem
+from alloop.store.records import Source
 from alloop.store.run import Store
 from alloop.strategies.auto import revision_for
 from alloop.tasks.base import Trait
+from alloop.tasks.classes import ClassName
 
 _logger = logging.getLogger(__name__)
 
@@ -56,9 +59,10 @@ def register(store: Store, setup: Setup) -> None:
     with store.transaction():
         stored = store.get("settings")
         is_new_model = stored is None or not setup.has_same_model(stored)
+        said = ""
         if stored is not None:
             refuse(store.directory, _data_differences(store, dataset) + _forbidden_changes(store, setup))
-            _follow_moved_items(store, dataset)
+            said = follow_rows(store, dataset)
             _note_changes(store, setup)
             _note_added_classes(store, dataset)
         else:
@@ -66,14 +70,18 @@ def register(store: Store, setup: Setup) -> None:
                 _logger.info(note)
         store.put("settings", setup.description)
         store.put("simulated", dataset.hidden is not None)
-        store.add_classes(dataset.task.classes, "data")
+        store.add_classes(_classes_of(store, dataset), "data")
         refuse(store.directory, _hidden_label_differences(store, setup))
-        _merge_known(store, dataset)
+        merge_known(store, dataset)
         record_pool(store, dataset)
+        if not is_experiment(store, dataset):
+            keep_views(store, dataset)
+            record_test_set(store, dataset.test)
         store.put("notes", dataset.notes)
         note_origin(store, dataset)
         if store.directory is not None and is_new_model:
             store.put("unfitted_model", setup.learner.save_unfitted())
+    warn_of_rows(store, said)
 
 
 def check_data(store: Store, dataset: Dataset) -> None:
@@ -101,16 +109,18 @@ def count_misfits(store: Store, dataset: Dataset) -> int:
         store.get("simulated") == (dataset.hidden is not None),
         match_test_set(dataset, store.get("settings").get("test set")),
     ]
-    return fits.count(False)
+    return fits.count(False) + count_lost(store, dataset)
 
 
 def attach(store: Store, dataset: Dataset) -> None:
     """Make the store's ids those of this data, for a command that needs no model."""
     with store.transaction():
         check_data(store, dataset)
-        _follow_moved_items(store, dataset)
+        said = follow_rows(store, dataset)
         record_pool(store, dataset)
+        keep_views(store, dataset)
         note_origin(store, dataset)
+    warn_of_rows(store, said)
 
 
 def note_origin(store: Store, dataset: Dataset) -> None:
@@ -130,13 +140,15 @@ def record_pool(store: Store, dataset: Dataset) -> None:
 
 
 def _record_reserve(store: Store, dataset: Dataset) -> None:
-    """Rows that come with a label are no part of what is measured."""
+    """Rows that come with a label are no part of what is measured, nor are those edited after they were asked."""
     items = store.items()
     asked = store.asked()
     given = [items[id].content for id in store.answers() if id not in asked]
     labelled = np.array([*given, *dataset.contents(dataset.known).values()], np.uint64)
     drawn = np.array([items[id].content for id, item in asked.items() if item.holdout], np.uint64)
-    labelled = np.setdiff1d(labelled, drawn)
+    with store.state() as state:
+        edited = np.array([items[id].content for id in edits.changed_ids(state)], np.uint64)
+    labelled = np.union1d(np.setdiff1d(labelled, drawn), edited)
     if not len(drawn):
         reserve.forget(store)
     elif not reserve.is_recorded(store):  # format 1 has only the pool
@@ -176,9 +188,13 @@ def _note_changes(store: Store, setup: Setup) -> None:
 # Data
 
 
+def _classes_of(store: Store, dataset: Dataset) -> list[ClassName]:
+    return store.class_list().carried_over(dataset.task.classes)
+
+
 def _note_added_classes(store: Store, dataset: Dataset) -> None:
     stored = store.classes()
-    added = [name for name in dataset.task.classes if name not in stored]
+    added = [name for name in _classes_of(store, dataset) if name not in stored]
     if added and store.labelled() and Trait.CLASS_SET in dataset.task.traits:
         warn(
             f"The {store.labelled():,} labels so far count as not having the new classes {listing(added)}. "
@@ -187,7 +203,7 @@ def _note_added_classes(store: Store, dataset: Dataset) -> None:
 
 
 def _data_differences(store: Store, dataset: Dataset) -> list[str]:
-    """Where a person answers, rows may move, come and go, and classes may come. In an experiment, none."""
+    """Where a person answers, rows may change in any way, and classes may come. In an experiment, neither."""
     stored_task = store.get("settings")["task"]
     if stored_task != dataset.task.name:
         return [f"the labels were for {stored_task} and are now for {dataset.task.name}"]
@@ -196,15 +212,19 @@ def _data_differences(store: Store, dataset: Dataset) -> list[str]:
         before = listing(stored_outputs) or "one number"
         return [f"the outputs were {before} and are now {listing(dataset.task.output_names) or 'one number'}"]
     stored_classes = store.classes("data")
-    classes = list(dataset.task.classes)
+    classes = _classes_of(store, dataset)
+    differences = []
+    advice = ""
     if dataset.hidden is not None and is_experiment(store, dataset):
         differences = pool_differences(store, dataset)
         classes_agree = stored_classes == classes
     else:
-        differences = _lost_items(store, dataset)
+        advice = " (rename, merge or remove classes with `alloop classes` first)"
         classes_agree = set(stored_classes) <= set(classes)
     if not classes_agree:
-        differences.append(f"the classes were {listing(stored_classes)} and are now {listing(classes)}")
+        differences.append(
+            f"the classes were {listing(stored_classes)} and are now {listing(classes)}{advice}"
+        )
     return differences
 
 
@@ -225,51 +245,6 @@ def pool_differences(store: Store, dataset: Dataset) -> list[str]:
     return []
 
 
-def _lost_items(store: Store, dataset: Dataset) -> list[str]:
-    lost = [item.id for item, id in _locate_moved_items(store, dataset).items() if id is None]
-    if not lost:
-        return []
-    return [
-        f"the data's inputs differ at ids {listing(lost, 5)} (rows that were asked or labelled can be moved, "
-        "but not edited or removed)"
-    ]
-
-
-def _locate_moved_items(store: Store, dataset: Dataset) -> dict[StoredItem, Id | None]:
-    """The present id of each item whose content is not at its old id; None where it is nowhere."""
-    digests = dataset.inputs.digests
-    taken = np.zeros(len(dataset), bool)
-    moved = []
-    for item in store.items().values():
-        row = dataset.find(item.id)
-        if row is not None and int(digests[row]) == item.content:
-            taken[row] = True
-        else:
-            moved.append(item)
-    if not moved:
-        return {}
-    wanted = np.array([item.content for item in moved], np.uint64)
-    free_ids: dict[int, list[Id]] = defaultdict(list)  # several, where an input has copies
-    for row in np.flatnonzero(np.isin(digests, wanted) & ~taken).tolist():
-        free_ids[int(digests[row])].append(dataset.ids[row])
-    located: dict[StoredItem, Id | None] = dict.fromkeys(moved)
-    for item in moved:
-        if free_ids[item.content]:
-            located[item] = free_ids[item.content].pop(0)
-    return located
-
-
-def _follow_moved_items(store: Store, dataset: Dataset) -> None:
-    located = _locate_moved_items(store, dataset)
-    new_ids = {item.key: id for item, id in located.items() if id is not None}
-    if new_ids:
-        contents = {item.key: item.content for item in located}
-        edits.place(store, [StoredItem(key, contents[key], id) for key, id in new_ids.items()], {})
-        warn(
-            f"{len(new_ids):,} asked or labelled rows have moved. Their labels follow them to their new ids."
-        )
-
-
 def _hidden_label_differences(store: Store, setup: Setup) -> list[str]:
     dataset = setup.dataset
     if dataset.hidden is None:
@@ -277,36 +252,10 @@ def _hidden_label_differences(store: Store, setup: Setup) -> list[str]:
     task = store.task()
     changed = []
     for id, label in store.last_labels_from(Source.SIMULATED).items():
-        if label != task.check(simulated_label(dataset, id, setup.settings.noise, setup.settings.seed)):
+        if label != task.carried_over(
+            simulated_label(dataset, id, setup.settings.noise, setup.settings.seed)
+        ):
             changed.append(id)
     if changed:
         return [f"the data's labels differ at ids {listing(changed, 5)}"]
     return []
-
-
-def _merge_known(store: Store, dataset: Dataset) -> None:
-    """Take what is new or changed in the data's own labels, but never over an answer that was given."""
-    task = store.task()
-    known = {id: task.check(label) for id, label in dataset.known.items()}
-    before = store.last_labels_from(Source.KNOWN)
-    standing = store.answers()
-    new = {}
-    conflicts = []
-    for id, label in known.items():
-        if before.get(id) == label:
-            continue
-        answer = standing.get(id)
-        if answer and answer.source != Source.KNOWN and answer.label not in (None, label):
-            conflicts.append(id)
-        else:
-            new[id] = label
-    if conflicts:
-        warn(
-            f"The data's labels contradict the stored answers for ids {listing(conflicts, 10)}. The answers "
-            "stand; to change them, correct them or use `alloop import --overwrite`."
-        )
-    gone = [id for id in before if id not in known]
-    if gone:
-        warn(f"The data no longer labels the ids {listing(gone, 10)}. Their labels are kept.")
-    store.add_items(dataset.contents(new))
-    store.add_annotations(new, Source.KNOWN)

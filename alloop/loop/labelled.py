@@ -11,6 +11,7 @@ from alloop.data.dataset import Dataset, Id
 from alloop.errors import MismatchError
 from alloop.loop.reserve import Reserve
 from alloop.models.base import TrainingSet
+from alloop.store import edits
 from alloop.store.records import Annotation
 from alloop.store.run import Store
 from alloop.tasks.base import Label, Task
@@ -78,6 +79,7 @@ class LogReader:
         self._first_labels: dict[int, Label] = {}
         self._answered: set[int] = set()
         self._asked_count = 0
+        self._relabelled_by = self._store.class_list().relabelled_by
         self._last_annotation = 0
 
     def rows(self, ids: Iterable[Id]) -> list[int]:
@@ -101,7 +103,8 @@ class LogReader:
             return self._pool(last_round)
 
     def _read_until(self, last_annotation: int) -> None:
-        if last_annotation < self._last_annotation:
+        is_relabelled = self._store.class_list().relabelled_by != self._relabelled_by
+        if is_relabelled or last_annotation < self._last_annotation:
             self.restart()
         self._read_asked()
         annotations = self._store.annotations(self._last_annotation, last_annotation)
@@ -128,10 +131,14 @@ class LogReader:
 
     def _read_asked(self) -> None:
         items = self._store.asked_since(self._asked_count)
+        with self._store.state() as state:
+            edited = edits.changed_ids(state)
         for item, row in zip(items, self.rows(item.id for item in items), strict=True):
             self._used[row] = True
             self._asked[row] = True
-            if item.holdout:
+            # An edited row is no longer what was drawn, so it trains instead. But warm weights would not
+            # forget it if the edit were taken back.
+            if item.holdout and (self._warm_start or item.id not in edited):
                 self._draws.append((item.round, row))
         self._asked_count += len(items)
 

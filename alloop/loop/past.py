@@ -9,7 +9,6 @@ import pandas as pd
 
 from alloop.errors import SettingsError, warn
 from alloop.loop.labelled import LogReader
-from alloop.loop.metrics import measured
 from alloop.loop.query import QuerySelector
 from alloop.loop.rounds import Rounds
 from alloop.loop.setup import Setup
@@ -27,7 +26,7 @@ class Past:
         self._store = store
         self._log = log
         self._rounds = rounds
-        self._last_used: tuple[Round, Model] | None = None
+        self._last_used: tuple[tuple[Round, int], Model] | None = None
 
     def record(self, number: Any = None) -> Round:
         """The round with this number, or the latest. Raises unless it has a model."""
@@ -46,11 +45,10 @@ class Past:
     def model(self, record: Round) -> Model:
         """The model as it was kept, or else fitted again on that round's labels."""
         if record.number == self._store.rounds(last=1)[0].number:
-            model = self._rounds.model(record)
-            assert model is not None
-            return model
-        if self._last_used is None or self._last_used[0] != record:
-            self._last_used = (record, self._earlier_model(record))
+            return self._rounds.model(record) or self._rounds.refit(self._rounds.task, record)
+        wanted = (record, self._store.revision())
+        if self._last_used is None or self._last_used[0] != wanted:
+            self._last_used = (wanted, self._earlier_model(record))
         return self._last_used[1]
 
     def _earlier_model(self, record: Round) -> Model:
@@ -60,12 +58,23 @@ class Past:
                 f"see loop.settings({record.number})."
             )
         task = self._rounds.task
-        task = replace(task, classes=task.classes[: _class_count(record)])  # classes are only appended
+        if not self._is_regrouped_since(record):  # then classes were only appended
+            task = replace(task, classes=task.classes[: _class_count(record)])
         model = self._rounds.recall(task, record)
-        if model is None:
-            model = self._rounds.refit(task, record)
+        if model is not None:
+            return model
+        model = self._rounds.refit(task, record)
+        if self._is_regrouped_since(record):
+            warn(
+                f"Classes were merged or removed after round {record.number}, so its model was fitted again, on "
+                "that round's labels as they read now."
+            )
+        else:
             self._warn_if_different(model, record.number)
         return model
+
+    def _is_regrouped_since(self, record: Round) -> bool:
+        return record.revision < self._store.class_list().regrouped_at
 
     def _warn_if_different(self, model: Model, number: int) -> None:
         """The next query holds what the original model said of its items."""
@@ -109,8 +118,9 @@ class Past:
             missing = {name: setup.metrics[name] for name in record.unmeasured(described)}
             if not missing or record.checkpoint is None or not setup.has_same_model(record.settings):
                 continue
-            model = self.model(record)
-            values = measured(missing, model.task, model.outputs(test.inputs), setup.test_targets(model.task))
+            if self._is_regrouped_since(record):  # its other metrics are of other classes
+                continue
+            values = setup.own_test_metrics(self.model(record), missing)
             settings = record.settings | {"metrics": record.settings.get("metrics", {}) | described}
             self._store.add_round(replace(record, metrics=record.metrics | values, settings=settings))
 

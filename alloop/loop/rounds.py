@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from alloop.data.inputs import digest
-from alloop.errors import ModelError, warn
+from alloop.errors import ModelError, SettingsError, warn
 from alloop.loop import holdout
-from alloop.loop import metrics as own_metrics
 from alloop.loop.checkpoints import Checkpoints, checkpoint_name, write_model
 from alloop.loop.labelled import LabelledPool, LogReader
+from alloop.loop.outdated import noting_lost_labels
 from alloop.loop.setup import Setup
 from alloop.models import checkpoint
 from alloop.models.base import Model, Occasion, Seed, TrainingSet
@@ -27,6 +27,7 @@ class _KeptModel:
     checkpoint: str | None  # its round's
     model: Model
     is_saved: bool
+    revision: int  # its round's. A change of classes or rows has the same checkpoint fitted again
 
 
 class Rounds:
@@ -60,17 +61,21 @@ class Rounds:
     def task(self) -> Task:
         """With every class so far, and with what this run's model returns."""
         stored = self._store.task()
+        self._setup.follow_classes(self._store.class_list())
         if self._setup.task.probabilities:
             return replace(stored, probabilities=True)
         return stored
 
     def train(self, number: int) -> None:
         """Fit and measure a model on the answers so far. The round is recorded only once all of it is done."""
-        with self._store.state() as state:
-            last_annotation = state.last_annotation
-            spent = state.spent
-        task = self.task  # read after the answers, so that it has each one's class
-        pool = self._log.pool_after(last_annotation)
+        revision = None
+        while revision != self._store.revision():  # the classes may change as the labels are read
+            revision = self._store.revision()
+            with self._store.state() as state:
+                last_annotation = state.last_annotation
+                spent = state.spent
+            task = self.task  # read after the answers, so that it has each one's class
+            pool = self._log.pool_after(last_annotation)
         metrics = _unmeasured(task, pool, spent)
         logged: dict[str, float] = {}
         name = None
@@ -79,13 +84,13 @@ class Rounds:
             metrics |= measured | self._estimate(model, pool)
             logged = model.logged
             name = checkpoint_name(number, last_annotation)
-            self._latest = _KeptModel(name, model, is_saved=False)
+            self._latest = _KeptModel(name, model, False, revision)
             if self._setup.learner.saves_quickly:
                 self.save_latest()
             self._keep_if_wanted(number, self._latest)
         learner = self._setup.learner
         self._store.add_round(
-            Round(number, last_annotation, name, metrics, self._setup.description, learner.revision)
+            Round(number, last_annotation, name, metrics, self._setup.description, learner.revision, revision)
         )
         if self._checkpoints and not self._store.read_only:
             self._checkpoints.remove_all_but(name, *self._wanted_checkpoints())
@@ -102,19 +107,27 @@ class Rounds:
         task = self.task
         model = self.recall(task, record)
         if model is None:
-            model = self._fit(task, record.number, self._pool_of(record))
+            pool = self._pool_of(record)
+            if not len(pool.training_rows):  # their rows or their classes have been removed since
+                return None
+            model = self._fit(task, record.number, pool)
             is_current = self._setup.has_same_model(record.settings)
-            self._latest = _KeptModel(record.checkpoint, model, is_saved=not is_current)
+            self._latest = _KeptModel(record.checkpoint, model, not is_current, record.revision)
         elif self._latest is None or self._latest.model is not model:
-            self._latest = _KeptModel(record.checkpoint, model, is_saved=True)
+            self._latest = _KeptModel(record.checkpoint, model, True, record.revision)
         return model
 
     def refit(self, task: Task, record: Round) -> Model:
         """An earlier round's model, from its labels."""
+        pool = self._pool_of(record)
+        if not len(pool.training_rows):
+            raise SettingsError(
+                f"Round {record.number} has no model: its labels' rows or classes were removed."
+            )
         before = self._before
-        model = self._fit(task, record.number, self._pool_of(record))
+        model = self._fit(task, record.number, pool)
         self._before = before
-        self._keep_if_wanted(record.number, _KeptModel(record.checkpoint, model, is_saved=False))
+        self._keep_if_wanted(record.number, _KeptModel(record.checkpoint, model, False, record.revision))
         return model
 
     def final_model(self, record: Round) -> Model | None:
@@ -129,7 +142,8 @@ class Rounds:
             start = self._start(task, record.number)
             labelled = self._named(pool.whole_set(task), record.number, pool, "final")
             model = self._setup.learner.fit(task, labelled, self._seed(record.number), start)
-            self._final = _KeptModel(name, model, is_saved=not self._setup.has_same_model(record.settings))
+            is_current = self._setup.has_same_model(record.settings)
+            self._final = _KeptModel(name, model, not is_current, record.revision)
             self._save(self._final)
         return model
 
@@ -182,7 +196,9 @@ class Rounds:
     def recall(self, task: Task, record: Round) -> Model | None:
         """A round's model for this task, if it is in memory or on disk."""
         for kept in (self._latest, self._before, self._final, self._earlier.get(record.number)):
-            if kept and kept.checkpoint == record.checkpoint and kept.model.task == task:
+            if kept is None or (kept.checkpoint, kept.revision) != (record.checkpoint, record.revision):
+                continue
+            if kept.model.task == task:
                 return kept.model
         if self._checkpoints is None or record.checkpoint is None:
             return None
@@ -206,8 +222,8 @@ class Rounds:
             return None
         model = self._warm_start(task, number)
         if model is not None:
-            name = self._store.rounds(last=1, before=number)[0].checkpoint
-            self._before = _KeptModel(name, model, is_saved=True)
+            [record] = self._store.rounds(last=1, before=number)
+            self._before = _KeptModel(record.checkpoint, model, True, record.revision)
         return model
 
     def _warm_start(self, task: Task, number: int) -> Model | None:
@@ -217,11 +233,13 @@ class Rounds:
             if model is not None:
                 return model
         model = None
+        regrouped_at = self._store.class_list().regrouped_at
         for record in self._store.rounds(before=number):
-            if not self._setup.has_same_model(record.settings):
+            if record.revision < regrouped_at or not self._setup.has_same_model(record.settings):
                 model = None
-            elif record.checkpoint is not None:
-                pool = self._pool_of(record)
+                continue
+            pool = self._pool_of(record)
+            if record.checkpoint is not None and len(pool.training_rows):
                 training_set = self._named(pool.training_set(task), record.number, pool)
                 model = self._setup.learner.fit(task, training_set, self._seed(record.number), model)
         return model
@@ -251,21 +269,15 @@ class Rounds:
         start = time.perf_counter()
         model = self._fit(task, number, pool)
         measured = {"train_seconds": time.perf_counter() - start}
-        test = self._setup.dataset.test
-        if test is not None:
-            targets = self._setup.test_targets(task)
-            measured |= model.metrics(test.inputs, targets)
-            if self._setup.metrics:
-                measured |= own_metrics.measured(
-                    self._setup.metrics, task, model.outputs(test.inputs), targets
-                )
+        if self._setup.dataset.test is not None:
+            measured |= self._setup.test_metrics(model)
         return model, measured
 
     def _estimate(self, model: Model, pool: LabelledPool) -> dict[str, Any]:
         """What the held-out labels say, where there is no test set."""
         if self._setup.dataset.test is not None or not self._setup.settings.holdout:
             return {}
-        return holdout.estimate(model, pool)
+        return noting_lost_labels(self._store, holdout.estimate(model, pool))
 
 
 def _unmeasured(task: Task, pool: LabelledPool, spent: int) -> dict[str, Any]:

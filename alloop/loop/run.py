@@ -12,6 +12,7 @@ from alloop import files
 from alloop.data.dataset import Dataset, Id
 from alloop.errors import MismatchError, OracleError, SettingsError, warn
 from alloop.loop import answers, identity
+from alloop.loop.class_names import is_same_test_set
 from alloop.loop.consulting import Consultation, NoAnswers
 from alloop.loop.crowd import weighing
 from alloop.loop.desk import stored_views
@@ -73,7 +74,10 @@ class Run:
         identity.refuse_estimate(stored)
         dataset = identity.matching_data(stored, dataset)
         settings = resolve_settings(given, dataset, stored.get("settings"), stored.get("unfitted_model"))
-        run = cls(Setup(dataset, settings, stored.classes(), stored.get("settings")), directory)
+        setup = Setup(dataset, settings, stored.class_list(), stored.get("settings"))
+        if is_same_test_set(stored, dataset.test):
+            setup.test_fingerprint = stored.get("settings")["test set"]
+        run = cls(setup, directory)
         if stored.last_query() >= 0 and settings.initial != stored.get("settings")["initial"]:
             warn(f"initial={settings.initial} has no effect, since the first query was already asked.")
         return run
@@ -103,7 +107,7 @@ class Run:
     def _check_generation(self) -> None:
         if self.store.generation() != self._generation:
             raise MismatchError(
-                f"{self.store.directory} has since been opened with its rows in another order. Open it again."
+                f"{self.store.directory} has since been opened with its rows moved, edited or removed. Open it again."
             )
 
     @property
@@ -184,7 +188,9 @@ class Run:
 
     def train_if_answered(self) -> None:
         """Train now if `ask` would, so that a model is not a whole query behind."""
-        if not self.store.read_only and not self.waiting() and self.is_training_due():
+        latest = self.store.latest_round()
+        is_outdated = latest is not None and latest.revision != self.store.revision()
+        if not self.store.read_only and (is_outdated or not self.waiting()) and self.is_training_due():
             with self.turn():
                 self.train_if_due()
 
@@ -285,8 +291,8 @@ class Run:
             self._rounds.renew_estimate(latest)
 
     def is_current(self, record: Round) -> bool:
-        """Whether a round's model is of the kind that would be fitted now."""
-        return self.setup.has_same_model(record.settings)
+        """Whether a round's model is of the kind that would be fitted now, and of the present rows and classes."""
+        return record.revision == self.store.revision() and self.setup.has_same_model(record.settings)
 
     def is_training_due(self) -> bool:
         number = self.store.last_query()

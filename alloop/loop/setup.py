@@ -2,25 +2,29 @@
 
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self
 
+import numpy as np
 from torch import Tensor
 
 from alloop.data.dataset import Dataset
 from alloop.data.inputs import digest
-from alloop.errors import SettingsError, warn
-from alloop.loop.metrics import direction, own_metrics
+from alloop.errors import DataError, SettingsError, warn
+from alloop.loop.class_names import class_weights, keep_names_in_batches
+from alloop.loop.metrics import direction, measured, own_metrics
 from alloop.loop.settings import RECORDING, Settings
-from alloop.models.base import LearnerSettings
+from alloop.models import losses
+from alloop.models.base import LearnerSettings, Model
 from alloop.models.registry import make_learner
 from alloop.references import closure_values, describe, differences
+from alloop.store.class_list import ClassList
 from alloop.strategies import registry
 from alloop.strategies.base import Strategy
 from alloop.strategies.cross_check import CrossCheck
 from alloop.strategies.engine import trial_needs
 from alloop.tasks.base import Task, Trait
-from alloop.tasks.classes import ClassName
 from alloop.tasks.registry import stored_task
 
 # The keys of a description that say which model is fitted.
@@ -41,13 +45,19 @@ class Setup:
         self,
         dataset: Dataset,
         settings: Settings,
-        classes: list[ClassName] | None = None,
+        classes: ClassList | None = None,
         stored: Mapping[str, Any] | None = None,
     ) -> None:
         self.dataset = dataset
+        class_list = classes or ClassList({})
+        if class_list.former:
+            settings = settings.model_copy(update={"loss": class_weights(settings.loss, class_list)})
+            keep_names_in_batches(dataset)
         self.settings = settings
-        every_class = list(dict.fromkeys([*(classes or ()), *dataset.task.classes]))
-        self.task = stored_task(dataset.task.describe(), every_class, settings.outputs)
+        every_class = list(dict.fromkeys([*class_list.ids, *class_list.carried_over(dataset.task.classes)]))
+        task = stored_task(dataset.task.describe(), every_class, settings.outputs)
+        self.task = replace(task, former_names=class_list.former)
+        self._relabelled_by = class_list.relabelled_by
         self._check_settings()
         self.learner = make_learner(settings, dataset.inputs, self.task, resumed=classes is not None)
         if stored:
@@ -58,7 +68,7 @@ class Setup:
             self._model_description["loss"] = self.learner.loss.describe()
         self._note_feed()
         self.strategy_description = registry.recorded(settings.strategy)
-        self._test_targets: dict[Task, Tensor] = {}
+        self._test_targets: dict[Task, tuple[np.ndarray, Tensor]] = {}
         self.metrics = own_metrics(settings.metrics, self.task)
         self.measured_metrics = self._described_metrics()
         self._metrics_description = (stored or {}).get("metrics", {}) | self.measured_metrics
@@ -169,10 +179,53 @@ class Setup:
     def pool_digest(self) -> int:
         return digest(self.dataset.inputs.digests.tobytes())
 
+    def follow_classes(self, classes: ClassList) -> None:
+        """Call it before a fit, since another process may have changed the classes."""
+        if classes.relabelled_by == self._relabelled_by:
+            return
+        self._relabelled_by = classes.relabelled_by
+        self._test_targets.clear()
+        keep_names_in_batches(self.dataset)
+        if isinstance(self.settings.loss, Mapping):
+            task = replace(self.task, classes=tuple(classes.ids))
+            self.learner.loss = losses.resolve(class_weights(self.settings.loss, classes), task)
+
     def test_targets(self, task: Task) -> Tensor:
+        return self._test_rows(task)[1]
+
+    def test_metrics(self, model: Model) -> dict[str, float]:
+        """The task's metrics and the user's own."""
+        assert self.dataset.test is not None
+        inputs = self.dataset.test.inputs
+        rows, targets = self._test_rows(model.task)
+        if len(rows) == len(inputs):
+            found = model.metrics(inputs, targets)
+        else:
+            found = model.task.metrics(model.outputs(inputs, rows), targets)
+        return found | self.own_test_metrics(model, self.metrics)
+
+    def own_test_metrics(self, model: Model, metrics: Mapping[str, Any]) -> dict[str, float]:
+        assert self.dataset.test is not None
+        if not metrics:
+            return {}
+        rows, targets = self._test_rows(model.task)
+        return measured(metrics, model.task, model.outputs(self.dataset.test.inputs, rows), targets)
+
+    def _test_rows(self, task: Task) -> tuple[np.ndarray, Tensor]:
+        """The rows of the test set whose class has not been removed, and their targets."""
         assert self.dataset.test is not None
         if task not in self._test_targets:
-            self._test_targets[task] = task.encode(self.dataset.test.labels)
+            labels = self.dataset.test.labels
+            if task.former_names:
+                labels = [task.carried_over(label) for label in labels]
+            rows = np.flatnonzero([label is not None for label in labels])
+            if not len(rows):
+                raise DataError("Every row of the test set is of a class that was removed. Undo a removal.")
+            if len(rows) < len(labels):
+                warn(
+                    f"{len(labels) - len(rows):,} rows of the test set are of removed classes, and are left out."
+                )
+            self._test_targets[task] = rows, task.encode([labels[row] for row in rows.tolist()])
         return self._test_targets[task]
 
 

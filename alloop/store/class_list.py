@@ -77,6 +77,20 @@ class ClassList:
             number = target
         return number
 
+    def carried_over(self, names: Sequence[ClassName]) -> list[ClassName]:
+        """A class list that may be from before changes, in the present names. It may name new classes."""
+        present = []
+        for name in names:
+            is_another = name in self.taken_back and self.former[name] in names
+            present.append(name if is_another else self.former.get(name, name))
+        return [name for name in dict.fromkeys(present) if name is not None]
+
+    def renamed(self) -> dict[ClassName, ClassName]:
+        """The present name of each class that is still its own, by its former names."""
+        return {
+            name: self.names[self._owners[name]] for name in self.former if self._owners[name] in self.names
+        }
+
     def removed(self) -> dict[ClassName, int]:
         """The ids of removed classes, by their last names."""
         return {
@@ -129,8 +143,10 @@ class ClassList:
             if change.value not in self._owners and change.number not in self._withdrawn
         }
         self.taken_back = set(taken_back)
-        owners = taken_back | self._owners
-        self.former = {name: self.present(number) for name, number in owners.items() if name not in self.ids}
+        self._owners |= taken_back
+        self.former = {
+            name: self.present(number) for name, number in self._owners.items() if name not in self.ids
+        }
 
     def _find_landmarks(self) -> None:
         self.relabelled_by = 0

@@ -92,6 +92,13 @@ class LabelStore(Database):
         sources = dict(self.execute("SELECT class, source FROM classes"))
         return [name for number, name in names.items() if source in (None, sources[number])]
 
+    def first_classes(self) -> list[ClassName]:
+        """Those that came from the data, under the names that it gave them, whatever became of them."""
+        names = self.class_list().first_names
+        return [
+            names[number] for (number,) in self.execute("SELECT class FROM classes WHERE source = 'data'")
+        ]
+
     def add_classes(self, names: Iterable[ClassName], source: str) -> None:
         """Append those that are new. A class's former name is not."""
         with self.transaction():

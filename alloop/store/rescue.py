@@ -12,8 +12,11 @@ import pandas as pd
 
 from alloop.errors import AlloopError, StoreError, listing
 from alloop.store import checksums, pages
+from alloop.store.class_list import ClassChange, ClassList
 from alloop.store.database import UNREADABLE, DamagedStore, rolled_back_copy
+from alloop.store.log import class_change
 from alloop.store.run import RUN_FILE, Store
+from alloop.store.schema import REMOVED
 from alloop.tasks.base import Task
 from alloop.tasks.classes import ClassName
 from alloop.tasks.number_rows import numbered
@@ -94,6 +97,13 @@ def _name(stored: Any) -> int | str | None:
     return None
 
 
+def _former_id(stored: Any) -> list[Any]:
+    """Of an item whose row was removed, in a list, since it may be None. Empty for any other."""
+    with suppress(*UNREADABLE):
+        return [_parsed(stored)[REMOVED]]
+    return []
+
+
 class _Remains:
     """Rows are told apart by their shapes, since the list of tables may be what was lost."""
 
@@ -101,6 +111,7 @@ class _Remains:
         self._log: dict[int, _Answer] = {}
         self._ids: dict[Any, Any] = {}  # as JSON, by item
         self._classes: dict[Any, ClassName | None] = {}  # by what stands for them in a label
+        self._changes: dict[int, ClassChange | None] = {}  # by seq
         self._tasks: list[dict[str, Any]] = []
         for key, values in rows:
             self._take(key, values)
@@ -109,6 +120,10 @@ class _Remains:
         match values:
             case (None, number, item, _, value, _, _, supersedes, checksum):
                 self._log[key] = _Answer(number, item, _if_sound(value, values[1:-1], checksum), supersedes)
+            case (None, str(), _, _, _, _, _, _):
+                self._changes[key] = None
+                with suppress(*UNREADABLE):
+                    self._changes[key] = class_change(key, list(values[1:]))
             case (None, number, str(id), value, _, _):  # format 1
                 self._log[key] = _Answer(number, id, value)
                 self._ids[id] = id
@@ -143,6 +158,7 @@ class _Remains:
         unnamed = [name for stored, name in classes.items() if self._classes.get(stored) is None]
         if unnamed:
             damage.append(f"The names of some classes are lost. They are given as {listing(unnamed, 3)}.")
+        classes = self._after_changes(classes, damage)
         try:
             task = stored_task(about, list(dict.fromkeys(classes.values())))
         except AlloopError:
@@ -150,9 +166,14 @@ class _Remains:
         rows = []
         unreadable = []
         without_id = 0
+        removed = 0
         for item, answer in self._standing().items():
             id = _name(self._ids.get(item))
-            if id is None:
+            former = _former_id(self._ids.get(item))
+            if former:
+                [id] = former
+                removed += 1
+            elif id is None:
                 without_id += 1
                 continue
             try:
@@ -167,7 +188,30 @@ class _Remains:
             )
         if without_id:
             damage.append(f"Left out, since their ids are damaged: {without_id:,} answers.")
-        return Rescued(pd.DataFrame(rows, columns=["id", "label", "round"]), task, damage)
+        table = pd.DataFrame(rows, columns=["id", "label", "round"])
+        if removed:
+            damage.append(
+                "Some rows had been removed from the data. Their labels have their former id, or none."
+            )
+            table["id"] = pd.Series([id for id, _, _ in rows], dtype=object)
+        return Rescued(table, task, damage)
+
+    def _after_changes(self, names: dict[Any, ClassName], damage: list[str]) -> dict[Any, ClassName]:
+        """A removed class keeps its labels, since its removal can no longer be undone."""
+        if not self._changes:
+            return names
+        changes = [
+            self._changes.get(seq) for seq in range(1, max(self._changes) + 1)[: len(self._changes) + 1]
+        ]
+        with suppress(*UNREADABLE):
+            classes = ClassList(names, changes)  # type: ignore[arg-type]
+            if classes.removed():
+                damage.append(
+                    f"Labels of the removed classes {listing(classes.removed())} are among those given."
+                )
+            return {number: classes.last_names[classes.heir(number)] for number in names}
+        damage.append("The record of renamed and merged classes is damaged, so each has its first name.")
+        return names
 
     def _standing(self) -> dict[Any, _Answer]:
         """A later answer supersedes an earlier one even when it cannot be read, or names a wrong item."""

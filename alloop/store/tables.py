@@ -1,15 +1,20 @@
 """A run's labels and history as DataFrames. They need the store alone: no data and no model."""
 
 import copy
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from alloop.data.dataset import Id
 from alloop.errors import SettingsError
-from alloop.store.records import Asked
+from alloop.store.records import Annotation, Asked, Round
 from alloop.store.run import Store
+from alloop.store.state import RunState
+from alloop.tasks.base import Label
+from alloop.tasks.classes import ClassName
 
 
 def label_table(store: Store) -> pd.DataFrame:
@@ -25,20 +30,32 @@ def label_table(store: Store) -> pd.DataFrame:
 
 
 def vote_table(store: Store) -> pd.DataFrame:
-    """Every answer that was not taken back, in order. `current` is false once its author has corrected it."""
+    """Every answer that was not taken back, in order. `current` is false once its author has corrected it.
+
+    It is false too while its class is removed. The id of a removed row is None, unless it was the row's own.
+    """
     with store.state() as state:
         rows = [
-            (entry.seq, id, copy.copy(entry.label), annotator, entry.source, entry.time, entry is given[-1])
-            for id, ballot in state.ballots.items()
-            for annotator, given in ballot.given.items()
-            for entry in given
+            (entry.seq, id, copy.copy(label), entry.annotator, entry.source, entry.time, is_current)
+            for id, entry, label, is_current in _votes(state)
         ]
     columns = ["id", "label", "annotator", "source", "time", "current"]
     # As objects, or a skip would make floats of whole-number classes.
     table = pd.DataFrame([row[1:] for row in sorted(rows)], columns=columns, dtype=object)
-    table["id"] = table["id"].infer_objects()
+    if table["id"].notna().all():
+        table["id"] = table["id"].infer_objects()
     table["time"] = pd.to_datetime(table["time"].astype(float), unit="s", utc=True)
     return table.astype({"current": bool})
+
+
+def _votes(whole: RunState) -> Iterator[tuple[Id | None, Annotation, Label | None, bool]]:
+    for state in (whole, whole.removed):
+        for id, ballot in state.ballots.items():
+            shown_id = whole.former_ids.get(state.items[id].key, id)
+            for annotator, said in ballot.said.items():
+                for entry in said:
+                    label = entry.label if entry.removed_class is None else entry.removed_class
+                    yield shown_id, entry, label, entry is ballot.latest(annotator)
 
 
 def history(store: Store) -> pd.DataFrame:
@@ -70,10 +87,33 @@ def _history(store: Store) -> pd.DataFrame:
     if rows:
         rows[-1]["stopped"] = store.get("stopped")
         table = pd.DataFrame(rows)
+    if rows and store.class_list().regrouped_at:
+        table["class_counts"] = pd.Series(_class_counts(store, records), dtype=object)
     for name in (*store.task().metric_names, *own_metrics):
         table[name] = table.get(name, np.nan)
         table[name] = table[name].astype(float)
     return table
+
+
+def _class_counts(store: Store, records: list[Round]) -> list[list[int]]:
+    """In the order of the present classes. A round from before a merge or a removal is counted again."""
+    regrouped_at = store.class_list().regrouped_at
+    counts = {record.number: record.metrics["class_counts"] for record in records}
+    task = store.task()
+    labels: dict[Id, Label | None] = {}
+    tally = Counter[ClassName]()
+    last_read = 0
+    outdated = [record for record in records if record.revision < regrouped_at]
+    for record in sorted(outdated, key=lambda record: record.last_annotation):
+        for annotation in store.annotations(last_read, record.last_annotation):
+            if labels.get(annotation.id) is not None:
+                tally.subtract(task.classes_in(labels[annotation.id]))
+            if annotation.label is not None:
+                tally.update(task.classes_in(annotation.label))
+            labels[annotation.id] = annotation.label
+        last_read = record.last_annotation
+        counts[record.number] = [tally[name] for name in task.classes]
+    return list(counts.values())
 
 
 def round_settings(store: Store, number: int) -> dict[str, Any]:

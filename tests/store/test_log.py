@@ -92,17 +92,6 @@ def test_copies_that_move_keep_a_label_each(tmp_path):
     assert loop.labels().to_numpy().tolist() == [[2, "a", 0], [3, "b", 0]]
 
 
-def test_a_labelled_row_that_is_edited_is_named_and_nothing_changes(tmp_path):
-    loop = person(X, tmp_path, budget=6)
-    loop.run(truth)
-    edited, id = X.copy(), loop.labels().id[0]
-    edited[id] += 1
-    before = (tmp_path / "run.sqlite").read_bytes()
-    with pytest.raises(MismatchError, match=f"differ at ids {id} "):
-        person(edited[::-1], tmp_path)
-    assert (tmp_path / "run.sqlite").read_bytes() == before
-
-
 def test_a_label_that_the_user_changes_afterwards_is_not_the_stored_one():
     loop = small_loop(Data(X, classes=CLASSES, known={0: ["a"]}))
     loop.labels().label[0].append("b")

@@ -188,8 +188,8 @@ class FunctionBuilder(Builder):
         return {name: value for name, value in steps.items() if value is not None}
 
     def _narrow_head(self, task: Task) -> str | None:
-        """The layer to widen, if the run has gained classes that the module has no outputs for."""
-        if task.width <= self.fitted_width or Trait.CLASSES not in task.traits:
+        """The layer to widen, if the run has gained classes that the module has no outputs for, or lost some."""
+        if (task.width <= self.fitted_width and not task.former_names) or Trait.CLASSES not in task.traits:
             return None
         if task.width not in self._narrow_heads:
             head = None
@@ -197,8 +197,9 @@ class FunctionBuilder(Builder):
                 head = self._find_narrow_head(task)
             self._narrow_heads[task.width] = head
             if head is not None:
+                how = "resized" if task.former_names else "widened"
                 warn(
-                    f"The run now has {task.width} classes, so the model's last layer is widened to match. "
+                    f"The run now has {task.width} classes, so the model's last layer is {how} to match. "
                     "A model function that takes an argument named outputs is told the number."
                 )
         return self._narrow_heads[task.width]
@@ -209,7 +210,7 @@ class FunctionBuilder(Builder):
         with seeded("check"), evaluating(spare):
             returned = trial_outputs(spare, task, inputs).shape[1]
             head = widening.head_name(spare, returned)
-            if returned >= task.width or head is None:
+            if head is None or returned == task.width or (returned > task.width and not task.former_names):
                 return None
             # One logit serves two classes. For more, a sigmoid or a binary loss would be wrong.
             is_binary = returned == 1 and Trait.ONE_CLASS in task.traits

@@ -1,0 +1,1 @@
+"""Finds the items of a run again in data whose rows have changed."""
