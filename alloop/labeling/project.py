@@ -1,7 +1,8 @@
 """A labelling project: a run's directory together with the file or folder that it labels."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -77,19 +78,9 @@ class Project:
         reader: load.Reader,
     ) -> Self:
         origin = store.get("origin", {}) if store else {}
-        class_list = _class_list(store, classes or [])
-        try:
-            reading = reader(location, None, class_list, **options)
-        except DataError as error:
-            # Cells that mark each class with a 0 or 1 fit only the list that they were written for.
-            first = _first_classes(store)
-            if not first or first == class_list:
-                raise
-            class_list = first
-            try:
-                reading = reader(location, None, class_list, **options)
-            except DataError:
-                raise error from None
+        reading, class_list = _read_with_classes(
+            lambda names: reader(location, None, names, **options), store, classes or []
+        )
         test = None
         if origin.get("test"):
             test = locate(origin["test"], origin, directory)
@@ -181,24 +172,33 @@ def _remembered_location(directory: Path, origin: dict[str, Any]) -> str:
     raise MissingData(f"The run in {directory} does not know its data's file. Name it with --data.")
 
 
+def _read_with_classes(
+    read: Callable[[list[ClassName] | None], Reading], store: Store | None, named: list[str]
+) -> tuple[Reading, list[ClassName] | None]:
+    every_name = _class_list(store, named)
+    try:
+        return read(every_name), every_name
+    except DataError:
+        if store is None or not store.class_list().former:
+            raise
+        # Cells that mark each class with a 0 or 1 fit only the list that they were written for.
+        for class_list in (store.first_classes(), store.classes()):
+            with suppress(DataError):
+                return read(class_list), class_list
+        raise
+
+
 def _class_list(store: Store | None, named: list[str]) -> list[ClassName] | None:
-    """The run's classes, the former names that label cells may still have, and then any new ones."""
+    """The run's classes, with the former names that label cells may still have, then any new ones."""
     stored = []
     if store is not None:
         stored = store.task().names or []
-        classes = store.class_list()
+    if store is not None and store.class_list().former:
         present = Spelling(stored)
-        former = [name for name in classes.former if name not in classes.taken_back]
-        stored += [name for name in former if present(str(name)) is None]
+        respelt = [present(str(name)) or name for name in store.class_list().names_in_use()]
+        stored = list(dict.fromkeys(respelt))
     spelling = Spelling(stored)
     return [*stored, *(name for name in named if spelling(name) is None)] or None
-
-
-def _first_classes(store: Store | None) -> list[ClassName]:
-    """Those of the run's data, as they were before any was renamed, merged or removed."""
-    if store is None or not store.class_list().former:
-        return []
-    return store.first_classes()
 
 
 def _left_out(store: Store | None, named: list[str] | None) -> list[ClassName]:

@@ -85,6 +85,10 @@ class ClassList:
             present.append(name if is_another else self.former.get(name, name))
         return [name for name in dict.fromkeys(present) if name is not None]
 
+    def names_in_use(self) -> list[ClassName]:
+        """Every name that data may have: each class's first, in its place, and then the later ones."""
+        return [name for name in self._owners if name not in self.taken_back]
+
     def renamed(self) -> dict[ClassName, ClassName]:
         """The present name of each class that is still its own, by its former names."""
         return {

@@ -11,8 +11,11 @@ from sklearn.linear_model import LogisticRegression
 
 import alloop
 from alloop import AlloopWarning, Data, DataError, MismatchError
+from alloop.labeling.session import Session
+from alloop.labeling.trainer import BackgroundTrainer
 from alloop.loop import answers, classes, holdout
 from alloop.loop.loop import run_of
+from alloop.store.leases import Seat
 from alloop.store.rescue import rescue
 from alloop.store.run import Store
 from tests.labeling.visitors import Site
@@ -317,3 +320,34 @@ def test_the_page_changes_classes_and_takes_an_answer_in_a_former_name(tmp_path)
     assert "'c' was removed" in visitor.refused("answer", site.named(first, label="c"))
     assert owner.post("classes", {"action": "undo"}) == {"said": "Undone: Removed c."}
     assert site.store.labels()[first] == "c"
+
+
+def test_cells_of_marks_keep_the_order_that_they_were_written_in(cli, tmp_path):
+    cells = ["[1, 0, 1]", "[0, 1, 0]"] + [""] * 10
+    pd.DataFrame({"text": [f"row number {row}" for row in range(12)], "label": cells}).to_csv(
+        "data.csv", index=False
+    )
+    start = ["label", "data.csv", "--out", "run", "--model", "linear", "--files", "--task", "multilabel"]
+    cli(*start, "--classes", "a,b,c")
+    store = Store.existing(tmp_path / "run")
+    classes.remove(store, "a")
+    assert cli(*start)[0] == 0 and store.labels() == {0: ["c"], 1: ["b"]}
+    classes.rename(store, "b", "z")
+    assert cli(*start)[0] == 0 and store.labels() == {0: ["c"], 1: ["z"]} and len(store.annotations()) == 2
+
+
+def test_a_training_process_follows_a_merge_that_another_process_makes(tmp_path):
+    loop = opened(tmp_path)
+    answer(loop)
+    run = run_of(loop)
+    with run.locked(), closing(BackgroundTrainer(run)) as trainer:
+        session = Session(run, trainer)
+        session.current(Seat())
+        trainer.wait()
+        assert len(run.store.latest_round().metrics["class_counts"]) == 3
+        classes.merge(Store.existing(tmp_path), "a", "c")
+        assert "a" not in {item.prediction for item in run.store.unanswered()}
+        session.current(Seat())
+        trainer.wait()
+        assert session.error is None and not run.store.has_untrained_answers()
+    assert alloop.load_model(tmp_path).predict(X[:3]).prediction.tolist() == ["c", "b", "c"]

@@ -6,11 +6,14 @@ from collections.abc import Mapping, Sequence
 from alloop.data.dataset import Dataset, Id
 from alloop.loop.known import known_labels
 from alloop.loop.rows.pools import Pools
-from alloop.loop.rows.resemblance import ANYWHERE, IN_PLACE, Standard, find_edits
+from alloop.loop.rows.resemblance import AMONG_MANY, ANYWHERE, IN_PLACE, Standard, find_edits
 from alloop.store import edits
 from alloop.store.records import Source, StoredItem
 from alloop.store.run import Store
 from alloop.store.state import RunState
+
+_MANY_ROWS = 100  # that are new
+_MANY_SHARE = 0.2  # of the pool
 
 
 class Locations:
@@ -118,7 +121,9 @@ class Locations:
         old = self._stored_fields(self._lost())
         self._give_edits({key: old[key] for key in old if places[key]}, places, IN_PLACE)
         old = {key: fields for key, fields in old.items() if key not in self.rows}
-        self._give_edits(old, self._free(sorted(self.pools.fresh)), ANYWHERE)
+        fresh = self._free(sorted(self.pools.fresh))
+        is_crowded = len(fresh) > max(_MANY_ROWS, _MANY_SHARE * len(self._dataset))
+        self._give_edits(old, fresh, AMONG_MANY if is_crowded else ANYWHERE)
 
     def _free(self, rows: Sequence[int]) -> list[int]:
         return [row for row in rows if row not in self._taken]
