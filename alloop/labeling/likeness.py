@@ -27,6 +27,7 @@ class Likeness:
         self._lock = threading.Lock()
         self._worker: threading.Thread | None = None
         self._process: Any = None
+        self._is_closed = False
         self._vectors: np.ndarray | None = None  # (n, units), of length 1
         self._failure: AlloopError | None = None
 
@@ -39,13 +40,17 @@ class Likeness:
                 self._worker.start()
             worker = self._worker
         worker.join(_PATIENCE)
-        if self._failure is not None:
-            raise self._failure
+        if (failure := self._failure) is not None:
+            raise failure
         if self._vectors is None:
             return None
         return np.argsort(-(self._vectors @ self._vectors[row]), kind="stable")
 
     def close(self) -> None:
+        self._is_closed = True
+        self._stop_process()
+
+    def _stop_process(self) -> None:
         with self._lock:
             if self._process is not None:
                 self._process.shutdown(kill_workers=True)
@@ -64,11 +69,13 @@ class Likeness:
         except Exception as error:
             self._failure = ModelError(f"The items could not be compared ({cause(error)}).")
         finally:
-            self.close()
+            self._stop_process()
 
     def _from_process(self) -> np.ndarray:
         parcel = shipping.pack(self._learner, same_machine=True)
         with self._lock:
+            if self._is_closed:  # a process that began now would hold up the exit
+                raise ModelError("Labelling has stopped.")
             self._process = own_process({"OMP_NUM_THREADS": "1"})
             future = self._process.submit(_vectors_in_process, parcel)
         return future.result()
