@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 from PIL import Image
+from rich.cells import cell_len
 from rich.color import Color
 from rich.console import Console, ScreenContext
 from rich.style import Style
@@ -181,6 +182,16 @@ class Screen:
             return self._shortcuts(classes, key_of, draft)
         return self._search(classes, key_of, draft)
 
+    def _packed(self, entries: list[str], style: str) -> Text:
+        """Lines break between the entries, so that each key stays beside its class."""
+        lines = entries[:1]
+        for entry in entries[1:]:
+            if cell_len(f"{lines[-1]}  {entry}") <= self._console.width:
+                lines[-1] += f"  {entry}"
+            else:
+                lines.append(entry)
+        return _line("\n".join(lines), style)
+
     def _shortcuts(self, classes: list[str], key_of: dict[str, str], draft: Draft) -> list[Text]:
         keys = [f"[{key_of.get(name, 'type')}] {_ticked(name, draft)}" for name in classes]
         commands = ["Type a name to search.", "[+] new class"]
@@ -191,16 +202,16 @@ class Screen:
             for action, key, other_key in _COMMANDS
         ]
         return [
-            _line("  ".join(keys), "cyan"),
-            _line("  ".join(commands), "dim"),
-            _line("  ".join(usual), "dim"),
+            self._packed(keys, "cyan"),
+            self._packed(commands, "dim"),
+            self._packed(usual, "dim"),
         ]
 
     def _search(self, classes: list[str], key_of: dict[str, str], draft: Draft) -> list[Text]:
         lines = []
         if key_of and not draft.moves:
             keys = [f"[{key}] {_ticked(name, draft)}" for name, key in key_of.items()]
-            lines.append(_line(f"{'  '.join(keys)}  and {len(classes) - len(keys):,} more", "cyan"))
+            lines.append(self._packed([*keys, f"and {len(classes) - len(keys):,} more"], "cyan"))
         elif not draft.typed.startswith("+"):
             found = completions(classes, draft.typed)
             lines += _completions(found, draft) or [_line("No class matches. Esc clears.", "yellow")]

@@ -7,7 +7,7 @@ from PIL import Image
 from alloop.data import views
 from alloop.data.dataset import Dataset, Id
 from alloop.errors import DataError, SettingsError
-from alloop.labeling.choices import shortcuts
+from alloop.labeling.choices import keys_have_moved, shortcuts
 from alloop.labeling.context import Context
 from alloop.labeling.figures import Figures
 from alloop.labeling.importing import content_key
@@ -15,6 +15,7 @@ from alloop.labeling.likeness import Likeness
 from alloop.labeling.trainer import Trainer
 from alloop.labeling.words import WordSearch
 from alloop.loop import answers
+from alloop.loop import classes as class_changes
 from alloop.loop.desk import Desk, record_items
 from alloop.loop.run import Run
 from alloop.store import edits, flags
@@ -284,12 +285,11 @@ class Session:
                     f"The key {name} means {shortcuts(before)[name]}, and a class named {name} would take it "
                     "over. Give it a longer name."
                 )
-            answers.add_class(self.store, name)
+            said = class_changes.add(self.store, name)
             classes = self.class_names()
-        if classes[:-1] != before:
-            return f"The class {name} is back in its old place. Check the keys."
-        said = f"Added the class {classes[-1]}."
-        if shortcuts(before) and not shortcuts(classes):
+        if keys_have_moved(before, classes):  # a removed class comes back in its old place
+            said += " Check the keys, which have moved."
+        elif shortcuts(before) and not shortcuts(classes):
             said += " Digits now search the names, so type to choose."
         return said
 

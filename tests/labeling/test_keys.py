@@ -7,14 +7,18 @@ from collections import deque
 import pytest
 from prompt_toolkit.keys import Keys
 
-from alloop.errors import ModelError
-from alloop.labeling import place, terminal
+from alloop.errors import AlloopWarning, ModelError
+from alloop.labeling import guidelines, place, terminal
 from alloop.labeling.choices import keys_have_moved, shortcuts
 from alloop.labeling.project import Project
-from alloop.labeling.session import Session
+from alloop.labeling.session import Conflict, Session
 from alloop.labeling.trainer import Trainer
+from alloop.loop import classes as class_changes
 from alloop.store import flags, leases
+from alloop.store.edits import awaiting_review
 from alloop.store.leases import Seat
+from alloop.store.run import Store
+from tests.labeling.messages import TEXTS
 
 TEN = ["card", "fee", "pin", "atm", "loan", "cash", "bank", "rate", "limit", "app"]
 
@@ -152,6 +156,22 @@ def test_a_new_class_may_not_take_over_a_digit(sitting, capsys):
     assert "The key 2 means fee" in capsys.readouterr().out
 
 
+def test_a_digit_is_refused_once_after_the_classes_have_changed_elsewhere(sitting, capsys):
+    def keys(run, ids):
+        def remove():
+            class_changes.remove(run.store, "card")
+
+        return ["2", remove, "2", "1"]
+
+    assert sitting(["card", "fee", "pin"], keys) == ["fee", "fee"]
+    assert "Not saved: The classes were changed elsewhere" in capsys.readouterr().out
+
+
+def test_a_script_stops_when_the_classes_change_under_it(sitting):
+    with pytest.raises(Conflict, match="remaining keys were not used"):
+        sitting(TEN[:3], lambda run, ids: ["2", lambda: class_changes.remove(run.store, "card"), "2"], False)
+
+
 def test_the_lease_is_renewed_while_someone_reads_but_not_for_ever(sitting):
     seen = []
 
@@ -186,6 +206,17 @@ def test_a_note_is_typed_without_setting_off_keys_and_can_be_taken_away(sitting)
     assert notes == [[("a", "q1 s")], [("a", "q1 s")], []]
 
 
+def test_the_guide_is_shown_on_a_key_and_the_key_that_closes_it_labels_nothing(sitting, capsys):
+    def keys(run, ids):
+        guidelines.put(run.store, "[red]Fees\x1b first.")
+        class_changes.describe(run.store, "fee", "A charge")
+        return "?12"
+
+    assert sitting(["card", "fee"], keys) == ["fee"]
+    shown = capsys.readouterr().out
+    assert shown.count(r"[red]Fees\x1b first.") == shown.count("fee: A charge") == 1
+
+
 def test_a_long_item_is_read_in_pages_and_the_next_begins_at_its_top(sitting, sheet, monkeypatch, capsys):
     for name, value in {"TTY_COMPATIBLE": "1", "TERM": "xterm", "COLUMNS": "60", "LINES": "20"}.items():
         monkeypatch.setenv(name, value)
@@ -207,3 +238,35 @@ def test_a_failure_to_train_is_shown_and_labelling_goes_on_while_there_are_items
 
     assert len(sitting(["card", "fee"], "12" * 6, session=lambda run: Session(run, Failing(run)))) == 10
     assert "Training failed, and is tried again: No memory." in capsys.readouterr().out
+
+
+def test_the_owner_confirms_corrects_or_passes_over_edited_rows(sitting, sheet, capsys):
+    sitting(["card", "fee"], "111")
+    store = Store.existing(sheet.parent / "run")
+    first, second, third = store.labels()
+    sheet.write_text(sheet.read_text().replace(" no ", " number "))
+    with pytest.warns(AlloopWarning, match="edited"):
+        sitting(["card", "fee"], [Keys.ControlE, "\n"], annotator="a")
+    assert len(awaiting_review(store)) == 3
+    with pytest.warns(AlloopWarning, match="edited"):
+        sitting(["card", "fee"], [Keys.ControlE, "\n", 0.1, "\n", "1", "u", "2", "s"])
+    assert store.labels() == {first: "card", second: "fee", third: "card"}
+    assert list(awaiting_review(store)) == [third]
+    assert TEXTS[int(first)][:22] in capsys.readouterr().out.partition("When it was labelled")[2]
+
+
+def test_no_line_ends_between_a_key_and_its_class(sitting, monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "40")
+    classes = [f"{name} that has a long name" for name in TEN]
+    sitting(classes, "")
+    shown = capsys.readouterr().out
+    assert all(f"[{key}] {name}" in shown for key, name in shortcuts(classes).items())
+
+
+def test_whoever_brings_a_class_back_is_told_that_the_keys_have_moved(sitting, capsys):
+    def keys(run, ids):
+        class_changes.remove(run.store, "card")
+        return "+card\n1"
+
+    assert sitting(TEN[:3], keys) == ["card"]
+    assert "Check the keys, which have moved" in " ".join(capsys.readouterr().out.split())

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from alloop.cli import estimate
+from alloop.errors import AlloopWarning
 from alloop.labeling.session import Session
 from alloop.loop.desk import record_items
 from alloop.store.records import Asked
@@ -171,3 +172,20 @@ def test_an_estimate_offers_only_its_sample_and_shows_no_prediction(tmp_path, mo
     estimate.estimate(str(tmp_path / "new.csv"), out=tmp_path / "estimate", **options)
     [review] = reviews
     assert review["total"] == 1 and "pin" not in json.dumps(review)
+
+
+def test_an_edited_row_is_listed_with_its_former_text_until_its_label_is_confirmed(tmp_path):
+    opened = Site.of_table(tmp_path, {"id": range(100, 160), "text": TEXTS}, CLASSES)
+    a = opened.visitor("a")
+    edited, removed = (a.get("search", words=f'"{text}"')["items"][0] for text in TEXTS[:2])
+    for card in (edited, removed):
+        a.post("answer", {"id": card["id"], "key": card["key"], "label": "card"})
+        a.post("flag", {"id": card["id"], "key": card["key"], "note": "odd"})
+    columns = {"id": [100, *range(102, 160)], "text": ["about a new card", *TEXTS[2:]]}
+    with pytest.warns(AlloopWarning):
+        owner = Site.of_table(tmp_path, columns, CLASSES).owner
+    assert listed(owner, "all") == listed(owner, "flagged") == [100]
+    [card] = owner.get("review", show="edited")["items"]
+    assert (card["before"], card["fields"]) == ([["text", TEXTS[0]]], [["text", "about a new card"]])
+    owner.post("answer", {"id": card["id"], "key": card["key"], "label": "card", "correcting": True})
+    assert listed(owner, "edited") == []
