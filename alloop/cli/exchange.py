@@ -7,7 +7,9 @@ import typer
 from typer import Argument, Option
 
 from alloop.cli.options import Decimal, Directory, Encoding, Header, Separator, Sheet, say
-from alloop.errors import SettingsError
+from alloop.errors import SettingsError, warn
+
+_MOST_PROBLEMS = 200
 
 Moved = Annotated[str | None, Option(help="Where the run's data is, if it has moved.")]
 Suggest = Annotated[bool, Option("--suggest", help="Show the model's guess. It can sway the answer.")]
@@ -26,46 +28,66 @@ def export(
     labels: Annotated[
         bool, Option("--labels", help="Write every label instead, by default to DIR/labels.csv.")
     ] = False,
+    votes: Annotated[
+        bool, Option("--votes", help="Write every vote and skip instead, by default to DIR/votes.csv.")
+    ] = False,
+    annotator: Annotated[str | None, Option(help="Give this person items of their own.")] = None,
+    lease: Annotated[
+        float | None, Option(help="Seconds until the file's items go to others; by default a week.")
+    ] = None,
 ) -> None:
     """Write the open query to a file, after training if it is due."""
-    from alloop.labeling import exporting
+    from alloop.labeling import exported_labels, exporting
 
-    if labels and suggest:
-        raise SettingsError("--suggest applies to a query, not to --labels. Leave it out.")
+    if labels and votes:
+        raise SettingsError("Choose one of --labels and --votes.")
+    if not labels and not votes:
+        say(*exporting.export_query(directory, file, data, suggest, overwrite, annotator, lease))
+        return
+    instead = "--labels" if labels else "--votes"
+    for flag, value in {"--suggest": suggest or None, "--annotator": annotator, "--lease": lease}.items():
+        if value is not None:
+            raise SettingsError(f"{flag} applies to a query, not to {instead}. Leave it out.")
     if labels:
-        say(*exporting.export_labels(directory, file, data, overwrite))
-    else:
-        say(*exporting.export_query(directory, file, data, suggest, overwrite))
+        say(*exported_labels.export_labels(directory, file, data, overwrite))
+        return
+    if overwrite:
+        warn("--overwrite has no effect with --votes: a file that alloop did not write is kept as a copy.")
+    say(*exported_labels.export_votes(directory, file, data))
 
 
 def import_answers(
     directory: Directory,
-    file: Annotated[Path, Argument(help="A filled-in spreadsheet, or an export from Label Studio.")],
+    file: Annotated[
+        Path, Argument(help="A filled-in query, a corrected table, or an export from Label Studio.")
+    ],
     overwrite: Annotated[bool, Option("--overwrite", help="In a conflict, take the file's label.")] = False,
+    annotator: Annotated[str | None, Option(help="Store the answers as this person's votes.")] = None,
+    reviewed: Annotated[
+        bool, Option("--reviewed", help="Take many changes at once, though they look like a paste or a sort.")
+    ] = False,
     encoding: Encoding = None,
     sheet: Sheet = None,
     header: Header = None,
     separator: Separator = None,
 ) -> None:
-    """Read answers from a file, in part or again."""
+    """Read answers or corrections from a file, in part or again."""
     from alloop.labeling import importing
     from alloop.reports.runs import is_estimate
 
     layout = {"encoding": encoding, "sheet": sheet, "header": header, "separator": separator}
-    outcome = importing.import_answers(directory, file, overwrite, **layout)
-    skips = sum(label is None for label in outcome.new.values())
+    outcome = importing.import_answers(directory, file, overwrite, annotator, reviewed, **layout)
     next_step = (
         f"`alloop export {directory}` for more items, or `alloop predict {directory}` for the completed table"
     )
     if is_estimate(directory):
         next_step = f"`alloop status {directory}` for the estimate"
-    say(
-        *outcome.notes,
-        f"Stored {len(outcome.new) - skips} labels and {skips} skips; {outcome.unchanged} stored already, "
-        f"{outcome.blank} blank, and {len(outcome.problems)} could not be stored.",
-        *outcome.problems,
-        f"Next: {next_step}.",
-    )
+    say(*outcome.notes, outcome.summary(), *outcome.problems[:_MOST_PROBLEMS])
+    if len(outcome.problems) > _MOST_PROBLEMS:
+        say(
+            f"And {len(outcome.problems) - _MOST_PROBLEMS:,} more. Mend these, and import again to see those."
+        )
+    say(f"Next: {next_step}.")
     if outcome.problems:
         raise typer.Exit(1)
 

@@ -68,7 +68,7 @@ def prioritize(
     """Rank inputs so that a trained model's likely mistakes come first."""
     from alloop.readers.sheets import refuse_overwriting, write_table
     from alloop.reports import ranking
-    from alloop.reports.runs import as_column
+    from alloop.reports.label_files import as_column
     from alloop.store import ownership
     from alloop.strategies.prioritize import usual_strategy
     from alloop.strategies.registry import check_fed, resolve

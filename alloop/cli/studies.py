@@ -79,7 +79,7 @@ def report(
     ] = None,
 ) -> None:
     """Write the tables, plots and report.html from what has finished."""
-    from alloop.reports import results, runs
+    from alloop.reports import label_files, results, runs
     from alloop.studies.directory import is_study
 
     out = out or _report_folder(directory)
@@ -89,7 +89,9 @@ def report(
         made.save(out)
     else:
         made = runs.report(directory, out)
-        say(f"Labels: {out / runs.LABELS_FILE}")
+        say(f"Labels: {out / label_files.LABELS_FILE}")
+        if runs.has_team(directory):
+            say(f"Every vote: {out / label_files.VOTES_FILE}")
     if made is not None:
         _show_report(made, out)
     elif runs.is_estimate(directory):

@@ -9,19 +9,22 @@ from typing import Any, NamedTuple
 
 from alloop.errors import DataError, SettingsError, cause, listing
 from alloop.labeling import label_studio
+from alloop.readers import own_results
 from alloop.readers.cells import MAX_BYTES, Table
 from alloop.readers.records import read_json
 from alloop.readers.sheets import unguarded
 from alloop.readers.tables import read_table, sheet_names
-from alloop.tasks.base import Label, Task, Trait
+from alloop.reports.label_files import VOTE_COLUMNS
+from alloop.tasks.base import Task, Trait
 from alloop.text import as_text, fold
 
 SKIP = "(skip)"
 SUGGESTION = "suggestion"
+HANDED_TO = "alloop_annotator"
 _ANNOTATION_ID = "annotation_id"
 _CANCELLED = "was_cancelled"
 # These mean something in a file of answers, so an input's field must not be called so there.
-RESERVED_COLUMNS = ("sample_id", "sample_key", "label", _ANNOTATION_ID)
+RESERVED_COLUMNS = ("sample_id", "sample_key", "label", HANDED_TO, _ANNOTATION_ID)
 
 Answer = str | list[str] | None  # a cell ("" is unanswered), the classes that were ticked, or a skip
 
@@ -31,9 +34,26 @@ class Entry(NamedTuple):
 
     where: str  # for messages
     id: str
-    key: str
+    whole_key: str  # in a file of labels it has three parts; see store.keys
     answer: Answer
     cells: Mapping[str, str] = MappingProxyType({})  # a spreadsheet's whole row
+    handed_to: str = ""  # the annotator for whom it was exported
+    user: str = ""  # of Label Studio
+
+    @property
+    def key(self) -> str:
+        return self._key_part(0)
+
+    @property
+    def answer_mark(self) -> str:
+        return self._key_part(1)
+
+    @property
+    def cell_mark(self) -> str:
+        return self._key_part(2)
+
+    def _key_part(self, place: int) -> str:
+        return f"{self.whole_key.lower()}--".split("-")[place]
 
 
 @dataclass
@@ -43,10 +63,11 @@ class AnswerFile:
     columns: tuple[str, ...] = ()
     has_other_sheets: bool = False
     omits_skips: bool = False  # as Label Studio's flat exports do
+    completed: Table | None = None  # in place of entries: every row, with its label or prediction
 
     @property
     def has_answers(self) -> bool:
-        return any(entry.answer != "" for entry in self.entries)
+        return self.completed is not None or any(entry.answer != "" for entry in self.entries)
 
 
 def read_answers(path: Path, task: Task, **options: Any) -> AnswerFile:
@@ -57,24 +78,6 @@ def read_answers(path: Path, task: Task, **options: Any) -> AnswerFile:
     if Trait.CLASS_SET not in task.traits:
         found.entries = [single for entry in found.entries for single in _one_class_each(entry)]
     return found
-
-
-def label_of(entry: Entry, task: Task) -> Label | None:
-    """What an answered entry means. None is a skip. Raises DataError."""
-    answer = entry.answer
-    if answer is None:
-        return None
-    if isinstance(answer, list):
-        return task.check({name for cell in answer for name in task.classes_in(task.parse_cell(cell))})
-    try:
-        label = task.parse_cell(answer)
-    except DataError:  # so a class that is spelt like a skip, or with an apostrophe, comes first
-        if fold(answer) == SKIP:
-            return None
-        label = task.parse_cell(unguarded(answer))
-    if label is None:
-        raise DataError(f"{answer!r} is no label. Leave the cell blank, or write {SKIP}.")
-    return label
 
 
 def has_comments(path: Path) -> bool:
@@ -112,7 +115,9 @@ def _sheet_with_answers(path: Path, task: Task, names: list[str], options: dict[
         except DataError as error:  # such as a sheet of notes
             problems.append(f"Sheet {name!r} was not read: {error}")
     if not sheets:
-        raise DataError(f"No sheet of {path} has the columns sample_id and label. {' '.join(problems)}")
+        raise DataError(
+            f"No sheet of {path} has the columns sample_id and label, or alloop_label. {' '.join(problems)}"
+        )
     answered = [name for name, sheet in sheets.items() if sheet.has_answers]
     if len(answered) > 1:
         raise DataError(
@@ -126,15 +131,44 @@ def _sheet_with_answers(path: Path, task: Task, names: list[str], options: dict[
 
 
 def _from_table(table: Table, task: Task) -> AnswerFile:
+    _refuse_retitled(table)
+    if _is_completed(table, task):
+        return AnswerFile([], table.notes, tuple(table.columns), completed=table)
+    if _is_list_of_votes(table):
+        raise DataError(
+            f"{table.path} lists every vote, and is not read back. Make corrections in the completed table, or in "
+            "a file from `alloop export --labels`."
+        )
     entries = _row_entries(table, task)
     is_flat_export = table.find(_ANNOTATION_ID) is not None
     return AnswerFile(entries, table.notes, tuple(table.columns), omits_skips=is_flat_export)
+
+
+def _is_completed(table: Table, task: Task) -> bool:
+    """A query stays one where `alloop predict` has put its predictions beside it."""
+    if table.find(own_results.KEY):
+        return True
+    is_query = table.find("sample_id") and all(map(table.find, task.columns("label")))
+    signs = [*task.columns(own_results.LABEL), own_results.LABEL, own_results.SOURCE, own_results.CONFIDENCE]
+    return not is_query and any(map(table.find, signs))
+
+
+def _refuse_retitled(table: Table) -> None:
+    for name in table.columns:
+        usual = fold(name).replace(" ", "_").replace("-", "_")
+        if usual in (own_results.LABEL, own_results.KEY) and not table.find(usual):
+            raise DataError(f"The column {name!r} of {table.path} was renamed. Call it {usual} again.")
+
+
+def _is_list_of_votes(table: Table) -> bool:
+    return list(table.columns)[: len(VOTE_COLUMNS)] == list(VOTE_COLUMNS)
 
 
 def _annotation_entries(where: str, exported: Any) -> list[Entry]:
     try:
         id = as_text(exported["data"]["sample_id"])
         key = as_text(exported["data"].get("sample_key"))
+        handed_to = as_text(exported["data"].get(HANDED_TO))
         answers = label_studio.task_answers(exported)
     except (KeyError, TypeError, AttributeError) as error:
         raise DataError(
@@ -142,7 +176,7 @@ def _annotation_entries(where: str, exported: Any) -> list[Entry]:
         ) from None
     if not answers:
         return [Entry(where, id, key, "")]
-    return [Entry(where, id, key, answer) for answer in answers]
+    return [Entry(where, id, key, answer, handed_to=handed_to, user=user) for user, answer in answers]
 
 
 def _row_entries(table: Table, task: Task) -> list[Entry]:
@@ -151,13 +185,16 @@ def _row_entries(table: Table, task: Task) -> list[Entry]:
         id_column = "id"
     ids = table.cells(id_column)
     keys = _cells_or_blanks(table, "sample_key")
+    names = [unguarded(cell) for cell in _cells_or_blanks(table, HANDED_TO)]
+    users = [""] * len(table)
     answers: Sequence[Answer]
     if table.find(_ANNOTATION_ID):
         answers = _flat_answers(table)
+        users = [label_studio.user_name(cell) for cell in _cells_or_blanks(table, "annotator")]
     else:
         answers = _typed_answers(table, task)
-    rows = zip(table.numbers, ids, keys, answers, _rows(table), strict=True)
-    return [Entry(f"Row {number}", id, key, answer, cells) for number, id, key, answer, cells in rows]
+    rows = zip(table.numbers, ids, keys, answers, _rows(table), names, users, strict=True)
+    return [Entry(f"Row {number}", *row) for number, *row in rows]
 
 
 def _typed_answers(table: Table, task: Task) -> list[str]:

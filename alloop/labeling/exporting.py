@@ -1,10 +1,12 @@
-"""Writes a run's open query, for answers that take days, or all of its labels."""
+"""Writes a run's open query, for answers that take days."""
 
 import base64
 import itertools
 import json
+import math
+import re
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,130 +16,116 @@ import pandas as pd
 from alloop import files
 from alloop.data import views
 from alloop.data.dataset import Dataset, Id
-from alloop.errors import AlloopError, DataError, SettingsError, listing, warn
+from alloop.errors import BusyError, SettingsError, listing, warn
 from alloop.labeling import label_studio, shown
-from alloop.labeling.answer_files import (
-    RESERVED_COLUMNS,
-    SKIP,
-    SUGGESTION,
-    AnswerFile,
-    has_comments,
-    read_answers,
-)
-from alloop.labeling.importing import holds_nothing_new, sample_key
-from alloop.labeling.origin import MissingData, own_files
+from alloop.labeling.answer_files import HANDED_TO, RESERVED_COLUMNS, SKIP, SUGGESTION
+from alloop.labeling.exported_labels import rescue, write_labels
+from alloop.labeling.handout import Handout
+from alloop.labeling.origin import MissingData
 from alloop.labeling.project import Project
+from alloop.labeling.replacing import replacing
 from alloop.loop.settings import NeedsCode
 from alloop.readers.folders import OWN_MARK
-from alloop.readers.sheets import refuse_overwriting, write_table
-from alloop.reports.runs import LABELS_FILE, as_column, is_writable, output_folder, write_rescued
+from alloop.readers.sheets import write_table
+from alloop.reports.label_files import apart_from
+from alloop.reports.runs import is_writable, output_folder
 from alloop.store import ownership
 from alloop.store.database import DamagedStore
-from alloop.store.records import UNFINISHED
+from alloop.store.keys import sample_key
+from alloop.store.records import UNFINISHED, Asked
 from alloop.store.run import Store
-from alloop.store.tables import label_table
 from alloop.tasks.base import Trait
-from alloop.text import fold
 
-_QUERY_FILE = "query.csv"
 _QUERY_COLUMNS = (*RESERVED_COLUMNS, SUGGESTION)
-_LABEL_COLUMNS = (*RESERVED_COLUMNS, "id", "round")
 
 
 def export_query(
-    directory: Path, path: Path | None, location: str | None, suggest: bool, overwrite: bool
+    directory: Path,
+    path: Path | None,
+    location: str | None,
+    suggest: bool,
+    overwrite: bool,
+    annotator: str | None = None,
+    lease: float | None = None,
 ) -> list[str]:
     """Write the open query, or the next one; where neither can be had here, the labels. Returns what to say.
 
     A .json path gives Label Studio tasks and their config; any other, a spreadsheet.
     """
     try:
-        return _export_query(directory, path, location, suggest, overwrite)
-    except DamagedStore:
-        return ["No query can be made here.", *_rescue(directory, path)]
-
-
-def export_labels(directory: Path, path: Path | None, location: str | None, overwrite: bool) -> list[str]:
-    """Write every label, whatever became of the data or the store. Returns what to say."""
-    try:
-        return _export_labels(directory, path, location, overwrite)
-    except DamagedStore:
-        return _rescue(directory, path)
-
-
-def _rescue(directory: Path, path: Path | None) -> list[str]:
-    return write_rescued(directory, path or output_folder(directory) / LABELS_FILE)
-
-
-def _export_query(
-    directory: Path, path: Path | None, location: str | None, suggest: bool, overwrite: bool
-) -> list[str]:
-    store = Store.existing(directory, read_only=True)
-    if store.is_estimate():
-        return _export_sample(_Exporter(directory, store, None, path, overwrite), location, suggest)
-    try:
-        project = Project.read(directory, location)
-    except MissingData as missing:
-        return _export_without_data(_Exporter(directory, store, None, path, overwrite), suggest, missing)
-
-    project.log_notes()
-    exporter = _Exporter(directory, project.store(), project.dataset, path, overwrite)
-    if not exporter.store.unanswered():
-        if not is_writable(directory):
-            return exporter.write_labels_instead(f"{directory} is read-only. To go on, copy it elsewhere.")
+        store = Store.existing(directory, read_only=True)
+        handout = Handout(store, annotator, lease)
+        exporter = _Exporter(directory, store, None, path, overwrite, suggest, handout)
+        if store.is_estimate():
+            return _export_sample(exporter, location)
         try:
-            run = project.open_run()
-        except NeedsCode as error:
-            return exporter.write_labels_instead(str(error))
-        with run.turn():
-            run.ask()
-        exporter.store = run.store
-    if not exporter.store.waiting():
-        reason = exporter.store.get("stopped") or "budget"
-        return [
-            f"There is nothing more to ask ({reason}), so no file was written.",
-            f"For the labels, add --labels: alloop export {directory} labels.csv --labels",
-        ]
-    return exporter.write_query(suggest)
-
-
-def _export_labels(directory: Path, path: Path | None, location: str | None, overwrite: bool) -> list[str]:
-    store = Store.existing(directory, read_only=True)
-    dataset = None
-    try:
-        project = Project.read(directory, location)
+            project = Project.read(directory, location)
+        except MissingData as missing:
+            return _export_without_data(exporter, missing)
         project.log_notes()
-        store = project.store()
-        dataset = project.dataset
+        exporter.store = project.store()
+        exporter.dataset = project.dataset
+        if exporter.store.read_only and is_writable(directory):
+            return _export_beside_a_sitting(exporter, project.dataset)
+        return _export_next(exporter, project)
     except DamagedStore:
-        raise
-    except AlloopError as error:
-        if location is not None:
-            raise
-        if store.get("origin"):
-            warn(f"The labels are written without their inputs. {error}")
-    return _Exporter(directory, store, dataset, path, overwrite).write_labels()
+        return ["No query can be made here.", *rescue(directory, path)]
 
 
-def _export_sample(exporter: "_Exporter", location: str | None, suggest: bool) -> list[str]:
+def _export_next(exporter: "_Exporter", project: Project) -> list[str]:
+    handout = exporter.handout
+    is_leased = handout.is_shared and is_writable(exporter.directory)
+    if exporter.store.unanswered() and not is_leased:
+        return exporter.write_query(handout.from_store(exporter.store))
+    if not is_writable(exporter.directory):
+        return exporter.write_labels_instead(
+            f"{exporter.directory} is read-only. To go on, copy it elsewhere."
+        )
+    try:
+        run = project.open_run()
+    except NeedsCode as error:
+        items = handout.from_desk(exporter.store, project.dataset) if is_leased else []
+        if items or exporter.store.waiting():
+            return exporter.write_query(items)
+        return exporter.write_labels_instead(str(error))
+    exporter.store = run.store
+    return exporter.write_query(handout.from_run(run))
+
+
+def _export_beside_a_sitting(exporter: "_Exporter", dataset: Dataset) -> list[str]:
+    """Whoever holds the directory trains and selects, so the file gets items that are chosen already."""
+    served = Store.existing(exporter.directory)
+    if any(served.get(key) != exporter.store.get(key) for key in ("digests", "ids")):
+        if exporter.handout.is_shared:
+            raise BusyError(
+                f"The data has changed since labelling began in {exporter.directory}. Stop `alloop label` and "
+                "start it again, then export."
+            )
+        return exporter.write_query(exporter.handout.from_store(exporter.store))
+    exporter.store = served
+    exporter.handout.is_shared = True
+    return exporter.write_query(exporter.handout.from_desk(served, dataset))
+
+
+def _export_sample(exporter: "_Exporter", location: str | None) -> list[str]:
     """The unanswered items of an estimate."""
-    if suggest:
+    if exporter.suggest:
         raise SettingsError("--suggest would sway the very answers that judge the model. Leave it out.")
     if location is not None:
         warn("--data has no effect on an estimate, which keeps its items itself.")
     if not exporter.store.waiting():
         return ["There is nothing more to ask.", *exporter.write_labels()]
     return [
-        *exporter.write_query(suggest),
+        *exporter.write_query(exporter.handout.from_store(exporter.store)),
         "Go from the top down: a row left blank in between widens the interval.",
     ]
 
 
-def _export_without_data(exporter: "_Exporter", suggest: bool, missing: MissingData) -> list[str]:
+def _export_without_data(exporter: "_Exporter", missing: MissingData) -> list[str]:
     store = exporter.store
     waiting = exporter.store.waiting()
     if waiting and all(store.view(item.id) is not None for item in waiting):
-        return exporter.write_query(suggest)
+        return exporter.write_query(exporter.handout.from_store(store))
     if not store.get("origin"):
         return exporter.write_labels_instead(
             "Its data was in memory: go on in Python, or name a file with --data."
@@ -154,88 +142,80 @@ class _Exporter:
     dataset: Dataset | None  # without it, items are shown as the store saw them
     path: Path | None
     overwrite: bool
+    suggest: bool
+    handout: Handout
 
-    def write_query(self, suggest: bool) -> list[str]:
-        path = self.path or output_folder(self.directory) / _QUERY_FILE
-        if suggest and all(item.prediction is None for item in self.store.waiting()):
+    def write_query(self, items: list[Asked]) -> list[str]:
+        if not items:
+            return self._why_nothing()
+        path = self.path or output_folder(self.directory) / self._usual_name()
+        if self.suggest and all(item.prediction is None for item in items):
             warn("--suggest has nothing to show: no model chose these items.")
-        if path.suffix.lower() == ".json":
-            return self._write_tasks(path, suggest)
-        return self._write_spreadsheet(path, suggest)
+        write = self._write_tasks if path.suffix.lower() == ".json" else self._write_spreadsheet
+        with self.handout.leasing(self.store, items) as said:
+            return [write(path, items), *said]
+
+    def _usual_name(self) -> str:
+        if self.handout.annotator is None:
+            return "query.csv"
+        name = re.sub(r"[^\w.@-]", "_", self.handout.annotator)
+        return f"query-{name}.csv"
+
+    def _why_nothing(self) -> list[str]:
+        held = self.handout.held_by_others(self.store)
+        if held and self.store.stopped() in UNFINISHED:
+            return [f"No item is free, so no file was written. {held}"]
+        if self.store.stopped() in UNFINISHED and self.store.spent() < self._budget():
+            return ["The next items are being chosen, so no file was written. Try again shortly."]
+        reason = self.store.get("stopped") or "budget"
+        return [
+            f"There is nothing more to ask ({reason}), so no file was written.",
+            f"For the labels, add --labels: alloop export {self.directory} labels.csv --labels",
+        ]
+
+    def _budget(self) -> float:
+        return self.store.get("settings").get("budget") or math.inf
 
     def write_labels_instead(self, reason: str) -> list[str]:
         why = f"No query can be made here. {reason}"
         if self.store.stopped() not in UNFINISHED:
             why = f"There is nothing more to ask ({self.store.stopped()})."
+        if self.handout.annotator is not None:  # others' labels are not for that person's file
+            return [why, "No file was written."]
         return [why, *self.write_labels()]
 
     def write_labels(self) -> list[str]:
-        path = self.path or output_folder(self.directory) / LABELS_FILE
-        table = label_table(self.store)
-        if table.empty:
-            return ["There are no labels yet, so no file was written."]
-        ids = table["id"].tolist()
-        table["label"] = as_column(self.store.task(), table["label"].tolist(), path)
-        table["sample_key"] = [self._key(id) for id in ids]
-        reserved = (*_LABEL_COLUMNS, *self.store.task().columns("label"))
-        inputs = pd.DataFrame([_apart_from(reserved, self._fields(id)) for id in ids])
-        with self._replacing(path, [*inputs.columns, *_LABEL_COLUMNS]):
-            write_table(path, table.join(inputs))
-        said = f"Wrote {len(table):,} labels to {path}."
-        skipped = len(self.store.answers()) - len(table)
-        if skipped:
-            said += f" {skipped:,} skipped items are not among them."
-        return [said]
+        return write_labels(self.directory, self.store, self.dataset, self.path, self.overwrite)
 
     def _replacing(self, path: Path, columns: Iterable[str] = ()) -> AbstractContextManager[None]:
-        """Refuses to lose answers. A file that holds anything else, or all labels, is kept as a copy."""
-        refuse_overwriting(path, *own_files(self.directory))
-        if path == self.directory / LABELS_FILE:  # alloop's own, which `report` writes too
-            return ownership.replacing(path)
-        if self.overwrite or not path.exists():
-            return nullcontext()
-        found = self._imported(path)
-        usual = {*columns, *_QUERY_COLUMNS, "file"}
-        has_additions = found.has_other_sheets or has_comments(path) or not usual.issuperset(found.columns)
-        return ownership.keeping(path, is_replaceable=not has_additions)
+        return replacing(self.directory, self.store, path, self.overwrite, columns)
 
-    def _imported(self, path: Path) -> AnswerFile:
-        task = self.store.task()
-        with suppress(AlloopError):
-            found = read_answers(path, task)
-            if holds_nothing_new(self.store, found):
-                return found
-        raise DataError(
-            f"{path} holds answers that are not imported, or other data. Import it and mend the rows that "
-            "the import names, or pass --overwrite."
-        )
-
-    def _key(self, id: Id) -> str:
-        return sample_key(self.store.items()[id])
+    def _marks(self, id: Id) -> dict[str, str]:
+        """What an import knows the row by."""
+        marks = {"sample_id": str(id), "sample_key": sample_key(self.store.items()[id])}
+        if self.handout.annotator is not None:
+            marks[HANDED_TO] = self.handout.annotator
+        return marks
 
     def _view(self, id: Id) -> dict[str, Any]:
         if self.dataset is not None:
             return views.view(self.dataset, id)
         return self.store.view(id) or {"fields": {}}
 
-    def _fields(self, id: Id) -> dict[str, str]:
-        if self.dataset is not None:
-            return views.fields(self.dataset, id)  # which opens no picture
-        return self._view(id)["fields"]
-
-    def _write_spreadsheet(self, path: Path, suggest: bool) -> list[str]:
+    def _write_spreadsheet(self, path: Path, items: list[Asked]) -> str:
         task = self.store.task()
         rows = []
         inputs = {}
         label_columns = task.columns("label")
-        for item in self.store.waiting():
-            key = self._key(item.id)
+        for item in items:
+            marks = self._marks(item.id)
+            key = marks["sample_key"]
             view = self._view(item.id)
-            inputs[key] = _apart_from((*_QUERY_COLUMNS, *label_columns), view["fields"])
+            inputs[key] = apart_from((*_QUERY_COLUMNS, *label_columns), view["fields"])
             if "picture" in view:
                 inputs[key]["file"] = _write_picture(view["picture"], key, path)
-            row = {"sample_id": str(item.id), "sample_key": key, **inputs[key]}
-            if suggest:
+            row = marks | inputs[key]
+            if self.suggest:
                 row[SUGGESTION] = "" if item.prediction is None else task.format_cell(item.prediction)
             rows.append(row | dict.fromkeys(label_columns, ""))
         drop_down = []
@@ -248,24 +228,23 @@ class _Exporter:
             shown.record(self.directory, inputs)
         to_fill = "the label column" if len(label_columns) == 1 else listing(label_columns, 10)
         said = f"Wrote {len(rows)} items to {path}. Fill in {to_fill}; {SKIP} leaves an item out."
-        return [f"{said} {task.cell_help}".strip()]
+        return f"{said} {task.cell_help}".strip()
 
-    def _write_tasks(self, path: Path, suggest: bool) -> list[str]:
+    def _write_tasks(self, path: Path, items: list[Asked]) -> str:
         task = self.store.task()
         label_studio.check_task(task)
         tasks = []
-        for rank, item in enumerate(self.store.waiting(), 1):
+        for rank, item in enumerate(items, 1):
             subject, content = _subject(self._view(item.id))
             data = {
                 subject: content,
-                "sample_id": str(item.id),
-                "sample_key": self._key(item.id),
+                **self._marks(item.id),
                 "round": item.round,
                 "rank": rank,
                 "acquisition": item.score,
             }
             exported: dict[str, Any] = {"data": data}
-            if suggest and item.prediction is not None:
+            if self.suggest and item.prediction is not None:
                 exported["predictions"] = [
                     label_studio.prediction(task, subject, item.prediction, item.confidence)
                 ]
@@ -274,7 +253,7 @@ class _Exporter:
         with self._replacing(path):
             files.write(path, json.dumps(tasks, indent=1, ensure_ascii=False))
         ownership.write(config_path, label_studio.config(task, subject))
-        return [f"Wrote {len(tasks)} tasks to {path}, and their labeling config to {config_path}."]
+        return f"Wrote {len(tasks)} tasks to {path}, and their labeling config to {config_path}."
 
 
 def _subject(view: dict[str, Any]) -> tuple[str, str]:
@@ -282,16 +261,6 @@ def _subject(view: dict[str, Any]) -> tuple[str, str]:
     if "picture" in view:
         return "image", view["picture"]
     return "text", views.as_one_text(view["fields"])
-
-
-def _apart_from(columns: tuple[str, ...], fields: dict[str, str]) -> dict[str, str]:
-    """An input's fields, renamed where they would clash with these columns."""
-    renamed = {}
-    for name, value in fields.items():
-        if fold(name) in columns:
-            name = f"input {name}"
-        renamed[name] = value
-    return renamed
 
 
 def _write_picture(data_url: str, stem: str, beside: Path) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from alloop.readers.reading import Reading
+from alloop.store import edits
 from alloop.store.run import Store
 from alloop.tasks.base import Label
 
@@ -17,6 +18,10 @@ class GivenRows:
     copies: dict[int, Label] = field(default_factory=dict)
     skipped: list[int] = field(default_factory=list)
     disputed: int = 0  # rows whose labelled copies disagree
+    remarks: dict[int, str] = field(default_factory=dict)  # on labels
+    removed: int = 0  # labels that have no row
+    items: dict[int, int] = field(default_factory=dict)  # the store's keys
+    last_annotation: int | None = None  # None for new data
 
     def notes(self) -> list[str]:
         notes = []
@@ -29,21 +34,36 @@ class GivenRows:
                 f"{self.disputed:,} rows repeat rows that were labelled differently from one another, "
                 "so they are predicted."
             )
+        open_disputes = sum("disputed" in remark for remark in self.remarks.values())
+        if open_disputes:
+            notes.append(
+                f"{open_disputes:,} labels are a consensus of votes that differ. They have the note 'disputed'."
+            )
+        if self.removed:
+            notes.append(
+                f"{self.removed:,} labels of removed rows are not among them; `alloop export --labels` has those."
+            )
         return notes
 
 
 def given_rows(store: Store, reading: Reading) -> GivenRows:
     """For the run's own data."""
-    answers = store.answers()
-    given = GivenRows()
-    for row, id in enumerate(reading.ids or range(len(reading.inputs))):
-        if id not in answers:
-            continue
-        label = answers[id].label
-        if label is None:
-            given.skipped.append(row)
-        else:
+    edited = edits.awaiting_review(store)
+    with store.state() as state:
+        given = GivenRows(removed=state.removed.labelled, last_annotation=state.last_annotation)
+        for row, id in enumerate(reading.ids or range(len(reading.inputs))):
+            if id in state.items:
+                given.items[row] = state.items[id].key
+            if id not in state.answers:
+                continue
+            label = state.answers[id].label
+            if label is None:
+                given.skipped.append(row)
+                continue
             given.labels[row] = label
+            remarks = [word for word, ids in (("disputed", state.disputed), ("edited", edited)) if id in ids]
+            if remarks:
+                given.remarks[row] = "|".join(remarks)
     _add_copies(given, store, reading)
     return given
 

@@ -1,57 +1,64 @@
 """Stores the answers of a filled-in file, and names those that cannot be stored."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from alloop.data.dataset import Id
-from alloop.errors import DataError, listing
-from alloop.labeling.answer_files import SUGGESTION, AnswerFile, Entry, label_of, read_answers
-from alloop.labeling.shown import Shown
+from alloop.errors import DataError, SettingsError, listing
+from alloop.labeling.answer_files import SUGGESTION, AnswerFile, Entry, read_answers
+from alloop.labeling.completed import CompletedTable
+from alloop.labeling.corrections import Correction, Extent, judge_corrections
+from alloop.labeling.handout import known_annotator
+from alloop.labeling.item_finder import ItemFinder, RemovedRow
+from alloop.labeling.judging import FILE_TAB, Judge, Outcome
+from alloop.labeling.meanings import Meanings
+from alloop.labeling.placing import Pool, place_rows
 from alloop.loop import answers
+from alloop.loop.identity import refuse_estimate
+from alloop.readers.cells import Table
 from alloop.readers.sheets import unguarded
-from alloop.store.records import Source, StoredItem
+from alloop.store import flags, keys, leases
+from alloop.store.keys import content_key
+from alloop.store.records import Annotation, Annotator, Source
 from alloop.store.run import Store
-from alloop.tasks.base import Label, Task, Trait
+from alloop.tasks.base import Label
 from alloop.text import clean
 
-_SPREADSHEET_PRECISION = 1e-14  # it keeps 15 digits of a number
+__all__ = ["content_key", "holds_nothing_new", "import_answers"]
+
+_MOST_NAMED = 10
+_BEFORE_EDIT = "This label comes from a file that was written before the row was edited."
 
 
-@dataclass
-class Outcome:
-    new: dict[Id, Label | None] = field(default_factory=dict)  # None is a skip
-    unchanged: int = 0
-    blank: int = 0
-    still_labelled: list[Id] = field(default_factory=list)  # skipped in the file; among the unchanged
-    problems: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-
-def sample_key(item: StoredItem) -> str:
-    """A mark of an item's content. It survives a spreadsheet, and stays the same when rows move."""
-    return content_key(item.content)
-
-
-def content_key(content: int) -> str:
-    return f"k{content >> 24:010x}"
-
-
-def import_answers(directory: Path, path: Path, overwrite: bool, **options: Any) -> Outcome:
+def import_answers(
+    directory: Path,
+    path: Path,
+    overwrite: bool,
+    annotator: str | None = None,
+    reviewed: bool = False,
+    **options: Any,
+) -> Outcome:
     """Store every sound answer in the file, and report the rest. `options` are those of `read_answers`."""
     store = Store.existing(directory)
     store.require_writable()
+    name = known_annotator(store, annotator)
     found = read_answers(path, store.task(), **options)
-    with store.transaction():  # so that no answer comes between the comparison and the commit
-        outcome = _compare(store, found.entries, overwrite)
-        answers.tell(store, outcome.new, Source.IMPORT)
-    outcome.notes = found.notes
+    importer = _Importer(store, name, overwrite, reviewed)
+    outcome = importer.outcome
+    outcome.notes += found.notes
+    if found.completed is not None:
+        importer.store_completed(directory, found.completed)
+    else:
+        importer.store_entries(found)
     if outcome.still_labelled:
+        ids = listing(outcome.still_labelled, _MOST_NAMED)
+        outcome.notes.append(f"A skip does not replace a label, so the ids {ids} keep theirs.")
+    if outcome.overruled:
         outcome.notes.append(
-            f"A skip does not replace a label, so the ids {listing(outcome.still_labelled, 10)} keep theirs."
+            f"With no --annotator these are the owner's labels, which overrule the votes on the ids "
+            f"{listing(outcome.overruled, _MOST_NAMED)}. The votes are kept."
         )
     if found.omits_skips and store.unanswered():
         outcome.notes.append(
@@ -62,137 +69,225 @@ def import_answers(directory: Path, path: Path, overwrite: bool, **options: Any)
 
 
 def holds_nothing_new(store: Store, found: AnswerFile) -> bool:
-    """Whether a file was exported from this run, and each of its answers is stored."""
-    outcome = _compare(store, found.entries, overwrite=False)
-    return all(entry.key for entry in found.entries) and not outcome.new and not outcome.problems
-
-
-def _compare(store: Store, entries: list[Entry], overwrite: bool) -> Outcome:
-    task = store.task()
-    finder = _ItemFinder(store, entries)
-    outcome = Outcome()
-    given: dict[Id, list[Label]] = {}  # the distinct labels for each item; none for a skip
-    for entry in entries:
-        if entry.answer == "":
-            if _has_edited_suggestion(store, finder, entry):
-                outcome.problems.append(
-                    f"{entry.where}: The suggestion was changed, but only the label column is read. "
-                    "Put the answer there."
-                )
-            else:
-                outcome.blank += 1
-            continue
-        try:
-            id = finder.find(entry)
-            label = label_of(entry, task)
-        except DataError as error:
-            outcome.problems.append(f"{entry.where}: {error}")
-            continue
-        labels = given.setdefault(id, [])
-        if label is not None and label not in labels:
-            labels.append(label)
-    for id, labels in given.items():
-        _judge(store, id, labels, overwrite, outcome)
-    return outcome
-
-
-def _has_edited_suggestion(store: Store, finder: "_ItemFinder", entry: Entry) -> bool:
-    """Whether an unanswered item's cell holds anything but the model's prediction."""
-    task = store.task()
-    cell = clean(entry.cells.get(SUGGESTION, ""))
-    if not cell:
+    """Whether a file is a query or the labels of this run, and each of its answers is stored."""
+    if found.completed is not None or not all(entry.key for entry in found.entries):
         return False
-    try:
+    with store.state() as state:
+        named = [name for name in state.answers_by if name is not None]
+    for name in (None, *named):  # it may have been imported under a name that it does not bear
+        importer = _Importer(store, name, overwrite=False, reviewed=True)
+        importer.compare(found)
+        if not importer.outcome.new and not importer.outcome.problems:
+            return True
+    return False
+
+
+class _Importer:
+    def __init__(self, store: Store, annotator: Annotator, overwrite: bool, reviewed: bool) -> None:
+        self._store = store
+        self._annotator = annotator
+        self._overwrite = overwrite
+        self._reviewed = reviewed
+        self._meanings = Meanings(store)
+        self._edited: set[Id] = set()  # since the file was written
+        self.outcome = Outcome()
+
+    def _judge(self, annotator: Annotator) -> Judge:
+        return Judge(self._store, self._meanings, annotator, self._overwrite, self.outcome)
+
+    def _tell(self) -> None:
+        for annotator, labels in self.outcome.by_annotator.items():
+            answers.tell(self._store, labels, Source.IMPORT, annotator)
+        edited = sorted(self._edited & self.outcome.new.keys(), key=str)
+        for id in edited:
+            notes = [flag.note for flag in flags.standing(self._store).get(id, []) if flag.annotator is None]
+            flags.put(self._store, id, None, " ".join(dict.fromkeys([*notes, _BEFORE_EDIT])))
+        if edited:
+            self.outcome.notes.append(
+                f"The rows {listing(edited, _MOST_NAMED)} were edited after the file was written. Their answers are "
+                "stored, and flagged for review."
+            )
+
+    # A completed table
+
+    def store_completed(self, directory: Path, table: Table) -> None:
+        store = self._store
+        outcome = self.outcome
+        refuse_estimate(store)
+        found = CompletedTable(table, self._meanings).changes(place_rows(directory, store, table))
+        outcome.untouched = found.unchanged
+        outcome.notes += found.notes
+        for problem in found.problems:
+            outcome.refuse(problem)
+        if not found.changes:
+            return
+        is_label = found.changes[0].place.edition.is_label
+        extent = Extent(len(table), len(is_label), is_label.count(False))
+        with store.transaction():  # so that no answer comes between the comparison and the commit
+            pool = Pool(store, [change.place for change in found.changes])
+            corrections = []
+            contents = {}
+            for place, correction in found.changes:
+                try:
+                    id = pool.find(place)
+                except DataError as error:
+                    outcome.refuse(f"{correction.where}: {error}")
+                    continue
+                corrections.append(correction._replace(id=id))
+                contents[id] = place.edition.rows.contents[place.row]
+                if id in store.items() and store.items()[id].content != contents[id]:
+                    self._edited.add(id)
+            judge_corrections(self._judge(self._annotator), corrections, extent, self._reviewed)
+            store.add_items({id: contents[id] for id in outcome.new})
+            self._tell()
+
+    # A query, or a file of labels
+
+    def store_entries(self, found: AnswerFile) -> None:
+        with self._store.transaction():
+            self.compare(found)
+            self._note_whose()
+            self._tell()
+
+    def compare(self, found: AnswerFile) -> None:
+        outcome = self.outcome
+        finder = ItemFinder(self._store, found.entries)
+        users = self._users(found.entries)
+        given: dict[Annotator, dict[Id, list[Label | None]]] = defaultdict(lambda: defaultdict(list))
+        corrections = []
+        for entry in found.entries:
+            try:
+                shown = finder.shown_answer(entry)
+                if entry.answer == "":
+                    self._check_suggestion(finder, entry)
+                    outcome.blank += 1
+                elif shown is None:
+                    id = self._find(finder, entry)
+                    label = self._meanings.label(entry.answer)
+                    given[self._author(entry, users)][id].append(label)
+                else:
+                    corrections += self._corrections(finder, entry, shown)
+            except RemovedRow as removed:
+                self._judge_removed(entry, removed)
+            except DataError as error:
+                outcome.refuse(f"{entry.where}: {error}")
+        if users:
+            self._drop_stored_as_owners(given)
+        for annotator, by_id in given.items():
+            judge = self._judge(annotator)
+            for id, labels in by_id.items():
+                judge.answer(id, labels)
+        extent = Extent(len(found.entries), self._store.labelled())
+        judge_corrections(self._judge(self._annotator), corrections, extent, self._reviewed)
+
+    def _find(self, finder: ItemFinder, entry: Entry) -> Id:
         id = finder.find(entry)
-    except DataError:
-        return False
-    if id in store.answers() or id not in store.asked():
-        return False
-    prediction = store.asked()[id].prediction
-    if prediction is None:
-        return True
-    try:
-        typed = label_of(entry._replace(answer=cell), task)
-    except DataError:
-        return True
-    return not _is_same(task, typed, task.parse_cell(task.format_cell(prediction)))
-
-
-def _judge(store: Store, id: Id, labels: list[Label], overwrite: bool, outcome: Outcome) -> None:
-    """Count an item's answer as new, as unchanged or as a conflict."""
-    cell = store.task().format_cell
-    label = labels[0] if labels else None
-    standing = store.answers().get(id)
-    if len(labels) > 1:
-        outcome.problems.append(
-            f"Conflict: the file gives {id!r} the labels {listing(map(cell, labels))}. Keep one."
-        )
-    elif standing is not None and _is_same(store.task(), label, standing.label):
-        outcome.unchanged += 1
-    elif standing is not None and label is None:
-        outcome.unchanged += 1
-        outcome.still_labelled.append(id)
-    elif standing is not None and standing.label is not None and not overwrite:
-        outcome.problems.append(
-            f"Conflict: {id!r} is stored as {cell(standing.label)!r}, but the file says {cell(label)!r}. "
-            "Pass --overwrite to take the file's."
-        )
-    else:
-        outcome.new[id] = label
-
-
-def _is_same(task: Task, label: Label | None, stored: Label | None) -> bool:
-    if Trait.NUMBERS in task.traits and label is not None and stored is not None:
-        return np.allclose(label, stored, rtol=_SPREADSHEET_PRECISION, atol=0)
-    return label == stored
-
-
-class _ItemFinder:
-    """Goes by an entry's key, since rows may have moved, and a spreadsheet makes 7 of 007."""
-
-    def __init__(self, store: Store, entries: list[Entry]) -> None:
-        self._items = dict(store.items())
-        self._by_text = {str(id): id for id in self._items}
-        self._rows_have_moved = store.generation() > 0
-        self._by_key = self._match_by_key(entries)
-        self._shown = Shown(store)
-
-    def find(self, entry: Entry) -> Id:
-        other_key = self._shown.other_key(entry.key.lower(), entry.cells)
-        if other_key is not None:
-            raise DataError(
-                "It shows another item than its sample_key stands for. Were only some columns sorted? "
-                f"If the label is for the item that is shown, make the sample_key {other_key}."
-            )
-        id = self._named(entry)
-        if id is None:
-            id = self._by_key.get((entry.key.lower(), entry.id))
-        if id is None:
-            raise DataError(f"{entry.id!r} is not an item that this run asked. Is the file from another run?")
-        if not entry.key and isinstance(id, int) and self._rows_have_moved:
-            raise DataError(
-                f"The data's rows have moved, so {id} may mean another item now. "
-                "Keep the sample_key column that `alloop export` writes."
-            )
+        if finder.was_edited(entry, id):
+            self._edited.add(id)
         return id
 
-    def _named(self, entry: Entry) -> Id | None:
-        """The item of the entry's id, unless its key tells otherwise."""
-        id = self._by_text.get(entry.id, self._by_text.get(unguarded(entry.id)))
-        if id is not None and entry.key.lower() in ("", sample_key(self._items[id])):
-            return id
-        return None
+    def _judge_removed(self, entry: Entry, removed: RemovedRow) -> None:
+        with suppress(DataError):
+            label = self._meanings.label(entry.answer)
+            if self._is_as_marked(entry) or any(self._meanings.is_same(label, old) for old in removed.labels):
+                self.outcome.unchanged += 1
+                return
+        self.outcome.refuse(f"{entry.where}: {removed}")
 
-    def _match_by_key(self, entries: list[Entry]) -> dict[tuple[str, str], Id]:
-        """An item for each other (key, id) in the file. Of copies, the latest to be asked are taken."""
-        named = {self._named(entry) for entry in entries}
-        free: dict[str, list[Id]] = defaultdict(list)
-        for id, item in self._items.items():
-            if id not in named:
-                free[sample_key(item)].append(id)
-        matched = {}
-        for entry in reversed(entries):
-            key = entry.key.lower()
-            if self._named(entry) is None and (key, entry.id) not in matched and free[key]:
-                matched[key, entry.id] = free[key].pop()
-        return matched
+    def _is_as_marked(self, entry: Entry) -> bool:
+        """By its key, which knows the cell even where classes have changed so that its answer reads otherwise."""
+        cells = [unguarded(str(entry.answer))]
+        with suppress(DataError):
+            label = self._meanings.label(entry.answer)
+            if label is not None:
+                cells.append(self._meanings.task.format_cell(label))
+        return entry.cell_mark in map(keys.cell_mark, cells)
+
+    def _corrections(self, finder: ItemFinder, entry: Entry, shown: Annotation) -> list[Correction]:
+        """One if the row's label is no longer that which was written there."""
+        cell = str(entry.answer)
+        written = "" if shown.label is None else self._meanings.task.format_cell(shown.label)
+        if self._meanings.is_unchanged(cell, written) or self._is_as_marked(entry):
+            self.outcome.unchanged += 1
+            return []
+        correction = Correction(
+            entry.where, self._find(finder, entry), self._meanings.label(cell), shown.seq, written
+        )
+        return [correction._replace(may_be_rounded=all(self._meanings.rounded(cell, written)))]
+
+    def _check_suggestion(self, finder: ItemFinder, entry: Entry) -> None:
+        """Refuse an unanswered item whose cell holds anything but the model's prediction."""
+        cell = clean(entry.cells.get(SUGGESTION, ""))
+        if not cell:
+            return
+        try:
+            id = finder.find(entry)
+        except DataError:
+            return
+        asked = self._store.asked().get(id)
+        if asked is None or id in self._store.answers():
+            return
+        written = "" if asked.prediction is None else self._meanings.task.format_cell(asked.prediction)
+        if not self._meanings.is_unchanged(cell, written):
+            raise DataError(
+                "The suggestion was changed, but only the label column is read. Put the answer there."
+            )
+
+    # Whose answers they are
+
+    def _users(self, entries: list[Entry]) -> set[str]:
+        """Label Studio's users, if they are a team. One alone is whoever imports the file."""
+        users = {entry.user for entry in entries if entry.user and entry.answer != ""}
+        if len(users) > 1 and self._annotator is not None:
+            raise SettingsError(
+                f"The file has annotations by {listing(sorted(users), _MOST_NAMED)}, which become their votes. "
+                "Leave --annotator out."
+            )
+        with self._store.state() as state:
+            is_known = self._annotator is None and not users.isdisjoint(state.answers_by)
+        if len(users) > 1 or is_known:
+            return users
+        return set()
+
+    def _author(self, entry: Entry, users: set[str]) -> Annotator:
+        if self._annotator is not None:
+            return self._annotator
+        name = entry.user if entry.user in users else entry.handed_to
+        try:
+            return answers.checked_annotator(name or None)
+        except SettingsError as error:
+            raise DataError(str(error)) from None
+
+    def _drop_stored_as_owners(self, given: dict[Annotator, dict[Id, list[Label | None]]]) -> None:
+        """An export repeats earlier ones, and while it had a single user, their answers became the owner's."""
+        judge = self._judge(None)
+        claimed = set()
+        for annotator, by_id in given.items():
+            for id, labels in list(by_id.items()):
+                ballot = judge.ballot(id)
+                owners = [
+                    answer.label for answer in ballot.given.get(None, []) if answer.source == Source.IMPORT
+                ]
+                is_theirs = annotator is not None and id not in claimed and ballot.latest(annotator) is None
+                if is_theirs and all(label in owners for label in labels):
+                    claimed.add(id)
+                    del by_id[id]
+                    self.outcome.unchanged += 1
+
+    def _note_whose(self) -> None:
+        outcome = self.outcome
+        for name, labels in outcome.by_annotator.items():
+            if name is not None and name != self._annotator:
+                outcome.notes.append(f"Took {len(labels):,} answers for those of {name!r}, as the file says.")
+        owners = outcome.by_annotator.get(None, {})
+        holders = {
+            lease.seat.annotator
+            for lease in leases.read(self._store)
+            if lease.seat.annotator is not None and lease.seat.tab == FILE_TAB and lease.id in owners
+        }
+        held_too = {lease.id for lease in leases.read(self._store) if lease.seat == (None, FILE_TAB)}
+        if holders and not held_too >= owners.keys():
+            outcome.notes.append(
+                f"Some of these items were exported for {listing(sorted(holders))}. With no --annotator, their "
+                "answers are stored as the owner's."
+            )

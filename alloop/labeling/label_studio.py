@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 from alloop.errors import SettingsError
 from alloop.tasks.base import Label, Task, Trait
+from alloop.text import as_text
 
 _CHOICES = "label"  # the name of the control
 _MOST_LISTED = 10  # more classes than this go in a searchable box
@@ -59,12 +60,22 @@ def is_export(content: Any) -> bool:
     return any(isinstance(task, dict) and isinstance(task.get("data"), dict) for task in content)
 
 
-def task_answers(exported: dict[str, Any]) -> list[list[str] | None]:
-    """The names that each annotation of a task in a JSON export chose. None is a skip."""
+def task_answers(exported: dict[str, Any]) -> list[tuple[str, list[str] | None]]:
+    """For each annotation of a task in a JSON export, its user and the names that it chose. None is a skip."""
     annotations = exported.get("annotations") or exported.get("completions") or ()
     if not annotations and exported.get("cancelled_annotations"):  # an export may hold only their count
-        return [None]
-    return [_annotated_choices(annotation) for annotation in annotations]
+        return [("", None)]
+    return [(user_name(one.get("completed_by")), _annotated_choices(one)) for one in annotations]
+
+
+def user_name(user: Any) -> str:
+    """Exports give a user as a number, an email address, or a record of both. Blank if there is none."""
+    if isinstance(user, dict):
+        user = user.get("email") or user.get("id")
+    name = as_text(user)
+    if name.isdecimal():
+        return f"label-studio-{name}"
+    return name
 
 
 def _annotated_choices(annotation: dict[str, Any]) -> list[str] | None:

@@ -36,11 +36,7 @@ def overview(reading: Reading) -> dict[str, str]:
 def run_overview(directory: Path) -> dict[str, str]:
     """From the run's store alone."""
     store = Store.existing(directory, read_only=True)
-    lines = {
-        "Data": runs.data_name(store),
-        "Items": f"{runs.item_count(store):,}",
-        **runs.status(directory),
-    }
+    lines = {"Data": runs.data_name(store), "Items": f"{runs.item_count(store):,}"} | runs.status(directory)
     for number, note in enumerate(store.get("notes", []), 1):
         lines[f"Note {number}"] = note
     for item in store.unanswered()[:1]:

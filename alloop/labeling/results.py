@@ -1,11 +1,15 @@
 """What a person leaves with: their table with labels and predictions, and the model."""
 
+import math
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
 from alloop import files
 from alloop.errors import AlloopError, unknown, warn
+from alloop.labeling.editions import CONFIDENCE_STEPS, Edition, Editions, rows_of
+from alloop.labeling.exported_labels import write_votes_of_team
 from alloop.labeling.given import GivenRows, copied_rows, given_rows
 from alloop.labeling.origin import own_files
 from alloop.labeling.project import Project
@@ -18,15 +22,16 @@ from alloop.models.base import Model
 from alloop.models.saved import StoredModel
 from alloop.readers import sheets, workbook
 from alloop.readers.cells import RESULT_COLUMNS
+from alloop.readers.own_results import ANSWERED, CONFIDENCE, KEY, LABEL, NOTE, PREDICTED, SOURCE
 from alloop.readers.reading import Reading
 from alloop.references import differences
-from alloop.reports.runs import as_column, metric_heading, output_folder
+from alloop.reports.label_files import as_column
+from alloop.reports.runs import metric_heading, output_folder
 from alloop.store import ownership
 from alloop.store.run import Store
 from alloop.tasks.base import Label, Task
 
 _MODEL_FILE = "model.safetensors"
-*_COLUMNS, _NOTE = RESULT_COLUMNS
 
 
 def table_name(reading: Reading, stem: str) -> str:
@@ -44,19 +49,19 @@ def write_results(project: Project, run: Run, path: Path | None = None) -> list[
     if not count:
         return ["There are no labels yet."]
     if not path.exists():  # in case training fails; earlier predictions stay until there are new ones
-        write_rows(path, project.reading, run.task, given_rows(run.store, project.reading), None)
+        _write_own_rows(path, project.reading, run, None)
+    votes = write_votes_of_team(project.directory, run.store, project.dataset)
     if _is_behind(run.store):
         run.train_if_due()
     model = run.final_model()
     latest = run.store.latest_round()
-    given = given_rows(run.store, project.reading)
-    write_rows(path, project.reading, run.task, given, model)
+    given = _write_own_rows(path, project.reading, run, model)
     if model is None or latest is None:
-        return [f"{count:,} labels are in {path}. There are too few for a model.", *given.notes()]
+        return [f"{count:,} labels are in {path}. There are too few for a model.", *given.notes(), *votes]
     lines = [f"{count:,} labels. {metric_heading(run.task)}: {holdout.describe(run.task, latest.metrics)}."]
     if _has_held_out_labels(run.store):
         lines.append("The final model then trained on every label, the held-out ones too.")
-    lines += [*given.notes(), f"Labels and predictions: {path}"]
+    lines += [*given.notes(), f"Labels and predictions: {path}", *votes]
     if not run.store.read_only:
         ownership.write(project.directory / _MODEL_FILE, checkpoints.dump(run.setup, model))
         lines.append(f"Model: {project.directory / _MODEL_FILE}")
@@ -73,7 +78,8 @@ def write_predictions(
     store = Store.started(run, read_only=True)
     if store is not None:
         given = copied_rows(store, reading)
-    write_rows(path, reading, stored.model.task, given, stored.model)
+    with ownership.replacing(path):
+        _write_rows(path, reading, stored.model.task, _row_results(reading, given, stored.model), [])
     return [*given.notes(), f"Wrote {len(reading.inputs):,} predictions to {path}"]
 
 
@@ -130,49 +136,82 @@ def _is_behind(store: Store) -> bool:
     return any(differences({key: latest.settings[key]}, {key: settings[key]}) for key in shared_keys)
 
 
-def write_rows(path: Path, reading: Reading, task: Task, given: GivenRows, model: Model | None) -> None:
-    """Every row that was read, with its label where there is one and otherwise the model's prediction."""
-    results = _result_columns(path, reading, task, given, model)
-    with ownership.replacing(path):
-        if reading.table is None:
-            ids = reading.ids or range(len(reading.inputs))
-            sheets.write_table(path, pd.DataFrame({"id": ids}).join(results))
-        else:
-            reading.table.write_completed(path, results)
+class _Results(NamedTuple):
+    """An entry for each row: its label where there is one, and otherwise the model's prediction."""
+
+    values: list[Label | None]
+    sources: list[str | None]
+    confidences: pd.Series
+    notes: dict[int, str]
 
 
-def _result_columns(
-    path: Path, reading: Reading, task: Task, given: GivenRows, model: Model | None
-) -> pd.DataFrame:
+def _row_results(reading: Reading, given: GivenRows, model: Model | None) -> _Results:
     count = len(reading.inputs)
     values: list[Label | None] = [None] * count
     sources: list[str | None] = [None] * count
     confidences: list[float | None] = [None] * count
     if model is not None:
         values, confidences = model.predict(reading.inputs)
-        sources = ["prediction"] * count
+        sources = [PREDICTED] * count
     # Programs filter on the two values of alloop_source, so whatever else there is to say is a note.
-    notes = dict.fromkeys(given.skipped, "skipped")
+    notes = dict.fromkeys(given.skipped, "skipped") | given.remarks
     for row, label in given.copies.items():
         values[row] = label
-        sources[row] = "prediction"
-        notes[row] = "copy"
+        sources[row] = PREDICTED
+        notes[row] = "skipped|copy" if row in notes else "copy"
         if confidences[row] is not None:
             confidences[row] = 1.0
     for row, label in given.labels.items():
         values[row] = label
-        sources[row] = "label"
+        sources[row] = ANSWERED
         confidences[row] = None
-    columns = [
-        as_column(task, values, path),
-        pd.Series(sources, dtype=object),
-        pd.Series(confidences, dtype=float).round(4),
-    ]
-    results = pd.concat(columns, axis=1, keys=_COLUMNS)
+    return _Results(values, sources, pd.Series(confidences, dtype=float).round(4), notes)
+
+
+def _write_own_rows(path: Path, reading: Reading, run: Run, model: Model | None) -> GivenRows:
+    """What the table says is recorded first, so that no table is without its record."""
+    store = run.store
+    given = given_rows(store, reading)
+    results = _row_results(reading, given, model)
+    directory = None if store.read_only else store.directory
+    keys = []
+    if directory is not None:
+        keys = Editions(directory).add(_edition(reading, run.task, given, results))
+    with ownership.replacing(path, importing=directory):
+        _write_rows(path, reading, run.task, results, keys)
+    return given
+
+
+def _edition(reading: Reading, task: Task, given: GivenRows, results: _Results) -> Edition:
+    steps = (results.confidences * CONFIDENCE_STEPS).round().tolist()
+    return Edition(
+        rows_of(reading, task),
+        [given.items.get(row, 0) for row in range(len(results.values))],
+        [source == ANSWERED for source in results.sources],
+        ["" if value is None else task.format_cell(value) for value in results.values],
+        [None if math.isnan(step) else int(step) for step in steps],
+        given.last_annotation,
+    )
+
+
+def _write_rows(path: Path, reading: Reading, task: Task, results: _Results, keys: list[str]) -> None:
+    count = len(reading.inputs)
+    added = pd.DataFrame(
+        {
+            LABEL: as_column(task, results.values, path),
+            SOURCE: pd.Series(results.sources, dtype=object),
+            CONFIDENCE: results.confidences,
+        }
+    )
     if task.output_names:
-        results[task.columns(_COLUMNS[0])] = pd.DataFrame(map(task.split_label, values), dtype=float)
-    if notes or (reading.table and _NOTE in reading.table.columns):
-        results[_NOTE] = pd.Series([notes.get(row) for row in range(count)], dtype=object)
-    if reading.table_rows:
-        results.index = pd.Index(reading.table_rows)
-    return results
+        added[task.columns(LABEL)] = pd.DataFrame(map(task.split_label, results.values), dtype=float)
+    # A table that alloop had completed before must not keep its notes or keys beside other predictions.
+    if results.notes or (reading.table and reading.table.find(NOTE)):
+        added[NOTE] = pd.Series([results.notes.get(row) for row in range(count)], dtype=object)
+    if keys or (reading.table and reading.table.find(KEY)):
+        added[KEY] = pd.Series(keys or [None] * count, dtype=object)
+    if reading.table is None:
+        sheets.write_table(path, pd.DataFrame({"id": reading.ids or range(count)}).join(added))
+        return
+    added.index = pd.Index(reading.table_rows)
+    reading.table.write_completed(path, added)

@@ -18,7 +18,7 @@ from alloop.text import as_text, clean, fold
 MAX_BYTES = 2**30  # of a file that is read whole
 MAX_CELL = 1_000_000  # characters
 HEAD = 200  # rows
-RESULT_COLUMNS = ("alloop_label", "alloop_source", "alloop_confidence", "alloop_note")
+RESULT_COLUMNS = ("alloop_label", "alloop_source", "alloop_confidence", "alloop_note", "alloop_key")
 TEXT_NAMES = (
     "text",
     "texts",
@@ -42,8 +42,8 @@ class Typed(str):
 
 
 def is_result(name: str) -> bool:
-    """Whether alloop adds this column to a table. A label of several numbers has one more for each."""
-    return name in RESULT_COLUMNS or name.startswith(f"{RESULT_COLUMNS[0]}_")
+    """Whether alloop adds this column to a table: to a completed one, a query, or a file of labels."""
+    return name.startswith("alloop_")
 
 
 def as_cell(value: Any) -> str:

@@ -1,26 +1,27 @@
 """Tables that alloop wrote, read as new data: their answers are labels, and the rest is no input."""
 
 from alloop.errors import DataError, listing
-from alloop.readers.cells import Table
+from alloop.readers.cells import RESULT_COLUMNS, Table
 from alloop.text import fold
 
-LABEL = "alloop_label"
-_SOURCE = "alloop_source"
-_ANSWERED = "label"
+LABEL, SOURCE, CONFIDENCE, NOTE, KEY = RESULT_COLUMNS
+ANSWERED = "label"
+PREDICTED = "prediction"
 # The columns by which a file is known, and those in it that are results.
 _OTHER_FILES = {
     ("sample_key",): ("sample_key", "suggestion", "round"),
+    ("sample_key", "annotator", "current"): ("annotator", "source", "time", "current"),
     ("rank", "id", "prediction", "score"): ("rank", "prediction", "score", "fault"),
 }
 
 
 def is_wanted(table: Table, label: str | None) -> bool:
     """Whether the labels are to be the answers in a completed table."""
-    if not table.find(LABEL) or not table.find(_SOURCE):
+    if not table.find(LABEL) or not table.find(SOURCE):
         return False
     if label is not None:
         return fold(label) == LABEL
-    return _ANSWERED in map(fold, set(table.cells(_SOURCE)))
+    return ANSWERED in map(fold, set(table.cells(SOURCE)))
 
 
 def answers(table: Table, own_column: str, column: str = LABEL) -> list[str]:
@@ -30,14 +31,14 @@ def answers(table: Table, own_column: str, column: str = LABEL) -> list[str]:
         cells = list(table.cells(own_column))
     count = 0
     replaced = 0
-    for row, (cell, source) in enumerate(zip(table.cells(column), table.cells(_SOURCE), strict=True)):
-        if cell and fold(source) == _ANSWERED:
+    for row, (cell, source) in enumerate(zip(table.cells(column), table.cells(SOURCE), strict=True)):
+        if cell and fold(source) == ANSWERED:
             count += 1
             replaced += fold(cells[row]) not in ("", fold(cell))
             cells[row] = cell
     note = (
         f"{table.path.name} was written by alloop. Took its {count:,} earlier answers for labels, and none of "
-        f"its predictions: a row counts if its {_SOURCE!r} is {_ANSWERED!r}."
+        f"its predictions: a row counts if its {SOURCE!r} is {ANSWERED!r}."
     )
     if replaced:
         note += f" In {replaced:,} rows the answer goes before another label in {own_column!r}."

@@ -1,6 +1,7 @@
 """The state of an estimate of accuracy, read from its store alone."""
 
 from alloop.errors import DataError
+from alloop.reports import team
 from alloop.store.run import Store
 from alloop.studies.estimation import figure, record
 
@@ -13,9 +14,9 @@ def status(store: Store) -> dict[str, str]:
     if settings["tolerance"] is not None:
         lines["Tolerance"] = str(settings["tolerance"])
     lines["Sample"] = f"{asked:,} of {len(record.sample(store).rows):,} inputs"
-    lines["Answers"] = (
-        f"{store.spent():,} labels, {answered - store.spent():,} skipped, {asked - answered:,} open"
-    )
+    labelled = store.labelled()
+    lines["Answers"] = f"{labelled:,} labels, {answered - labelled:,} skipped, {asked - answered:,} open"
+    lines |= team.lines(store)
     try:
         estimate = figure.estimate(store)
     except DataError as mismatch:

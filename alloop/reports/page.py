@@ -27,6 +27,7 @@ class Page:
     warnings: list[str] = field(default_factory=list)
     data: str = ""  # which data it is about
     suspects: Suspects | None = None  # only the HTML file shows them
+    details: dict[str, pd.DataFrame] = field(default_factory=dict)  # more tables, for that file alone
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """The state, the labels and the report of a single run, read from its directory alone."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence, Set
+from collections.abc import Collection, Set
 from itertools import groupby, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,19 +13,18 @@ from alloop.loop.settings import Settings
 from alloop.loop.setup import MODEL_KEYS
 from alloop.readers.sheets import refuse_overwriting, write_table
 from alloop.references import differences
-from alloop.reports import estimates
-from alloop.store import database, ownership, tables
+from alloop.reports import estimates, label_files, team
+from alloop.reports.label_files import LABELS_FILE, VOTES_FILE, as_column
+from alloop.store import database, edits, ownership, tables
 from alloop.store.database import DamagedStore
 from alloop.store.rescue import rescue
 from alloop.store.run import RUN_FILE, Store
-from alloop.tasks.base import Label, Task
+from alloop.tasks.base import Task
 
 if TYPE_CHECKING:
     from alloop.reports.results import Report
 
-LABELS_FILE = "labels.csv"
 _DIGEST_BYTES = 8
-_FORMATS_WITH_LISTS = (".json", ".jsonl", ".parquet")
 _QUERY_KEYS = Settings.model_fields.keys() - MODEL_KEYS
 _METHOD_KEYS = MODEL_KEYS | {"strategy"}
 
@@ -38,6 +37,10 @@ def is_estimate(directory: Path) -> bool:
     return Store.existing(directory, read_only=True).is_estimate()
 
 
+def has_team(directory: Path) -> bool:
+    return bool(team.annotators(Store.existing(directory, read_only=True)))
+
+
 def output_folder(directory: Path) -> Path:
     """Where a run's files go unless told otherwise: its directory, or the working one if that is read-only."""
     if is_writable(directory):
@@ -47,15 +50,6 @@ def output_folder(directory: Path) -> Path:
 
 def metric_heading(task: Task) -> str:
     return task.metric_title[0].upper() + task.metric_title[1:]
-
-
-def as_column(task: Task, labels: Sequence[Label | None], path: Path) -> pd.Series:
-    """Labels for a table at this path. One that is no single value becomes a cell, unless the format can hold it."""
-    column = pd.Series(labels, dtype=object)
-    if path.suffix.lower() not in _FORMATS_WITH_LISTS:
-        is_compound = [isinstance(label, list | dict) for label in labels]
-        column[is_compound] = column[is_compound].map(task.format_cell)
-    return column
 
 
 def data_name(store: Store) -> str:
@@ -72,15 +66,13 @@ def status(directory: Path) -> dict[str, str]:
         return estimates.status(store)
     settings = store.get("settings")
     task = store.task()
-    labels = f"{store.spent():,}"
-    if settings.get("budget"):
-        labels += f" of {settings['budget']:,}"
     lines = {
+        "Data": data_name(store),
+        "Items": f"{item_count(store):,}",
         "Task": task.name,
         "Model": _name(settings["model"]),
         "Strategy": settings["strategy"]["name"],
-        "Labels": labels,
-        "Skipped": f"{len(store.answers()) - store.labelled():,}",
+        **_label_counts(store),
         "Open query": f"{len(store.waiting()):,} unanswered",
         "Rounds": f"{len(store.rounds()):,}",
         "Stopped": store.stopped() or "no",
@@ -89,13 +81,24 @@ def status(directory: Path) -> dict[str, str]:
         lines["Outputs"] = ", ".join(task.output_names)
     class_counts = store.class_counts()
     if class_counts:
-        lines["Classes"] = ", ".join(f"{name}: {count}" for name, count in class_counts.items())
+        lines["Classes"] = ", ".join(f"{name}: {count:,}" for name, count in class_counts.items())
+    lines |= team.lines(store)
     metrics = holdout.latest_metrics(store)
     if metrics:
         lines[metric_heading(task)] = holdout.describe(task, metrics)
     for number, phrases in sorted(_changes_by_round(store).items()):
         lines[f"From round {number}"] = "; ".join(phrases)
     return lines
+
+
+def _label_counts(store: Store) -> dict[str, str]:
+    """A budget counts every vote, also those on rows that have since been removed."""
+    budget = store.get("settings").get("budget")
+    of_budget = f" of {budget:,}" if budget else ""
+    lines = {"Labels": f"{store.spent():,}{of_budget}"}
+    if store.spent() != store.labelled():
+        lines = {"Labels": f"{store.labelled():,} items", "Votes": f"{store.spent():,}{of_budget}"}
+    return lines | {"Skipped": f"{len(store.answers()) - store.labelled():,}"}
 
 
 def _changes_by_round(store: Store, among: Set[str] = MODEL_KEYS | _QUERY_KEYS) -> dict[int, list[str]]:
@@ -145,11 +148,16 @@ def write_labels(directory: Path, out: Path) -> Path:
     """Needs nothing but the store, so the labels can be had whatever became of the data."""
     store = Store.existing(directory, read_only=True)
     path = out / LABELS_FILE
-    table = tables.label_table(store)
-    table["label"] = as_column(store.task(), table["label"].tolist(), path)
-    with ownership.replacing(path):
-        write_table(path, table)
+    with ownership.replacing(path, importing=directory):
+        write_table(path, label_files.labels(store, path, with_keys=False).table)
     return path
+
+
+def _write_votes(store: Store, path: Path) -> None:
+    listing = label_files.votes(store, path)
+    inputs = [edits.fields(store, item.item.key) for item in listing.items]
+    with ownership.replacing(path):
+        write_table(path, label_files.with_inputs(listing.table, inputs, ()))
 
 
 def write_rescued(directory: Path, path: Path) -> list[str]:
@@ -184,9 +192,11 @@ def _report(directory: Path, out: Path) -> "Report | None":
 
     store = Store.existing(directory, read_only=True)
     origin = store.get("origin", {})
-    for name in (LABELS_FILE, "results.csv", "summary.csv"):
+    for name in (LABELS_FILE, VOTES_FILE, "results.csv", "summary.csv"):
         refuse_overwriting(out / name, origin.get("source"), origin.get("test"))
     write_labels(directory, out)
+    if team.annotators(store):
+        _write_votes(store, out / VOTES_FILE)
     if store.is_estimate():
         return None
     settings = store.get("settings")
@@ -205,6 +215,7 @@ def _report(directory: Path, out: Path) -> "Report | None":
     rows = measured.assign(strategy=strategy, seed=settings["seed"])
     data = f"{data_name(store)}, {item_count(store):,} items"
     made = Report(Findings(comparison.KIND, settings, {"strategies": [strategy]}, rows, [], data=data))
+    made.page.details = _details(store)
     made.page.notes += store.get("notes", [])
     for number, phrases in sorted(_changes_by_round(store, _METHOD_KEYS).items()):
         made.page.warnings.append(
@@ -212,3 +223,21 @@ def _report(directory: Path, out: Path) -> "Report | None":
         )
     made.save(out)
     return made
+
+
+def _details(store: Store) -> dict[str, pd.DataFrame]:
+    """The labels as they are now, which may be more than the last model saw."""
+    facts = _label_counts(store) | team.lines(store)
+    facts.pop("Annotators", None)
+    details = {"The labels now": pd.DataFrame(facts.items(), columns=["", " "])}
+    if team.annotators(store):
+        details["Annotators"] = team.table(store)
+    counts = store.class_counts()
+    if counts:
+        labelled = max(1, store.labelled())
+        commonest_first = sorted(counts, key=counts.__getitem__, reverse=True)
+        rows = [
+            (str(name), f"{counts[name]:,}", f"{counts[name] / labelled:.1%}") for name in commonest_first
+        ]
+        details["Classes"] = pd.DataFrame(rows, columns=["Class", "Items", "Share of labelled items"])
+    return details

@@ -5,6 +5,7 @@ The record of an output is its hash, in a hidden folder beside it. A lost record
 
 import hashlib
 import itertools
+import shlex
 import shutil
 import time
 from collections.abc import Iterator
@@ -34,9 +35,9 @@ def outputs(folder: Path) -> list[Path]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[None]:
+def replacing(path: Path, importing: Path | None = None) -> Iterator[None]:
     """Put this around the atomic writing of a file whose name alloop chose."""
-    with keeping(path, is_own(path)):
+    with keeping(path, is_own(path), importing):
         yield
         with suppress(OSError):
             _record(path).parent.mkdir(exist_ok=True)
@@ -50,8 +51,11 @@ def write(path: Path, content: bytes | str) -> None:
 
 
 @contextmanager
-def keeping(path: Path, is_replaceable: bool) -> Iterator[None]:
-    """Unless the file is replaceable, keep a copy of it if it changes meanwhile, and say so."""
+def keeping(path: Path, is_replaceable: bool, importing: Path | None = None) -> Iterator[None]:
+    """Unless the file is replaceable, keep a copy of it if it changes meanwhile, and say so.
+
+    `importing` is the run that can read corrections from such a file.
+    """
     if is_replaceable or not path.is_file():
         yield
         return
@@ -63,7 +67,11 @@ def keeping(path: Path, is_replaceable: bool) -> Iterator[None]:
             with suppress(OSError):
                 copy.unlink()
         else:
-            warn(f"{path} was edited, or is not recorded as alloop's own. What it held is kept as {copy}.")
+            said = f"{path} was edited, or is not recorded as alloop's own. What it held is kept as {copy}."
+            if importing is not None:
+                command = shlex.join(["alloop", "import", str(importing), str(copy)])
+                said += f" To store any corrections in it: {command}"
+            warn(said)
 
 
 def _copy_beside(path: Path) -> Path:

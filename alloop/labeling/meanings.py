@@ -1,0 +1,104 @@
+"""What a cell means to a run, and whether two cells mean the same after a spreadsheet has had them."""
+
+import decimal
+import math
+
+import numpy as np
+
+from alloop.errors import DataError
+from alloop.labeling.answer_files import SKIP, Answer
+from alloop.readers.sheets import unguarded
+from alloop.store.run import Store
+from alloop.tasks.base import Label, Trait
+from alloop.text import fold, parse_number
+
+_SPREADSHEET_PRECISION = 1e-14  # it keeps 15 digits of a number
+_SAVED_PRECISION = 1e-6  # and writes fewer to a text file
+
+
+class Meanings:
+    def __init__(self, store: Store) -> None:
+        self.task = store.task()
+        self._has_numbers = Trait.NUMBERS in self.task.traits
+
+    def label(self, answer: Answer) -> Label | None:
+        """What a filled cell, or the ticks of an annotation, mean. None is a skip. Raises DataError."""
+        task = self.task
+        if answer is None:
+            return None
+        if isinstance(answer, list):
+            return task.check({name for cell in answer for name in task.classes_in(task.parse_cell(cell))})
+        try:
+            label = task.parse_cell(answer)
+        except DataError:  # so a class that is spelt like a skip, or with an apostrophe, comes first
+            if fold(answer) == SKIP:
+                return None
+            label = task.parse_cell(unguarded(answer))
+        if label is None:
+            raise DataError(f"{answer!r} is no label. Leave the cell blank, or write {SKIP}.")
+        return label
+
+    def is_same(self, label: Label | None, other: Label | None) -> bool:
+        if self._has_numbers and label is not None and other is not None:
+            return np.allclose(label, other, rtol=_SPREADSHEET_PRECISION, atol=0)
+        return label == other
+
+    def is_unchanged(self, cell: str, written: str) -> bool:
+        """Whether a cell holds what alloop wrote there, however it is spelt now."""
+        if cell == written or unguarded(cell) == written:
+            return True
+        if not written:
+            return False
+        if self._has_numbers:
+            return all(self._rounded(cell, written, _SAVED_PRECISION))
+        if _is_same_number(cell, written):  # a class such as 007 or 1.50
+            return True
+        try:
+            return self.label(cell) == self.label(written)
+        except DataError:
+            return fold(unguarded(cell)) == fold(written)
+
+    def rounded(self, cell: str, written: str) -> list[bool]:
+        """For each number of a label, whether it may be the written one with fewer digits."""
+        if not self._has_numbers or not written:
+            return [False]
+        return self._rounded(cell, written, math.inf)
+
+    def _rounded(self, cell: str, written: str, precision: float) -> list[bool]:
+        best = [False]
+        for before in self._numbers(written):
+            for now in self._numbers(cell):
+                pairs = zip(now, before, strict=True)
+                found = [_is_rounded(*pair, precision, "e" in cell.lower()) for pair in pairs]
+                best = max(best, found, key=sum)
+        return best
+
+    def _numbers(self, cell: str) -> list[list[float]]:
+        """Its readings with either decimal mark."""
+        readings = []
+        for mark in ".,":
+            try:
+                label = self.task.parse_cell(unguarded(cell), mark)
+            except DataError:
+                continue
+            if label is not None:
+                readings.append(self.task.split_label(label))
+        return readings
+
+
+def _is_rounded(number: float, exact: float, precision: float, is_scientific: bool) -> bool:
+    gap = abs(number - exact)
+    if gap <= _SPREADSHEET_PRECISION * abs(exact):
+        return True
+    last_place = int(decimal.Decimal(repr(number)).normalize().as_tuple().exponent)
+    if not is_scientific:  # the zeros of 1200 are digits too
+        last_place = min(0, last_place)
+    return gap <= 0.5000001 * 10.0**last_place and gap <= precision * abs(exact)
+
+
+def _is_same_number(cell: str, written: str) -> bool:
+    """Only where a spreadsheet would have dropped zeros. One that was typed with more is another class."""
+    number = parse_number(written, ".")
+    if number is None or len(cell) > len(written):
+        return False
+    return number in (parse_number(cell, "."), parse_number(cell, ","))

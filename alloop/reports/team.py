@@ -1,0 +1,68 @@
+"""What a run's status and report say of its people, and of rows that have changed. Nothing, if there is nothing."""
+
+from collections import Counter
+
+import pandas as pd
+
+from alloop.loop.crowd.team import read_team
+from alloop.reports.label_files import OWNER
+from alloop.store import edits, flags, leases, links
+from alloop.store.run import Store
+
+_MOST_NAMED = 20
+
+
+def annotators(store: Store) -> list[str]:
+    """Those with a name: who were invited, have answered, or hold items."""
+    with store.state() as state:
+        answering = [name for part in (state, state.removed) for name, own in part.answers_by.items() if own]
+    holding = [lease.seat.annotator for lease in leases.read(store)]
+    return [name for name in dict.fromkeys([*links.tokens(store), *answering, *holding]) if name is not None]
+
+
+def lines(store: Store) -> dict[str, str]:
+    found = {}
+    if annotators(store):
+        found |= _team_lines(store)
+    flagged = flags.standing(store)
+    if flagged:
+        found["Flagged"] = f"{len(flagged):,} items"
+    edited = edits.awaiting_review(store)
+    if edited:
+        found["Edited rows"] = f"{len(edited):,} were changed after they were labelled, and await review"
+    removed = sum(item.label is not None for item in edits.removed(store))
+    if removed:
+        found["Removed rows"] = f"{removed:,} had labels, which are kept and exported but not trained on"
+    return found
+
+
+def _team_lines(store: Store) -> dict[str, str]:
+    team = read_team(store)
+    found = {}
+    if team.members:
+        counts = [f"{member.name or OWNER}: {member.labels:,}" for member in team.members]
+        found["Annotators"] = _first_few(counts)
+    held = Counter(lease.seat.annotator for lease in leases.live(store))
+    if held:
+        found["Handed out"] = _first_few([f"{name or OWNER}: {count:,}" for name, count in held.items()])
+    if team.shared or team.overlap:
+        found["Agreement"] = team.agreement_text
+    if team.shared or team.disputed:
+        found["Disagreements"] = f"{team.disputed:,} open"
+    return found
+
+
+def _first_few(phrases: list[str]) -> str:
+    text = ", ".join(phrases[:_MOST_NAMED])
+    if len(phrases) > _MOST_NAMED:
+        text += f", and {len(phrases) - _MOST_NAMED:,} more"
+    return text
+
+
+def table(store: Store) -> pd.DataFrame:
+    """A row for each annotator."""
+    rows = [
+        (member.name or OWNER, f"{member.labels:,}", f"{member.skips:,}", member.reliability_text)
+        for member in read_team(store).members
+    ]
+    return pd.DataFrame(rows, columns=["Annotator", "Labels", "Skips", "Reliability"])
