@@ -124,7 +124,11 @@ def _export_sample(exporter: "_Exporter", location: str | None) -> list[str]:
 def _export_without_data(exporter: "_Exporter", missing: MissingData) -> list[str]:
     store = exporter.store
     waiting = exporter.store.waiting()
-    if waiting and all(store.view(item.id) is not None for item in waiting):
+    # A read-only run that has lost its file takes no answers, and what is wanted of it is its labels.
+    is_archived = store.get("origin") and not is_writable(exporter.directory)
+    if waiting and not is_archived and all(store.view(item.id) is not None for item in waiting):
+        if store.get("origin"):
+            warn(f"The items are written as they were when asked. {missing}")
         return exporter.write_query(exporter.handout.from_store(store))
     if not store.get("origin"):
         return exporter.write_labels_instead(

@@ -135,10 +135,13 @@ def test_new_rows_a_new_class_and_a_move_keep_every_label(run, sheet, cli, tmp_p
     shutil.move("moved/run", "alone")
     assert cli("export", "alone")[0] == 0
     shutil.move("moved/messages.csv", "renamed.csv")
-    assert cli("export", "alone")[0] == 1 and cli("export", "alone", "--data", "renamed.csv")[0] == 0
+    with pytest.warns(alloop.AlloopWarning, match="as they were when asked.*--data"):
+        assert cli("export", "alone", "as asked.csv")[0] == 0
+    assert cli("export", "alone", "--data", "renamed.csv")[0] == 0
+    assert frame("as asked.csv").equals(frame("alone/query.csv"))
 
 
-def test_only_a_row_that_was_never_asked_may_be_edited(run, sheet, cli):
+def test_a_query_shows_an_edited_row_as_it_is_now(run, sheet, cli):
     asked = set(Store.existing(run).asked())
     table = frame(sheet)
     table.loc[~table.id.isin(asked), "text"] += " edited"
@@ -146,7 +149,9 @@ def test_only_a_row_that_was_never_asked_may_be_edited(run, sheet, cli):
     assert cli("export", run)[0] == 0
     table.loc[table.id == min(asked), "text"] += " edited"
     table.to_csv(sheet, index=False)
-    assert f"differ at ids {min(asked)!r}" in cli("export", run)[1]
+    assert cli("export", run)[0] == 0
+    query = frame(run / "query.csv")
+    assert query.sample_id[query.text.str.endswith(" edited")].tolist() == [min(asked)]
 
 
 def test_a_workbook_of_numbers_and_categories_keeps_its_types(cli, tmp_path):
