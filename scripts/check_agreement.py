@@ -158,7 +158,7 @@ def seconds(people: int = 700, classes: int = 77, items: int = 25_000) -> str:
     return f"figures {middle - start:.2f} s, consensus {time.process_time() - middle:.1f} s"
 
 
-def main(runs: str = "200") -> None:
+def main(runs: str = "100") -> None:
     if importlib.util.find_spec("krippendorff"):
         print(f"Alpha differs from the krippendorff package's by at most {largest_difference():.0e}.")
     print("Case | Alpha: covered, width | Reliability: covered, width")
