@@ -28,6 +28,7 @@ import pandas as pd
 import torch
 from benchmarks.annotating import Tab, free_port, invite
 
+import alloop
 from alloop import processes
 from alloop.cli.main import main as alloop_command
 from alloop.store.database import journal
@@ -38,10 +39,19 @@ FORK = multiprocessing.get_context("fork")
 
 ANNOTATORS = 4
 KILLS_OF_A_RUN = 25
-ROWS = 3000
+ROWS = 1500
 CLASSES = ["a", "b", "c"]
-LONGEST_LIFE = 0.8  # seconds of serving
-PAUSE = 0.05  # before an annotator tries again
+# A server takes up to so many answers, and is killed up to so many seconds later.
+MOST_ANSWERS = 24
+LONGEST_DELAY = 0.03
+PRELOADED = (
+    "alloop.labeling.web.server",
+    "anyio._backends._asyncio",
+    "uvicorn.lifespan.off",
+    "uvicorn.loops.auto",
+    "uvicorn.protocols.http.auto",
+)
+PAUSE = 0.1  # before an annotator tries again
 
 
 class Answer(NamedTuple):
@@ -52,7 +62,7 @@ class Answer(NamedTuple):
     resent_at: float | None
 
 
-def annotate(name: str, tab: Tab, is_over: Any) -> list[Answer]:
+def annotate(name: str, tab: Tab, is_over: Any, progress: Any) -> list[Answer]:
     """As the page does, it keeps an answer and sends it again until it is acknowledged."""
     rng = random.Random(name)
     acknowledged = []
@@ -74,12 +84,15 @@ def annotate(name: str, tab: Tab, is_over: Any) -> list[Answer]:
             time.sleep(PAUSE)
             resent_at = time.time()
         acknowledged.append(Answer(name, int(state["item"]["id"]), label, annotation, resent_at))
+        progress.release()
     return acknowledged
 
 
-def team(port: int, tokens: dict[str, str], is_over: Any, report: Connection) -> None:
+def team(port: int, tokens: dict[str, str], is_over: Any, progress: Any, report: Connection) -> None:
     with ThreadPoolExecutor(len(tokens)) as threads:
-        futures = [threads.submit(annotate, name, Tab(port, tokens[name]), is_over) for name in tokens]
+        futures = [
+            threads.submit(annotate, name, Tab(port, tokens[name]), is_over, progress) for name in tokens
+        ]
     report.send([answer for future in futures for answer in future.result()])
 
 
@@ -103,7 +116,7 @@ def fork_training_process() -> None:
     processes._launch = lambda environment: (process, os.fdopen(lifeline, "wb"))
 
 
-def alloop(*arguments: object) -> None:
+def run_command(*arguments: object) -> None:
     sys.argv = ["alloop", *map(str, arguments)]
     with suppress(SystemExit):
         alloop_command()
@@ -112,7 +125,7 @@ def alloop(*arguments: object) -> None:
 def serve(arguments: list[object], output: int) -> None:
     fork_training_process()
     os.dup2(output, 1)
-    alloop(*arguments, "--web")
+    run_command(*arguments, "--web")
 
 
 class Server:
@@ -155,7 +168,7 @@ def check(run: Path, answers: list[Answer], counts: Counter[str]) -> None:
 
 
 def begin(folder: Path, port: int) -> list[object]:
-    """Returns the command's arguments. Starting one here also does the imports."""
+    """Returns the command's arguments."""
     table = folder / "rows.csv"
     pd.DataFrame(np.random.default_rng(0).normal(size=(ROWS, 3)), columns=list("xyz")).to_csv(
         table, index=False
@@ -163,8 +176,9 @@ def begin(folder: Path, port: int) -> list[object]:
     arguments = ["label", table, "--out", folder / "run", "--classes", ",".join(CLASSES)]
     arguments += ["--model", "kernel", "--strategy", "margin"]
     with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere):  # noqa: PTH123
-        alloop(*arguments, "--files")
+        run_command(*arguments, "--files")
     gc.collect()  # a database must not be open across a fork
+    gc.freeze()  # or else each child's collections would copy the whole heap
     return [*arguments, "--port", port]
 
 
@@ -173,14 +187,22 @@ def one_run(folder: Path, kills: int, rng: random.Random, counts: Counter[str]) 
     arguments = begin(folder, port)
     run = folder / "run"
     is_over = FORK.Event()
+    progress = FORK.Semaphore(0)
+    tokens = invite(run, ANNOTATORS)
     results, report = FORK.Pipe(duplex=False)
-    annotators = FORK.Process(target=team, args=(port, invite(run, ANNOTATORS), is_over, report), daemon=True)
+    annotators = FORK.Process(target=team, args=(port, tokens, is_over, progress, report), daemon=True)
     annotators.start()
     report.close()
     for _ in range(kills):
+        while progress.acquire(block=False):
+            pass
         server = Server(arguments)
-        time.sleep(rng.uniform(0, LONGEST_LIFE))
+        is_serving = all(progress.acquire(timeout=120) for _ in range(rng.randint(0, MOST_ANSWERS)))
+        time.sleep(rng.uniform(0, LONGEST_DELAY))
         server.kill()
+        if not is_serving:
+            annotators.kill()
+            sys.exit("The annotators got no further.")
         counts["kills"] += 1
         counts["in a transaction"] += journal(run / RUN_FILE).exists()
     is_over.set()
@@ -192,14 +214,24 @@ def one_run(folder: Path, kills: int, rng: random.Random, counts: Counter[str]) 
     check(run, answers, counts)
 
 
-def main(kills: int = 200) -> None:
-    for module in ("alloop.labeling.web.server", "uvicorn.protocols.http.auto", "anyio._backends._asyncio"):
+def preload() -> None:
+    for module in PRELOADED:
         import_module(module)
+    data = alloop.Data(np.random.default_rng(0).normal(size=(100, 3)), classes=CLASSES)
+    with tempfile.TemporaryDirectory() as folder:
+        alloop.Loop(data, "kernel", "margin", budget=40, directory=folder).run(
+            lambda item: CLASSES[item.id % 3]
+        )
+
+
+def main(kills: int = 200) -> None:
+    preload()
     rng = random.Random(0)
     counts = Counter[str]()
     while counts["kills"] < kills:
         with tempfile.TemporaryDirectory() as folder:
             one_run(Path(folder), min(KILLS_OF_A_RUN, kills - counts["kills"]), rng, counts)
+        print(f"{counts['kills']} kills so far.", file=sys.stderr)
     print(
         f"{counts['kills']} kills, {counts['in a transaction']} of them in the middle of a write, over "
         f"{counts['rounds']:,} rounds of training. None of {counts['answers']:,} acknowledged answers was lost or "

@@ -150,9 +150,9 @@ class BackgroundTrainer(Trainer):
         if self._closed.is_set():
             return
         if not isinstance(error, AlloopError):
-            error = ModelError(f"Training failed ({cause(error)}).")
+            error = ModelError(cause(error))
         if str(error) != str(self.failure):
-            self._tell(Notice(f"{error} Labelling goes on, and training is tried again.", __name__))
+            self._tell(Notice(f"Training failed, and is tried again: {error}", __name__))
         self._retry_at = time.monotonic() + self._retry_after
         self._retry_after = min(_LONGEST_RETRY, 2 * self._retry_after)
         self.failure = error

@@ -52,7 +52,7 @@ class ThisProcess:
         self._setup = setup
         self._directory = directory
         self._run: Run | None = None
-        self._supply: Supply
+        self._generation = 0
 
     def work(self) -> None:
         """Do what is due. Raises ModelError."""
@@ -65,20 +65,19 @@ class ThisProcess:
         except MemoryError as error:
             raise ModelError("Training ran out of memory.") from error
         except (Exception, SystemExit) as error:  # the user's model may raise anything
-            raise ModelError(f"Training failed ({cause(error)}).") from error
+            raise ModelError(cause(error)) from error
 
     def _try(self) -> bool:
         """False if it failed because the classes or the rows changed under it."""
         if self._run is None or self._run.store.generation() != self._generation:
             self._run = Run(self._setup, self._directory, joins=True)
-            self._supply = Supply(self._run)
-            self._generation: int = self._run.store.generation()
+            self._generation = self._run.store.generation()
         store = self._run.store
-        classes = store.task().classes
+        classes = store.class_revision()
         try:
-            self._supply.work()
+            Supply(self._run).work()
         except Exception:
-            if store.generation() == self._generation and store.task().classes == classes:
+            if store.generation() == self._generation and store.class_revision() == classes:
                 raise
             return False
         return True

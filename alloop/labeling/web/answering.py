@@ -87,8 +87,8 @@ def _state(visit: Visit, asked: Asked | None, awaited: str | None, history: int)
 
 def _revision(store: Store) -> str:
     """It changes whenever the guidelines or the classes do."""
-    described = [store.get("guidelines"), store.task().classes]
-    return f"{zlib.crc32(json.dumps(described).encode()):08x}"
+    guidelines = json.dumps(store.get("guidelines"))
+    return f"{store.class_revision()}-{zlib.crc32(guidelines.encode()):08x}"
 
 
 @router.get("/item")
