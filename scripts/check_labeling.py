@@ -6,10 +6,8 @@ Usage: python scripts/check_labeling.py BANKING77_FOLDER OUT
 
 import re
 import shutil
-import statistics
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pandas as pd
@@ -17,7 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import alloop
 
-LABELS, KILLS = 300, (90, 200)  # in mid-query, and as training starts
+LABELS, KILLS = 300, (90, 200)
 
 
 def start(command: list[str]) -> tuple[subprocess.Popen[str], str]:
@@ -43,23 +41,22 @@ def main(folder: Path, out: Path) -> None:
     ]
     server, address = start(command)
     expect.set_options(timeout=120_000)
-    answered, waits = [], []
+    answered = []
     try:
         with sync_playwright() as playwright:
             flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+            flags += ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
             page = browser.new_page(viewport={"width": 1280, "height": 720})
             page.goto(address)
             for count in range(1, LABELS + 1):
-                since = time.perf_counter()
-                page.wait_for_function(
-                    "() => document.getElementById('heading').textContent", timeout=120_000
-                )
-                if count % 20 == 1 and count > 1 and count - 1 not in KILLS:
-                    waits.append(time.perf_counter() - since)
+                shown_id = page.locator("#work[aria-busy=false] #heading bdi")
+                expect(shown_id).to_be_visible()
+                if answered:
+                    expect(shown_id).not_to_have_text(str(answered[-1]))
                 if count == LABELS - 5:
                     page.screenshot(path=out / "page.png")
-                answered.append(int(page.inner_text("#heading").split()[1]))
+                answered.append(int(shown_id.inner_text()))
                 page.fill("#search", train.category[answered[-1]])
                 page.keyboard.press("Enter")
                 expect(page.locator("#count")).to_have_text(re.compile(f"^{count} of"))
@@ -82,7 +79,6 @@ def main(folder: Path, out: Path) -> None:
     right = (table.alloop_label == train.category)[table.alloop_source == "prediction"]
     print(f"Accuracy on the unlabelled rows: {right.mean():.1%}")
     print(f"Accuracy on test.csv: {(predictions == test.category).mean():.1%}")
-    print(f"Median wait between two queries: {statistics.median(waits):.1f} s")
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ from alloop.store.leases import Seat
 
 LAGS = (1, 3, 10)  # in queries
 BUDGETS = (100, 200, 300, 400)
-SEEDS = 8
+SEEDS = 6
 SEAT = Seat("a")
 
 

@@ -2,7 +2,7 @@
 
 `alloop label --web --model linear` runs as a process, and the annotators reach it over HTTP on loopback.
 The time is from sending an answer to having the next item. Each text joins two of one Banking77 class.
-Linux only. It takes under three minutes, and needs a quiet machine.
+Linux only. It needs a quiet machine.
 
 Usage: python scripts/benchmarks/team.py [SECONDS_FOR_EACH_PACE]
 ALLOOP_BANKING77 names the folder with train.csv.
@@ -19,7 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,7 +32,7 @@ from alloop.store.run import Store
 
 TEXTS = 100_000
 ANNOTATORS = 10
-SECONDS = 20
+SECONDS = 15
 PACES = {"an answer a second each": 1.0, "flat out": 0.0}  # mean seconds for reading an item
 ROUNDS = 1000  # of 20 labels, in the run that has been going for weeks
 OVERLAP = 0.2
@@ -95,15 +95,22 @@ def age(directory: Path, truth: list[str], names: list[str]) -> None:
     store.close()
 
 
-def annotate(tab: Tab, truth: list[str], pace: float, until: float) -> list[Wait]:
+def next_item(tab: Tab) -> dict[str, Any]:
+    """The state, once it has one."""
+    while not (state := tab.state())["item"]:
+        time.sleep(0.02)
+    return state
+
+
+def annotate(tab: Tab, truth: list[str], pace: float, seconds: float) -> list[Wait]:
     waits = []
-    state = tab.state()
+    state = next_item(tab)
+    until = time.monotonic() + seconds
     while time.monotonic() < until:
         time.sleep(pace * random.uniform(0.5, 1.5))
         start = time.perf_counter()
         tab.answer(state["item"], truth[int(state["item"]["id"])])
-        while not (state := tab.state())["item"]:
-            time.sleep(0.02)
+        state = next_item(tab)
         waits.append(Wait(time.perf_counter() - start, state["training"]))
         assert state["error"] is None, state["error"]
     return waits
@@ -126,9 +133,8 @@ def measure(title: str, pid: int, run: Path, tabs: list[Tab], truth: list[str], 
         rounds = store.last_query()
         serving = processor_seconds(pid)
         training = children_seconds(pid)
-        until = time.monotonic() + seconds
         with ThreadPoolExecutor(len(tabs)) as threads:
-            futures = [threads.submit(annotate, tab, truth, pace, until) for tab in tabs]
+            futures = [threads.submit(annotate, tab, truth, pace, seconds) for tab in tabs]
         waits = [wait for future in futures for wait in future.result()]
         times = 1000 * np.array([wait.seconds for wait in waits])
         median, high, highest = np.percentile(times, [50, 95, 100])

@@ -78,7 +78,7 @@ def _state(visit: Visit, asked: Asked | None, awaited: str | None, history: int)
         "multiple": session.multiple,
         "stopped": stopped,
         "error": session.error,
-        "training": session.trainer is not None and session.trainer.is_training,
+        "training": session.is_training,
         "name": data_name(session.store),
         "revision": _revision(session.store),
         "history": entries,

@@ -31,6 +31,9 @@ def serve(
     with _listen(host, ports) as listener:
         port = listener.getsockname()[1]
         session.store.put("web", {"host": host, "port": port, "token": token})
+        # These read the whole log once, for which nobody's first item should wait.
+        session.progress()
+        session.desk.outstanding()
         without_token = f"http://{_host_in_address(host)}:{port}/?token="
         announce("\n".join([without_token + token, *_team_lines(session.store, without_token)]))
         app = make_app(session, token, host, suggest)
