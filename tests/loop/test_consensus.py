@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import alloop
 from alloop import files
-from alloop.loop import answers, holdout
+from alloop.loop import answers, classes, holdout
 from alloop.loop.crowd import consensus, weighing
 from alloop.loop.crowd.votes import Poll, Voter
 from alloop.models.estimators.learner import EstimatorLearner
@@ -24,8 +24,8 @@ IDS = range(len(X))
 DISPUTED = range(0, len(X), 4)
 
 
-def asked_loop(inputs=X, model=None, task=None, classes=(0, 1, 2), **options):
-    data = alloop.Data(inputs, classes=classes, task=task)
+def asked_loop(inputs=X, model=None, task=None, names=(0, 1, 2), **options):
+    data = alloop.Data(inputs, classes=names, task=task)
     options = {"initial": len(inputs), "holdout": 0} | options
     loop = alloop.Loop(data, model or LogisticRegression(), "random", **options)
     loop.ask()
@@ -113,7 +113,7 @@ def test_the_model_neither_learns_from_held_out_items_nor_has_a_say_on_them(fits
 
 
 def test_the_model_does_not_outvote_a_class_that_it_has_never_seen():
-    loop = vote_in_turns(asked_loop(classes=(0, 1, 2, 3)))
+    loop = vote_in_turns(asked_loop(names=(0, 1, 2, 3)))
     id = int(X[:, 0].argmax())
     for annotator, label in [("a", 3), ("b", 3), ("c", 0)]:
         loop.tell({id: label}, annotator=annotator)
@@ -133,15 +133,15 @@ def test_one_careful_person_outweighs_two_careless_ones():
     assert len(outvoted) > 20 and all(verdicts[poll.id].label == poll.labels[0] for poll in outvoted)
 
 
-@pytest.mark.parametrize(("classes", "people", "items"), [(77, 3, 30), (2, 700, 1000)])
-def test_with_little_to_go_on_it_keeps_to_the_majority(classes, people, items):
+@pytest.mark.parametrize(("width", "people", "items"), [(77, 3, 30), (2, 700, 1000)])
+def test_with_little_to_go_on_it_keeps_to_the_majority(width, people, items):
     rng = np.random.default_rng(0)
     polls = []
     for id in range(items):
-        labels = np.where(rng.random(3) < 0.75, rng.integers(classes), rng.integers(classes, size=3))
+        labels = np.where(rng.random(3) < 0.75, rng.integers(width), rng.integers(width, size=3))
         voters = map(Voter, rng.choice(people, 3, replace=False).tolist())
         polls.append(Poll(id, dict(zip(voters, labels.tolist(), strict=True))))
-    verdicts = consensus.decide(Classification(tuple(range(classes))), polls, {})
+    verdicts = consensus.decide(Classification(tuple(range(width))), polls, {})
     kept = [verdicts[poll.id].label == poll.plurality() for poll in polls if len(set(poll.labels)) == 2]
     assert len(kept) > 5 and np.mean(kept) > 0.98
 
@@ -174,7 +174,7 @@ def test_numbers_lean_to_the_steadier_person_and_stay_within_the_votes(outputs):
     rng = np.random.default_rng(0)
     votes = [truth + truth.std(0) * noise * rng.normal(size=truth.shape) for noise in (0.5, 0.1)]
     votes[1][7] += 100 * truth.std(0)  # a slip
-    loop = asked_loop(model=LinearRegression(), task="regression", classes=outputs)
+    loop = asked_loop(model=LinearRegression(), task="regression", names=outputs)
     for annotator, own in zip("ab", votes, strict=True):
         loop.tell(dict(enumerate(own.tolist())), annotator=annotator)
     labels = np.array(standing(loop).sort_index().tolist())
@@ -262,3 +262,16 @@ def test_the_accuracy_note_tells_an_open_item_from_a_skip_and_allows_for_a_vote(
     for annotator in "bc":
         loop.tell({third: (Y[third] + 1) % 3}, annotator=annotator)
     assert "1 of these labels were outvoted, or corrected" in measured()[holdout.NOTE]
+
+
+@pytest.mark.parametrize(
+    "change", [lambda store: classes.merge(store, "2", "1"), lambda store: classes.remove(store, "2")]
+)
+def test_votes_are_weighed_again_when_the_classes_change(change, fits):
+    loop = vote_in_turns(asked_loop())
+    loop.labels()
+    change(loop._run.store)
+    labels = standing(loop)
+    votes = loop.annotations().groupby("id").label.agg(set)
+    assert len(fits) == 2 and set(labels) == {0, 1}
+    assert all(label in votes[id] for id, label in labels.items())
