@@ -209,7 +209,7 @@ def _write_rows(path: Path, reading: Reading, task: Task, results: _Results, key
     if results.notes or (reading.table and reading.table.find(NOTE)):
         added[NOTE] = pd.Series([results.notes.get(row) for row in range(count)], dtype=object)
     if keys or (reading.table and reading.table.find(KEY)):
-        added[KEY] = pd.Series(keys or [None] * count, dtype=object)
+        added[KEY] = pd.Series(keys or None, range(count), object)
     if reading.table is None:
         sheets.write_table(path, pd.DataFrame({"id": reading.ids or range(count)}).join(added))
         return

@@ -138,8 +138,8 @@ def bar_styles(strategies: Sequence[str]) -> dict[str, dict[str, Any]]:
 
 
 def band(colour: str) -> dict[str, Any]:
-    """Keywords for a confidence band. Its edge tells it from those that it overlaps."""
-    return {"facecolor": to_rgba(colour, 0.1), "edgecolor": to_rgba(colour, 0.4), "linewidth": 0.3}
+    """Keywords for a confidence band. Overlapping fills blend to grey, so its edge has to show its colour."""
+    return {"facecolor": to_rgba(colour, 0.06), "edgecolor": to_rgba(colour, 0.8), "linewidth": 0.5}
 
 
 def literal(text: str, width: int = _LONGEST_LINE) -> str:

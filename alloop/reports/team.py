@@ -21,18 +21,18 @@ def annotators(store: Store) -> list[str]:
 
 
 def lines(store: Store) -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     if annotators(store):
         found |= _team_lines(store)
     flagged = flags.standing(store)
     if flagged:
-        found["Flagged"] = f"{len(flagged):,} items"
+        found["Flagged items"] = f"{len(flagged):,}"
     edited = edits.awaiting_review(store)
     if edited:
-        found["Edited rows"] = f"{len(edited):,} were changed after they were labelled, and await review"
+        found["Edited rows"] = f"{len(edited):,} changed since labelling, and not yet reviewed"
     removed = sum(item.label is not None for item in edits.removed(store))
     if removed:
-        found["Removed rows"] = f"{removed:,} had labels, which are kept and exported but not trained on"
+        found["Removed rows"] = f"{removed:,} with a label, which is kept and exported but not trained on"
     return found
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from sklearn.linear_model import LogisticRegression
 
 import alloop
@@ -341,3 +342,17 @@ def test_files_from_before_a_change_of_classes_bring_only_their_corrections(tabl
     assert list(stored("run").values()).count("bond") == 4 and stored("run")[1] == "bond"
     assert cli("classes", "run", "--undo")[0] == cli("import", "run", "merged.csv")[0] == 0
     assert [stored("run")[row] for row in range(9)] == ["bond", "bond", "pin", *["bond", "=fee", "pin"] * 2]
+
+
+@pytest.mark.parametrize("keys", [[], ["alloop_key"]], ids=["with keys", "without"])
+def test_the_table_of_a_folder_of_pictures_is_corrected_by_path(keys, cli):
+    for shade, name in enumerate(["dark/a.png", "c.png", "d.png", "light/b.png"]):
+        Path("photos", name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (8, 8), 80 * shade).save(Path("photos", name))
+    Path("own_nearest.py").write_text("import sklearn.neighbors as n\nmodel = n.KNeighborsClassifier(1)")
+    assert cli("label", "photos", *START, "--model", "own_nearest:model", "--initial", 2)[0] == 0
+    cli("predict", "run")
+    table = frame("run/labelled.csv").drop(columns=keys)
+    table.loc[table.id == "c.png", ["alloop_label", "alloop_source"]] = ["light", "label"]
+    assert bring_back(cli, table)[0] == 0
+    assert stored("run") == {"dark/a.png": "dark", "light/b.png": "light", "c.png": "light"}

@@ -213,7 +213,7 @@ def test_status_tells_votes_from_items(team, cli):
     for command in ("status", "inspect"):
         said = " ".join(cli(command, RUN)[1].split())
         assert "messages.csv Items 60" in said and "Labels 4 items Votes 8 of 40 Skipped 1" in said
-        assert "=a: 3, b: 3, c: 2" in said and "Disagreements 1 open Flagged 1 items" in said
+        assert "=a: 3, b: 3, c: 2" in said and "Disagreements 1 open Flagged items 1" in said
 
 
 def test_the_report_tells_of_the_team_and_the_classes(start, cli):
@@ -246,7 +246,7 @@ def test_a_removed_rows_label_is_exported_but_not_under_another_rows_number(cli)
             ["0", "'" + MONEY, ""],
         ]
     assert frame("all.csv").text.tolist() == ["'" + text for text in TEXTS[1:4]] + [""]
-    assert "Removed rows 1 had labels" in " ".join(cli("status", RUN)[1].split())
+    assert "Removed rows 1 with a label" in " ".join(cli("status", RUN)[1].split())
     for name in ("before.csv", "all.csv"):
         status, output = cli("import", RUN, name, "--overwrite")
         assert status == 0 and "4 stored already" in output
