@@ -316,6 +316,7 @@ def test_the_page_changes_classes_and_takes_an_answer_in_a_former_name(tmp_path)
         ],
         "last_change": "Removed c",
     }
+    visitor.post("leave", {})
     assert visitor.get("state")["item"]["id"] == str(first) and site.store.class_revision() == revision + 3
     assert "'c' was removed" in visitor.refused("answer", site.named(first, label="c"))
     assert owner.post("classes", {"action": "undo"}) == {"said": "Undone: Removed c."}
