@@ -54,6 +54,7 @@ def test_a_double_tap_answers_one_item_even_after_a_slow_reply(site, visit):
     first = press(page, "1", 1)
     page.keyboard.press("1")
     expect(page.locator("#message")).to_contain_text("double tap")
+    page.locator("#classes button").last.dispatch_event("click", {"detail": 2})
 
     page.evaluate("window.now += 1000")
     second = shown(page)
@@ -61,13 +62,16 @@ def test_a_double_tap_answers_one_item_even_after_a_slow_reply(site, visit):
         page.keyboard.type("12s")
         page.evaluate("window.now += 5000")
     expect(page.locator("#count")).to_contain_text("2 of")
+    assert shown(page) != second
     page.keyboard.press("1")
     expect(page.locator("#message")).to_contain_text("double tap")
     assert site.labels() == {first: CLASSES[0], second: CLASSES[0]} and len(site.store.answers()) == 2
 
 
 def test_typed_names_rank_exactly_and_survive_a_slow_reply(sheet, serve, visit):
-    site = serve(open_session(sheet, ["spam or junk", "Spam", "spam", "urgent", "6 stars", "other"]))
+    site = serve(
+        open_session(sheet, ["spam or junk", "Spam", "spam", "urgent", "6 stars", "no_spam_or", "spam_or"])
+    )
     page = visit(site.address())
     first = shown(page)
     with site.slow("/api/answer"):
@@ -77,9 +81,14 @@ def test_typed_names_rank_exactly_and_survive_a_slow_reply(sheet, serve, visit):
     expect(page.locator("#message")).to_have_text("Saved: urgent")
     shown(page)
     expect(page.locator("#search")).to_have_value("spam")
-    expect(page.locator("#classes .name")).to_have_text(["spam", "Spam", "spam or junk"])
-    expect(page.locator("#classes kbd")).to_have_text(["3", "2", "1"])
+    expect(page.locator("#classes .name")).to_have_text(
+        ["spam", "Spam", "spam or junk", "spam_or", "no_spam_or"]
+    )
+    expect(page.locator("#classes kbd")).to_have_text(["3", "2", "1", "7"])  # 6 begins a name
     second = press(page, "Enter", 2)
+    page.keyboard.type("spam or")
+    expect(page.locator("#classes .selected .name")).to_have_text("spam_or")
+    page.keyboard.press("Escape")
     page.keyboard.type("6 stars")
     third = press(page, "Enter", 3)
     assert site.labels() == {first: "urgent", second: "spam", third: "6 stars"}
@@ -120,6 +129,7 @@ def test_a_long_item_scrolls_by_keyboard_and_the_next_starts_at_its_top(tmp_path
     page.set_viewport_size({"width": 360, "height": 740})  # there the whole page scrolls
     page.locator("#classes button").first.click()
     expect(page.locator("#count")).to_contain_text("3 of")
+    shown(page)
     expect(page.locator("#heading")).to_be_in_viewport()
 
 

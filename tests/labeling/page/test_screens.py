@@ -30,15 +30,19 @@ def site(table, serve):
 def test_guidelines_descriptions_and_context_are_at_hand_and_flags_reach_the_owner(site, visit):
     owner = visit(site.address())
     annotator = visit(site.address("a"), width=360)
+    go(owner, "Classes")
+    owner.get_by_label("Describe fee").click()
+    owner.keyboard.type("a <i>charge")
+    owner.keyboard.press("Tab")
+    owner.keyboard.press("Enter")
+    expect(owner.locator("#class-list .prose")).to_have_text("a <i>charge")
+    go(owner, "Label")
     owner.click("#edit-guidelines")
     owner.keyboard.type("If in doubt, <b>skip 1.")
     owner.keyboard.press("Escape")
     owner.click("#edit-guidelines")  # the draft is still there
     owner.get_by_role("dialog").get_by_role("button", name="Save").click()
-    go(owner, "Classes")
-    owner.get_by_label("Describe fee").click()
-    owner.keyboard.type("a <i>charge\t\n")
-    expect(owner.locator("#class-list .prose")).to_have_text("a <i>charge")
+    expect(owner.locator("#message")).to_have_text("Saved the guidelines.")
 
     poll(annotator)
     expect(annotator.locator("#guidelines")).to_have_text("If in doubt, <b>skip 1.")
@@ -64,7 +68,9 @@ def test_guidelines_descriptions_and_context_are_at_hand_and_flags_reach_the_own
 def test_search_results_are_labelled_in_place_and_none_is_passed_over(site, visit):
     page = visit(site.address("a"), width=360)
     go(page, "Find")
-    page.keyboard.type("fee\t\t ")
+    expect(page.locator("#words")).to_be_focused()
+    page.keyboard.type("fee")
+    page.check("#only-open")
     found = card_ids(page, 24)
     page.focus("#words")
     page.keyboard.press("ArrowDown")
@@ -122,9 +128,12 @@ def test_the_owner_settles_disagreements_by_keyboard_and_an_annotator_sees_only_
     owner = visit(site.address() + "#review?show=disputed")
     queue = card_ids(owner, 3)
     expect(owner.locator(".card").first).to_be_focused()
-    expect(owner.locator(".card").first.locator(".votes li")).to_have_text(["a carda", "b feeb"])
+    expect(owner.locator(".card").first.locator(".votes li")).to_have_text(
+        ["a cardgiven by a", "b feegiven by b"]
+    )
     standing = site.labels()[queue[2]]
     owner.keyboard.type("b3=")
+    expect(owner.locator(".card .outcome")).to_have_text(["Saved"] * 3)
     expect(owner.get_by_role("link", name="Disagreements 0")).to_be_visible()
     assert site.labels() == dict(zip(queue, ["fee", "pin", standing], strict=True))
     owner.keyboard.press("ArrowLeft")
@@ -186,7 +195,10 @@ def test_classes_are_renamed_merged_and_removed_after_a_word_on_their_labels(sit
 
     poll(annotator)
     expect(annotator.locator("#classes .name")).to_have_text(["card", "<i>code"])
-    expect(annotator.locator("#message")).to_contain_text("The classes have changed")
+    expect(annotator.get_by_role("dialog").last).to_contain_text("2 <i>code")
+    annotator.keyboard.press("2")  # it meant fee a moment ago
+    expect(annotator.locator("#message")).to_have_text("The classes have changed.")
+    assert len(site.labels()) == 4
 
 
 def test_the_owner_invites_copies_a_link_and_revokes_it(site, visit):

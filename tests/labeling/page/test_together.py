@@ -37,6 +37,7 @@ def test_two_people_label_through_slow_replies_and_a_restart(site, visit):
     expect(one.locator("#count")).to_contain_text("2 of")
     expect(other.locator("#count")).to_contain_text("2 of")
     others_second = press(other, "Enter", 3)
+    assert shown(one) != ones_first
     one.keyboard.press("u")
     expect(one.locator("#heading")).to_have_text(f"Item {ones_first}")
     assert site.labels() == {others_first: CLASSES[1], others_second: CLASSES[1]}

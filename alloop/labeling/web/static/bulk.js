@@ -19,6 +19,7 @@ import { counted, inWords, isSameLabel } from "./words.js";
 const list = new CardList(byId("offer"), { top, foot, keys, choose });
 const note = byId("bulk-note");
 let forAll = null; // the label of each card that has none of its own
+let anchorId = null;
 let isSent = false;
 
 const labelOf = (card) => card.label ?? forAll;
@@ -104,6 +105,7 @@ function undoLot() {
 }
 
 function renderButtons() {
+  note.hidden = isSent;
   byId("bulk-choices").hidden = !isOnOffer();
   byId("bulk-done").hidden = isOnOffer();
   byId("bulk-undo").hidden = !isSent;
@@ -132,6 +134,7 @@ async function open({ id, key }) {
   list.clear();
   isSent = false;
   for (const part of ["bulk-anchor", "bulk-choices", "bulk-done"]) byId(part).hidden = true;
+  note.hidden = false;
   setText(note, "Looking for like items…");
   try {
     const replies = await fetchOffer({ id, key });
@@ -146,7 +149,9 @@ async function open({ id, key }) {
 function show(anchor, offer) {
   setChildren(byId("bulk-anchor"), anchorNodes(anchor));
   byId("bulk-anchor").hidden = false;
-  forAll = offer.label;
+  // Another screenful like the same item keeps the label that was chosen for the last.
+  if (anchor.id !== anchorId || forAll === null) forAll = offer.label;
+  anchorId = anchor.id;
   const hint = offer.items.length
     ? " ↓ goes to the items. There, Space leaves one out, and a digit or Enter changes its label."
     : "";
@@ -204,6 +209,7 @@ export default {
   open,
   close() {
     giveUp();
+    anchorId = null;
     fetchOffer(null);
     list.clear();
   },

@@ -40,10 +40,14 @@ export class CardList {
     for (const card of fresh) {
       const top = element("div", { class: "row spread top" });
       const foot = element("div", { class: "foot" });
-      const body = element("div", { class: "item" }, itemNodes(card));
+      const body = element(
+        "div",
+        { id: `${this.#container.id}-${this.#parts.size}`, class: "item" },
+        itemNodes(card),
+      );
       const node = element(
         "article",
-        { class: "panel card", tabindex: 0, "aria-label": `Item ${card.id}` },
+        { class: "panel card", tabindex: 0, "aria-label": `Item ${card.id}`, "aria-describedby": body.id },
         top,
         body,
         foot,

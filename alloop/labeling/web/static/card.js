@@ -14,8 +14,11 @@ export const ownNote = (card) =>
   card.flags.find(({ annotator }) => annotator === state.annotator)?.note ?? "";
 const badge = (content, kind = "") => element("span", { class: `badge ${kind}` }, content);
 
+// Rounding must not claim certainty.
+const sureness = (confidence) => (confidence > 0.99 ? "over 99%" : percent(confidence));
+
 export function voter({ annotator, source }) {
-  if (source === "known") return "came with the data";
+  if (source === "known") return "the data";
   return element(
     "span",
     {},
@@ -50,7 +53,7 @@ function standing(card) {
 }
 
 export function badges(card) {
-  const confidence = card.confidence !== null && `, consensus ${percent(card.confidence)} sure`;
+  const confidence = card.confidence !== null && `, consensus ${sureness(card.confidence)} sure`;
   return element(
     "p",
     { class: "row badges" },

@@ -4,6 +4,9 @@ import { classNames, state } from "./state.js";
 
 const fold = (text) => text.normalize("NFKC").trim().replace(/\s+/g, " ").toLowerCase();
 
+// So that "exchange rate" is the exact name of exchange_rate.
+const spaced = (text) => fold(text.replace(/[_-]/g, " "));
+
 // Such a key is no command and no shortcut, or typing "spam" would skip the item.
 export const beginsName = (key) => classNames().some((name) => name !== key && fold(name).startsWith(key));
 
@@ -21,10 +24,12 @@ export function digitActions(choose) {
 // The classes that hold every typed word: an exact match first, then those that start so.
 export function matches(typed) {
   const wanted = fold(typed);
+  if (!wanted) return classNames();
   function rank(name) {
     if (name === typed.trim()) return 0;
     if (fold(name) === wanted) return 1;
-    return fold(name).startsWith(wanted) ? 2 : 3;
+    if (spaced(name) === spaced(typed)) return 2;
+    return spaced(name).startsWith(spaced(typed)) ? 3 : 4;
   }
   return classNames()
     .filter((name) => wanted.split(" ").every((word) => fold(name).includes(word)))

@@ -2,8 +2,10 @@
 
 import { button, element, onSubmit, setText } from "./dom.js";
 
+let opened = 0; // one may open over another, and each needs its own id
+
 export function openDialog(title, content, kind = null) {
-  const heading = element("h2", { id: "dialog-title", tabindex: -1 }, title);
+  const heading = element("h2", { id: `dialog-${++opened}`, tabindex: -1 }, title);
   const closer = button("Close", () => dialog.close(), { class: "plain" });
   const top = element("div", { class: "row spread" }, heading, closer);
   const dialog = element(

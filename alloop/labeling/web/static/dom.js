@@ -33,6 +33,9 @@ export function setChildren(node, ...children) {
 // Users' words within a sentence, so that right-to-left ones don't reorder it.
 export const isolated = (text) => element("bdi", { dir: "auto" }, text);
 
+// A long name may then break after an underscore, rather than within a word.
+export const breakable = (name) => name.split(/(?<=_)/).map((part) => [part, element("wbr")]);
+
 export const quiet = (...children) => element("span", { class: "quiet" }, children);
 
 export const keyCap = (key) => element("kbd", {}, key);

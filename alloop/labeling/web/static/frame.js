@@ -1,9 +1,11 @@
 // What surrounds every screen: who you are, how far the work is, and what the model is doing.
 
-import { byId, draw, element, isolated, setChildren, setText } from "./dom.js";
+import { keyOf } from "./choices.js";
+import { openDialog } from "./dialog.js";
+import { byId, draw, element, isolated, keyCap, setChildren, setText } from "./dom.js";
 import { on } from "./events.js";
 import { say } from "./message.js";
-import { entries } from "./outbox.js";
+import { pending } from "./outbox.js";
 import { classNames, dataName, isOnline, isOwner, state } from "./state.js";
 import { describeAnswer } from "./unsaved.js";
 import { number, personName } from "./words.js";
@@ -11,7 +13,7 @@ import { number, personName } from "./words.js";
 function render() {
   setText(byId("project"), dataName());
   Object.assign(byId("bar"), { max: Math.max(1, state.goal), value: state.labels });
-  setText(byId("count"), `${number(state.labels)} of ${number(state.goal)} labelled`);
+  setText(byId("count"), `${number(state.labels)} of ${number(state.goal)} labels`);
   draw(byId("who"), state.annotator, () => [
     "You: ",
     element("b", {}, isolated(personName(state.annotator))),
@@ -19,9 +21,7 @@ function render() {
   setText(byId("training"), state.training && isOnline ? "The model is training. Labelling goes on." : "");
   setText(
     byId("failure"),
-    state.error
-      ? `Training failed, and will be tried again. Your answers are safe, and labelling goes on. ${state.error}`
-      : "",
+    state.error ? `Labelling goes on, but training failed and will be tried again. ${state.error}` : "",
   );
 }
 
@@ -35,7 +35,7 @@ export function fitToVisitor() {
 
 // Nothing of the project stays on the screen, but for one's own answers that it never got.
 function lock(advice) {
-  const unsent = entries().flatMap((entry) => entry.answers);
+  const unsent = pending().flatMap((entry) => entry.answers);
   const kept = unsent.length > 0 && [
     element("h2", {}, "These answers were not saved"),
     element("p", {}, "This browser keeps them. If the link works again, reload the page and they are sent."),
@@ -55,12 +55,21 @@ function lock(advice) {
   heading.focus();
 }
 
+// A digit that has come to mean another class would be pressed out of habit, so that stops the reader.
+function announceClasses(before) {
+  const earlierKeys = new Map(before.classes.map(([name], position) => [name, before.keys[position]]));
+  const moved = classNames().filter(
+    (name) => keyOf(name) && earlierKeys.has(name) && earlierKeys.get(name) !== keyOf(name),
+  );
+  say("The classes have changed.");
+  if (!moved.length || !byId("classes-screen").hidden) return;
+  const rows = moved.map((name) => element("li", {}, keyCap(keyOf(name)), " ", isolated(name)));
+  openDialog("The classes have changed", [
+    element("p", {}, "These have another digit now. Esc goes on."),
+    element("ul", {}, rows),
+  ]);
+}
+
 on("state", render);
 on("locked", lock);
-on("classes", (before) => {
-  const names = classNames();
-  const hasMoved = before.keys.some(
-    (key, position) => state.keys[position] !== key || names[position] !== before.classes[position][0],
-  );
-  say(hasMoved ? "The classes have changed. Check what their digits mean now." : "The classes have changed.");
-});
+on("classes", announceClasses);

@@ -1,16 +1,13 @@
 // The guidelines, the classes and the keys, from any screen.
 
 import { openDialog } from "./dialog.js";
-import { element, isolated, keyCap } from "./dom.js";
+import { breakable, element, isolated, keyCap } from "./dom.js";
 import { descriptions, guidelines } from "./guide.js";
 import { isOwner, state } from "./state.js";
 
 function labellingKeys() {
   return [
-    [
-      ["1", "0"],
-      state.multiple ? "Add or remove the class with that digit" : "Give the class with that digit",
-    ],
+    [["0–9"], state.multiple ? "Add or remove the class with that digit" : "Give the class with that digit"],
     [["↑", "↓", "Enter"], "Choose a class, after typing part of its name"],
     state.multiple && [["-"], "None of these"],
     state.multiple && [["Enter"], "Save what is chosen"],
@@ -52,7 +49,7 @@ const part = (title, content) => [element("h3", {}, title), content];
 export function showHelp() {
   const described = [...descriptions]
     .filter(([, text]) => text)
-    .map(([name, text]) => [element("b", {}, isolated(name)), text]);
+    .map(([name, text]) => [element("b", {}, isolated(breakable(name))), text]);
   const parts = [
     Boolean(guidelines) && part("Guidelines", element("div", { class: "prose", dir: "auto" }, guidelines)),
     described.length > 0 && part("Classes", definitions(described)),

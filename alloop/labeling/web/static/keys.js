@@ -28,10 +28,18 @@ export function noteNewItem() {
 // Timed from the item's appearance, so a tap that was repeated for want of a reply is caught too.
 export function isDoubleTap(label) {
   const tap = JSON.stringify(label);
-  const isRepeated = tap === lastTap && performance.now() < changedAt + DOUBLE_TAP;
+  const isRepeated = tap === lastTap;
   lastTap = tap;
-  if (isRepeated) say("Ignored a double tap. This item is not answered yet.");
-  return isRepeated;
+  return isRepeated && isTooSoon();
+}
+
+// Its second half can land on another button, where the next item has another height.
+export const isDoubleClick = (event) => event.detail > 1 && isTooSoon();
+
+function isTooSoon() {
+  if (performance.now() >= changedAt + DOUBLE_TAP) return false;
+  say("Ignored a double tap. This item is not answered yet.");
+  return true;
 }
 
 // Nor may a held Enter press a button again and again.

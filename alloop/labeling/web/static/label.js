@@ -7,7 +7,7 @@ import { flag } from "./flag.js";
 import { showHelp } from "./help.js";
 import { renderHistory } from "./history.js";
 import { itemName, itemNodes } from "./item.js";
-import { act, isControl, isDoubleTap, isField, noteNewItem } from "./keys.js";
+import { act, isControl, isDoubleClick, isDoubleTap, isField, noteNewItem } from "./keys.js";
 import { attempt, say } from "./message.js";
 import { giveAnswer, isPending } from "./outbox.js";
 import { Picker } from "./picker.js";
@@ -231,6 +231,7 @@ byId("label-screen").addEventListener(
   "click",
   (event) => {
     if (event.detail) event.target.closest("button")?.blur();
+    if (event.target.closest("button") && isDoubleClick(event)) event.stopPropagation();
   },
   { capture: true },
 );

@@ -9,6 +9,7 @@ import { fitToVisitor } from "./frame.js";
 import { showHelp } from "./help.js";
 import { act, isField } from "./keys.js";
 import label from "./label.js";
+import { forgetNews } from "./message.js";
 import { startSending } from "./outbox.js";
 import { currentPlace } from "./places.js";
 import progress from "./progress.js";
@@ -34,7 +35,10 @@ function showScreen() {
 
 function switchTo(name) {
   document.querySelector("dialog[open]")?.close();
-  SCREENS.get(current)?.close();
+  if (current) {
+    SCREENS.get(current).close();
+    forgetNews();
+  }
   current = name;
   for (const other of SCREENS.keys()) byId(`${other}-screen`).hidden = other !== name;
   for (const link of byId("screens").children)

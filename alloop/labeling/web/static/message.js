@@ -14,6 +14,11 @@ export function complain(...parts) {
   line.className = "bad";
 }
 
+// A complaint stays.
+export function forgetNews() {
+  if (!line.className) say();
+}
+
 // Runs `action`, and says so if it fails.
 export async function attempt(action) {
   try {

@@ -18,7 +18,7 @@ let lastGivenAt = 0;
 
 export const entries = () => shelf.values().sort((one, other) => one.givenAt - other.givenAt);
 export const isDurable = () => shelf.isDurable;
-const pending = () => entries().filter((entry) => !entry.refusal);
+export const pending = () => entries().filter((entry) => !entry.refusal);
 const idsOf = (entry) => entry.answers.map((answer) => answer.id);
 export const isPending = (id) => pending().some((entry) => idsOf(entry).includes(id));
 export const hasOwnPending = () => pending().some((entry) => entry.givenIn === tab);
@@ -121,8 +121,12 @@ async function send(entry) {
 
 function keepWaiting(entry, error) {
   update(entry, { isWaiting: true, reason: error?.message ?? "", isStuck: error?.status === 500 });
-  if (!entry.isWaiting) say("Not saved yet.");
-  announce(entry.answers, "waiting");
+  if (entry.isWaiting) {
+    emit("outbox");
+  } else {
+    say("Not saved yet.");
+    announce(entry.answers, "waiting");
+  }
 }
 
 // It stays in storage, and so on the screen, until someone dismisses it.

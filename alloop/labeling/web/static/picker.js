@@ -2,7 +2,7 @@
 
 import { beginsName, digitActions, keyOf, matches, toggled } from "./choices.js";
 import { openDialog } from "./dialog.js";
-import { button, draw, element, isolated, keyCap, quiet, setText } from "./dom.js";
+import { breakable, button, draw, element, isolated, keyCap, quiet, setText } from "./dom.js";
 import { descriptions } from "./guide.js";
 import { act, isControl, isPlain } from "./keys.js";
 import { say } from "./message.js";
@@ -163,7 +163,7 @@ export class Picker {
     const description = descriptions.get(name) || null;
     const parts = [
       keyOf(name) && keyCap(keyOf(name)),
-      element("span", { class: "name", dir: "auto" }, name),
+      element("span", { class: "name", dir: "auto" }, breakable(name)),
       element("span", { class: "quiet count", title: "Labels so far", "aria-hidden": "true" }, number(count)),
       description && element("span", { class: "quiet description", dir: "auto" }, description),
     ];

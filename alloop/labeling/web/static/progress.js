@@ -2,7 +2,7 @@
 
 import { get, latestOnly } from "./api.js";
 import { curveNodes } from "./curve.js";
-import { byId, draw, element, isolated, setText, table } from "./dom.js";
+import { breakable, byId, draw, element, isolated, setText, table } from "./dom.js";
 import { on } from "./events.js";
 import { place } from "./places.js";
 import { state } from "./state.js";
@@ -26,15 +26,15 @@ function countNodes() {
 
 function confusionNodes({ pairs, of, note }) {
   const rows = pairs.map(({ predicted, given, count }) => [
-    isolated(predicted),
-    isolated(given),
+    isolated(breakable(predicted)),
+    isolated(breakable(given)),
     number(count),
   ]);
   const among = counted(of, "labelled item");
   return [
+    element("p", { class: "quiet" }, note),
     of > 0 && element("p", {}, pairs.length ? `Among ${among}:` : `None among ${among}.`),
     pairs.length > 0 && table(["The model said", "The label is", "Items"], rows),
-    element("p", { class: "quiet" }, note),
   ];
 }
 

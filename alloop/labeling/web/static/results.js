@@ -26,7 +26,7 @@ import { giveAnswer } from "./outbox.js";
 import { bulkPlace, go, likePlace } from "./places.js";
 import { classNames, isOwner, refresh, state } from "./state.js";
 import { undo } from "./undo-buttons.js";
-import { inWords, joined } from "./words.js";
+import { inWords, isSameLabel, joined } from "./words.js";
 
 const MOST_BUTTONS = 8; // with more classes, a card opens the picker
 const VOTE_KEYS = "abcdefgh";
@@ -139,8 +139,10 @@ export class Results {
   }
 
   #votes(card) {
-    const rows = tally(card).map(({ label, votes }, position) => {
-      const voters = quiet(joined(votes.map(voter)));
+    const groups = tally(card);
+    const rows = groups.map(({ label, votes }, position) => {
+      const voters = quiet("given by ", joined(votes.map(voter)));
+      if (groups.length === 1 && isSameLabel(label, card.label)) return element("li", {}, voters);
       if (!card.disputed || label === null)
         return element("li", {}, element("span", {}, inWords(label)), voters);
       const key = VOTE_KEYS[position];
@@ -161,7 +163,7 @@ export class Results {
       choices.push(
         button([keyCap("="), " Keep the label"], () => this.#give(card, card.label), { class: "small" }),
       );
-    if (state.multiple || state.classes.length > MOST_BUTTONS) {
+    if (card.disputed || state.multiple || state.classes.length > MOST_BUTTONS) {
       choices.push(
         button(card.label === null ? "Label…" : "Change…", () => this.#list.pick(card), { class: "small" }),
       );
