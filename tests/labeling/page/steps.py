@@ -4,6 +4,8 @@ import re
 
 from playwright.sync_api import expect
 
+HIDE = "Object.defineProperty(document, 'hidden', { value: true, configurable: true })"
+
 
 def shown(page):
     """The id of the item on the screen, once it can be answered."""

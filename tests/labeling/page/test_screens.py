@@ -11,7 +11,7 @@ from alloop.store import leases
 from alloop.store.tables import vote_table
 from tests.labeling.messages import MARKUP, TOPICS
 from tests.labeling.page.site import open_session, wait_until
-from tests.labeling.page.steps import card_ids, fits, go, poll, press, shown
+from tests.labeling.page.steps import HIDE, card_ids, fits, go, poll, press, shown
 
 TEXTS = [f"about my {TOPICS[row % 3]} number {row} {MARKUP}" for row in range(90)]
 
@@ -172,6 +172,7 @@ def test_classes_are_renamed_merged_and_removed_after_a_word_on_their_labels(sit
         site.answer(id, label, "a")
     annotator = visit(site.address("a"))
     shown(annotator)
+    annotator.evaluate(HIDE)  # so it meets all the changes at once
     page = visit(site.address() + "#classes", width=360)
     dialog = page.get_by_role("dialog")
     page.get_by_label("Rename pin").click()
@@ -193,9 +194,10 @@ def test_classes_are_renamed_merged_and_removed_after_a_word_on_their_labels(sit
     dialog.get_by_role("button", name="Merge").click()
     expect(page.locator("#class-list .about")).to_have_text(["card 3 labels", "<i>code 1 label"])
 
+    annotator.evaluate("delete document.hidden")
     poll(annotator)
     expect(annotator.locator("#classes .name")).to_have_text(["card", "<i>code"])
-    expect(annotator.get_by_role("dialog").last).to_contain_text("2 <i>code")
+    expect(annotator.get_by_role("dialog")).to_contain_text("2 <i>code")
     annotator.keyboard.press("2")  # it meant fee a moment ago
     expect(annotator.locator("#message")).to_have_text("The classes have changed.")
     assert len(site.labels()) == 4

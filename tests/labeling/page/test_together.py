@@ -11,9 +11,7 @@ from alloop.store import leases, links
 from alloop.store.tables import vote_table
 from tests.labeling.messages import CLASSES
 from tests.labeling.page.site import wait_until
-from tests.labeling.page.steps import card_ids, go, poll, press, shown
-
-HIDE = "Object.defineProperty(document, 'hidden', { value: true, configurable: true })"
+from tests.labeling.page.steps import HIDE, card_ids, go, poll, press, shown
 
 
 def held(site):

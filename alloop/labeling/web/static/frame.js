@@ -57,10 +57,13 @@ function lock(advice) {
 
 // A digit that has come to mean another class would be pressed out of habit, so that stops the reader.
 function announceClasses(before) {
-  const earlierKeys = new Map(before.classes.map(([name], position) => [name, before.keys[position]]));
-  const moved = classNames().filter(
-    (name) => keyOf(name) && earlierKeys.has(name) && earlierKeys.get(name) !== keyOf(name),
-  );
+  const earlierNames = before.classes.map(([name]) => name);
+  function hasMoved(name) {
+    const meant = earlierNames[before.keys.indexOf(keyOf(name))];
+    const isRenamed = !earlierNames.includes(name) && earlierNames.length === state.classes.length;
+    return meant !== undefined && meant !== name && !isRenamed;
+  }
+  const moved = classNames().filter(hasMoved);
   say("The classes have changed.");
   if (!moved.length || !byId("classes-screen").hidden) return;
   const rows = moved.map((name) => element("li", {}, keyCap(keyOf(name)), " ", isolated(name)));
