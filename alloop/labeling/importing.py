@@ -20,13 +20,10 @@ from alloop.loop.identity import refuse_estimate
 from alloop.readers.cells import Table
 from alloop.readers.sheets import unguarded
 from alloop.store import flags, keys, leases
-from alloop.store.keys import content_key
 from alloop.store.records import Annotation, Annotator, Source
 from alloop.store.run import Store
 from alloop.tasks.base import Label
 from alloop.text import clean
-
-__all__ = ["content_key", "holds_nothing_new", "import_answers"]
 
 _MOST_NAMED = 10
 _BEFORE_EDIT = "This label comes from a file that was written before the row was edited."

@@ -10,7 +10,6 @@ from alloop.errors import DataError, SettingsError
 from alloop.labeling.choices import keys_have_moved, shortcuts
 from alloop.labeling.context import Context
 from alloop.labeling.figures import Figures
-from alloop.labeling.importing import content_key
 from alloop.labeling.likeness import Likeness
 from alloop.labeling.trainer import Trainer
 from alloop.labeling.words import WordSearch
@@ -20,6 +19,7 @@ from alloop.loop.desk import Desk, record_items
 from alloop.loop.run import Run
 from alloop.store import edits, flags
 from alloop.store.ballots import Ballot
+from alloop.store.keys import content_key
 from alloop.store.leases import Seat
 from alloop.store.records import Annotation, Annotator, Asked, Source
 from alloop.store.run import Store

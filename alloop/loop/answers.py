@@ -5,7 +5,6 @@ from typing import Any
 
 from alloop.data.dataset import Id
 from alloop.errors import DataError, SettingsError
-from alloop.loop import classes
 from alloop.store import edits, leases
 from alloop.store.ballots import Ballot
 from alloop.store.records import Annotator, Source
@@ -112,7 +111,3 @@ def undo(store: Store, id: Id, annotator: Annotator = None) -> None:
             store.add_annotations({id: given[-2].label}, Source.UNDO, annotator)
         elif given and (given[0].source != Source.KNOWN or id in state.asked):
             store.add_annotations({id: None}, Source.UNDO, annotator)
-
-
-def add_class(store: Store, name: str) -> None:
-    classes.add(store, name)

@@ -143,7 +143,8 @@ def _record_reserve(store: Store, dataset: Dataset) -> None:
     """Rows that come with a label are no part of what is measured, nor are those edited after they were asked."""
     items = store.items()
     asked = store.asked()
-    given = [items[id].content for id in store.answers() if id not in asked]
+    # Not those that people picked out, as by correcting predictions: without them the rest would look too easy.
+    given = [items[id].content for id in store.last_labels_from(Source.KNOWN) if id not in asked]
     labelled = np.array([*given, *dataset.contents(dataset.known).values()], np.uint64)
     drawn = np.array([items[id].content for id, item in asked.items() if item.holdout], np.uint64)
     with store.state() as state:

@@ -124,7 +124,7 @@ class Setup:
         for strategy in strategies:
             registry.check_fed(strategy, self.task, partial(self.learner.lacks, self.task))
             if isinstance(strategy, CrossCheck):
-                strategy.check_pool(self.dataset.inputs)
+                strategy.check_pool(self.dataset.inputs, self.settings.model)
         self.learner.check(self.task, trial_needs(strategies))
 
     def variant(self, **changes: Any) -> Self:

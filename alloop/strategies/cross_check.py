@@ -86,13 +86,17 @@ class CrossCheck(Strategy):
     def reduction_key(self) -> object:
         return (self.name, self.view, self.max_reference)
 
-    def check_pool(self, pool: Inputs) -> None:
+    def check_pool(self, pool: Inputs, model: object) -> None:
         """Before a label is spent: raise if the view cannot read these inputs, and say which it is."""
         sample = Subset(pool, np.unique(np.linspace(0, len(pool) - 1, 400).astype(int)))
         view = make_view(self.view, sample)
         with blaming(self):
             view.vectors(pool, sample.chosen[:2])
-        if self.view == "auto":
+        if isinstance(model, str) and view.about == model:
+            warn(
+                f"cross-check sees the inputs through {model}, as the model does, so both err alike. {_OVERRULING}"
+            )
+        elif self.view == "auto":
             tell([Aside(f"cross-check sees the inputs through {view.about}. {_OVERRULING}")])
 
 

@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from alloop import AlloopWarning, Data, Loop, MismatchError
 from alloop.loop import holdout
+from alloop.loop.desk import record_items
 from alloop.loop.reserve import Reserve
 from alloop.models.neural.learner import LightningLearner
 from alloop.models.saved import read_model
@@ -118,6 +119,14 @@ def test_mistakes_that_were_corrected_in_the_file_stay_in_the_sample(tmp_path):
     last = loop.run(oracle).iloc[-1]
     assert last.labels == len(known) + 320
     assert last.accuracy_low < 0.5 < last.accuracy_high < 0.7
+
+
+def test_rows_that_people_picked_out_before_the_first_draw_can_still_be_drawn(tmp_path):
+    run = loop_over(rows(200), directory=tmp_path)._run
+    reserved = run.pool().reserve.contents.tolist()
+    record_items(run.store, run.dataset, range(100))
+    run.tell(dict.fromkeys(range(100), 0))
+    assert loop_over(rows(200), directory=tmp_path)._run.pool().reserve.contents.tolist() == reserved
 
 
 def test_the_final_model_trains_on_every_label(tmp_path):

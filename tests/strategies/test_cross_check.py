@@ -259,6 +259,8 @@ def test_photos_are_embedded_once_for_all_seeds_and_calls(tmp_path, monkeypatch)
     for seed in (0, 1):
         alloop.prioritize(guesser(X, y), new, "cross-check(max_reference=30)", reference=(X, y), seed=seed)
         assert len(embedded) == 30 + 20
+    with pytest.warns(alloop.AlloopWarning, match="as the model does"):
+        alloop.Loop(alloop.Data(X, y), choosing._FOR_SMALL_PICTURES, "cross-check")
 
 
 def test_without_an_encoder_photos_fall_back_to_gradients_and_that_is_said(monkeypatch):
