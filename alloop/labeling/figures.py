@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from alloop.data.dataset import Id
 from alloop.loop import holdout
 from alloop.reports import accuracy
 from alloop.reports.runs import metric_heading
@@ -31,6 +32,7 @@ class Figures:
         self._points: dict[int, Point] = {}  # by round
         self._latest: Round | None = None
         self._last_annotation = 0
+        self._corrected: set[Id] = set()
         self._quality: dict[str, Any] = {}
 
     def now(self) -> dict[str, Any]:
@@ -56,19 +58,27 @@ class Figures:
         latest = store.latest_round()
         if not self._quality or latest != self._latest:
             self._quality = {"metric": metric_heading(store.task()), "curve": self._curve(latest)}
-        if "accuracy" not in self._quality or self._has_new_corrections():
-            self._quality["accuracy"] = holdout.describe(store.task(), holdout.latest_metrics(store))
+            self._corrected = set()
+            self._last_annotation = latest.last_annotation if latest else 0
         self._latest = latest
-        self._last_annotation = self._state.last_annotation
+        if self._has_new_corrections() or "accuracy" not in self._quality:
+            self._quality["accuracy"] = holdout.describe(store.task(), holdout.latest_metrics(store))
         return self._quality
 
     def _has_new_corrections(self) -> bool:
-        """Of held-out answers, which qualify the figure."""
-        asked = self._state.asked
-        return any(
-            annotation.supersedes is not None and annotation.id in asked and asked[annotation.id].holdout
-            for annotation in self._store.annotations(after=self._last_annotation)
-        )
+        """Of the held-out answers that measured the latest model, which qualify its figure."""
+        if self._latest is None:
+            return False
+        found = False
+        for annotation in self._store.annotations(after=self._last_annotation):
+            self._last_annotation = annotation.seq
+            asked = self._state.asked.get(annotation.id)
+            if asked is None or not asked.holdout or annotation.supersedes is None:
+                continue
+            if annotation.supersedes <= self._latest.last_annotation:
+                self._corrected.add(annotation.id)
+            found |= annotation.id in self._corrected
+        return found
 
     def _curve(self, latest: Round | None) -> list[Point]:
         if latest is None:

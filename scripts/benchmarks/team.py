@@ -91,7 +91,8 @@ def age(directory: Path, truth: list[str], names: list[str]) -> None:
             labels = {item.id: truth[item.id] for item in store.unanswered()}
             answers.tell(store, labels, Source.PERSON, names[number % len(names)])
             metrics = latest.metrics | {"labels": store.spent()}
-            store.add_round(replace(latest, number=number - 1, metrics=metrics))
+            seen = store.last_annotation()
+            store.add_round(replace(latest, number=number - 1, last_annotation=seen, metrics=metrics))
     store.close()
 
 

@@ -138,6 +138,8 @@ def test_the_figures_follow_corrections_and_a_long_curve_is_thinned(sheet):
     held_out = next(id for id in ids if store.asked()[id].holdout)
     client.post("/api/answer", json={"id": held_out, "label": CLASSES[1], "correcting": True})
     assert "1 held-out answers have changed" in get(client, "state").json()["accuracy"]
+    client.post("/api/undo", json={"id": held_out})
+    assert "have changed" not in get(client, "state").json()["accuracy"]
 
     first = store.latest_round()
 
