@@ -52,10 +52,21 @@ def completions(classes: list[str], typed: str) -> list[str]:
         names = [found.text for found in completer.get_completions(Document(word), CompleteEvent())]
     matching = set(names)
 
-    def rank(name: str) -> tuple[bool, bool, bool]:
-        return name != typed, fold(name) != wanted, not fold(name).startswith(wanted)
+    def rank(name: str) -> tuple[bool, ...]:
+        words = _spaced(name)
+        return (
+            name != typed,
+            fold(name) != wanted,
+            words != _spaced(typed),
+            not words.startswith(_spaced(typed)),
+        )
 
     return sorted((name for name in classes if fold(name) in matching), key=rank)
+
+
+def _spaced(name: str) -> str:
+    """Someone who means exchange_rate types "exchange rate"."""
+    return fold(name).replace("_", " ").replace("-", " ")
 
 
 @dataclass

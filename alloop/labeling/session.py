@@ -105,6 +105,8 @@ class Session:
             return "model"
         if self.desk.outstanding():
             return "others"
+        if self.work.waiting():  # a query has come just now
+            return "model"
         return None
 
     @property

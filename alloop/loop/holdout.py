@@ -106,7 +106,7 @@ def _notes(pool: LabelledPool, sample: _Sample, labels: list[Label], first_label
     corrected = sum(label != first for label, first in zip(labels, first_labels, strict=True))
     if corrected:
         notes.append(
-            f"{corrected:,} of these labels were outvoted, or corrected later, perhaps in sight of predictions."
+            f"People outvoted or corrected {corrected:,} of these labels later, perhaps in sight of predictions."
         )
     if labels and pool.reserve.removed_share > _MOST_REMOVED:
         notes.append("Many rows were removed or edited, so the figure may not hold for those that remain.")

@@ -71,7 +71,7 @@ class QuerySelector:
         selectable = ~used & ~reserved(self._digests, share, settings.seed)
         candidates = _first_of_each_content(np.flatnonzero(selectable), self._digests)
         candidates = candidates[~np.isin(self._digests[candidates], self._digests[used])]
-        rows, scores = self._best(candidates, count, self._pending())
+        rows, scores = self._in_tiers(candidates, count)
         random_rows = rng.permutation(np.setdiff1d(candidates, rows))[:random_count]
         rows = np.concatenate([rows, random_rows])
         items = self._with_suggestions(rows, np.concatenate([scores, np.full(len(random_rows), np.nan)]))
@@ -82,6 +82,29 @@ class QuerySelector:
                 item = Asked(self._setup.dataset.ids[row], self._number, holdout=True)
                 items.insert(int(place / share) + rng.integers(int(1 / share)), item)
         return items
+
+    def _in_tiers(self, candidates: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Only the front of these picks may be asked, and that of one large batch covers the pool badly.
+
+        So a strategy that covers the pool picks a query's worth, and then as many again as it has each time.
+        """
+        pending = self._pending()
+        size = count
+        if self._covers():
+            size = self._setup.settings.size_of_query(self._number + 1)
+        rows = np.arange(0)
+        scores = np.empty(0)
+        while len(rows) < min(count, len(candidates)):
+            tier = min(max(size, len(rows)), count - len(rows))
+            more_rows, more_scores = self._best(np.setdiff1d(candidates, rows), tier, pending + rows.tolist())
+            rows = np.concatenate([rows, more_rows])
+            scores = np.concatenate([scores, more_scores])
+        return rows, scores
+
+    def _covers(self) -> bool:
+        """Whether the strategy keeps away from the labelled inputs, and reads none of their labels."""
+        needs = reference_needs(self._setup.settings.strategy)
+        return bool(needs) and all(need.optional and not need.labels for need in needs)
 
     def _pending(self) -> list[int]:
         """The rows that are asked, and whose answers the model will learn from. A lone person leaves none."""
@@ -157,10 +180,9 @@ class QuerySelector:
         return candidates, engine.select(engine.measure(source, candidates), count)[0].selection
 
     def _reference(self, source: SignalSource, pending: list[int]) -> ReferenceSet | None:
-        """A strategy that covers the pool reads no label, so for it a pending row is as good as labelled."""
+        """For a strategy that covers the pool, a pending row is as good as labelled."""
         labelled = self._pool.training_set(self._task)
-        needs = reference_needs(self._setup.settings.strategy)
-        if pending and all(need.optional and not need.labels for need in needs):
+        if pending and self._covers():
             return ReferenceSet(source, np.union1d(labelled.rows, pending), None)
         if not len(labelled.rows):
             return None

@@ -261,7 +261,7 @@ def test_the_accuracy_note_tells_an_open_item_from_a_skip_and_allows_for_a_vote(
     assert skipped["accuracy_low"] == waiting["accuracy_low"]
     for annotator in "bc":
         loop.tell({third: (Y[third] + 1) % 3}, annotator=annotator)
-    assert "1 of these labels were outvoted, or corrected" in measured()[holdout.NOTE]
+    assert "outvoted or corrected 1 of these labels" in measured()[holdout.NOTE]
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,7 @@ def test_the_interval_holds_with_and_without_later_corrections():
     loop.tell({id: id % 2 for id in held_out(loop)})
     last = loop.run(lambda item: 0).iloc[-1]
     assert last.accuracy == 1 and last.accuracy_low == before["accuracy_low"] < 0.6
-    assert "corrected later" in last.accuracy_note
+    assert "of these labels later" in last.accuracy_note
 
 
 def test_mistakes_that_were_corrected_in_the_file_stay_in_the_sample(tmp_path):

@@ -3,6 +3,7 @@
 import json
 import zlib
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter, Query, Request, Response
@@ -11,6 +12,7 @@ from pydantic import BaseModel
 
 from alloop.data import views
 from alloop.errors import DataError
+from alloop.labeling import bulk
 from alloop.labeling.choices import shortcuts
 from alloop.labeling.web.visitor import Anyone, Visit
 from alloop.reports.runs import data_name
@@ -50,8 +52,6 @@ def state(visit: Anyone, request: Request, history: int = Query(20, ge=0, le=10*
         awaited = None
         if asked is None:
             awaited = session.awaited()
-        if asked is None and awaited is None and session.work.waiting():  # a query has come just now
-            awaited = "model"
         reply = _state(visit, asked, awaited, history)
     return JSONResponse(reply | {"suggest": request.app.state.suggest})
 
@@ -79,7 +79,7 @@ def _state(visit: Visit, asked: Asked | None, awaited: str | None, history: int)
         "stopped": stopped,
         "error": session.error,
         "training": session.is_training,
-        "name": data_name(session.store),
+        "name": Path(data_name(session.store)).name,  # its folders are no business of annotators
         "revision": _revision(session.store),
         "history": entries,
     }
@@ -137,6 +137,7 @@ def undo(visit: Anyone, body: Undo) -> None:
 def leave(visit: Anyone) -> None:
     """The tab is closing, so its item may go to someone else."""
     visit.session.desk.leave(visit.seat)
+    visit.session.desk.leave(bulk.seat_for(visit.seat))
 
 
 @router.post("/class", status_code=204)

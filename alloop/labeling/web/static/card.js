@@ -5,7 +5,7 @@ import { flag, unflag } from "./flag.js";
 import { fieldsNode } from "./item.js";
 import { bulkPlace, likePlace } from "./places.js";
 import { isOwner, state } from "./state.js";
-import { inWords, isSameLabel, percent, personName } from "./words.js";
+import { inWords, isSameLabel, personName } from "./words.js";
 
 const OUTCOMES = { sending: "Saving…", waiting: "Waiting", saved: "Saved", refused: "Not saved" };
 
@@ -13,9 +13,6 @@ export const needsRuling = (card) => card.label !== null && (card.disputed || ca
 export const ownNote = (card) =>
   card.flags.find(({ annotator }) => annotator === state.annotator)?.note ?? "";
 const badge = (content, kind = "") => element("span", { class: `badge ${kind}` }, content);
-
-// Rounding must not claim certainty.
-const sureness = (confidence) => (confidence > 0.99 ? "over 99%" : percent(confidence));
 
 export function voter({ annotator, source }) {
   if (source === "known") return "the data";
@@ -53,11 +50,10 @@ function standing(card) {
 }
 
 export function badges(card) {
-  const confidence = card.confidence !== null && `, consensus ${sureness(card.confidence)} sure`;
   return element(
     "p",
     { class: "row badges" },
-    card.disputed && badge(["Disputed", confidence], "warn"),
+    card.disputed && badge("Disputed", "warn"),
     card.ruled && badge("Settled"),
     outcomeBadge(card),
     standing(card),
