@@ -1,6 +1,6 @@
 """The command for a run's annotators."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -8,8 +8,6 @@ from alloop.cli.options import Directory, say, show
 
 if TYPE_CHECKING:
     from alloop.store.run import Store
-
-_FIRST_ADDRESS = {"host": "127.0.0.1", "port": 8765}
 
 
 def team(
@@ -41,6 +39,7 @@ def _checked(names: list[str] | None) -> list[str]:
 
 def _change(store: "Store", invited: list[str], revoked: list[str]) -> None:
     """All or nothing. Revoking comes first, so that someone who is named twice gets a new link."""
+    from alloop.labeling.web.address import Address
     from alloop.store import links
 
     store.require_writable()
@@ -48,15 +47,17 @@ def _change(store: "Store", invited: list[str], revoked: list[str]) -> None:
         for name in revoked:
             links.revoke(store, name)
         tokens = {name: links.invite(store, name) for name in invited}
-        store.put("web", store.get("web", {**_FIRST_ADDRESS, "token": links.new_token()}))
+        address = Address.read(store)
+        address.remember(store)
     for name in revoked:
         say(f"Revoked the link of {name}. Their answers stay.")
-    show({name: _link(store, token) for name, token in tokens.items()})
+    show({name: address.link(token) for name, token in tokens.items()})
     if tokens:
         say("A link works while alloop label --web runs. Send each to its person alone.")
 
 
 def _show(store: "Store") -> None:
+    from alloop.labeling.web.address import Address
     from alloop.loop.crowd.team import read_team
 
     found = read_team(store)
@@ -66,7 +67,7 @@ def _show(store: "Store") -> None:
             "Reliability": member.reliability_text,
         }
         if member.token is not None:
-            lines["Link"] = _link(store, member.token)
+            lines["Link"] = Address.read(store).link(member.token)
         elif member.name is not None:
             lines["Link"] = "Revoked" if member.is_revoked else "None"
         say(member.name or "(the owner)")
@@ -74,16 +75,3 @@ def _show(store: "Store") -> None:
     if not any(member.name for member in found.members):
         say("There are no annotators yet. Give someone a link with --invite NAME.")
     show({"Agreement": found.agreement_text, "Disagreements": f"{found.disputed:,} to settle"})
-
-
-def _link(store: "Store", token: str) -> str:
-    """At the address where the page was last served, which it takes again if it can."""
-    from alloop.labeling.web.guard import EVERY_ADDRESS
-
-    address: dict[str, Any] = _FIRST_ADDRESS | store.get("web", {})
-    host = address["host"]
-    if host in EVERY_ADDRESS:
-        host = _FIRST_ADDRESS["host"]
-    elif ":" in host:
-        host = f"[{host}]"
-    return f"http://{host}:{address['port']}/?token={token}"

@@ -38,8 +38,8 @@ class Overlap:
                 self._breaks_ties = Trait.CLASSES in store.task().traits
             if not share:
                 return
-            if store.last_query() not in self._shares:
-                self._shares = {query.number: query.settings.get("overlap", 0.0) for query in store.queries()}
+            for query in store.queries(first=len(self._shares)):
+                self._shares[query.number] = query.settings.get("overlap", 0.0)
             for annotation in store.annotations(after=self._last_annotation):
                 if annotation.id in state.answers and self.votes_wanted(annotation.id):
                     self._open[annotation.id] = None

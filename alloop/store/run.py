@@ -86,10 +86,11 @@ class Store(LabelStore):
             self.execute_many("INSERT INTO asked VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
             self.put("stopped", None)
 
-    def queries(self) -> list[Query]:
+    def queries(self, first: int = 0) -> list[Query]:
         rows = self.execute(
             "SELECT round, seconds, description, strategy_revision FROM queries JOIN settings USING (settings) "
-            "ORDER BY round"
+            "WHERE round >= ? ORDER BY round",
+            first,
         )
         with self.decoding("a query's settings"):
             return [

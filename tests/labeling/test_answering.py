@@ -44,7 +44,7 @@ def test_the_state_names_the_data_and_marks_changes_of_guidelines_and_classes(sh
     session.add_class("new")
     states.append(get(client, "state").json())
     assert len({state["revision"] for state in states}) == 3
-    assert states[0]["name"].endswith("messages.csv") and states[0]["training"] is False
+    assert states[0]["name"] == "messages.csv" and states[0]["training"] is False
 
 
 def test_with_its_key_any_row_is_shown(sheet):

@@ -270,3 +270,7 @@ def test_whoever_brings_a_class_back_is_told_that_the_keys_have_moved(sitting, c
 
     assert sitting(TEN[:3], keys) == ["card"]
     assert "Check the keys, which have moved" in " ".join(capsys.readouterr().out.split())
+
+
+def test_a_name_typed_with_spaces_is_that_class_and_no_longer_one(sitting):
+    assert sitting(["card_wrong_exchange_rate", "exchange_rate"], "exchange rate\n") == ["exchange_rate"]

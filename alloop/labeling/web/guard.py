@@ -2,20 +2,21 @@
 
 import ipaddress
 import secrets
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from alloop.errors import StoreError
+from alloop.labeling.web.address import EVERY_ADDRESS
 from alloop.store import links
 from alloop.store.run import Store
 
 MAX_REQUEST = 2**18  # bytes; the longest guidelines fit, however their characters are escaped
-EVERY_ADDRESS = ("0.0.0.0", "::")
 # The page's files are at /static/TOKEN/NAME, since a module's imports keep its folder but not its query.
 FILES = "/static/"
 
@@ -33,6 +34,12 @@ _POLICY = "; ".join(
         "trusted-types 'none'",
     ]
 )
+_HEADERS = {
+    "Content-Security-Policy": _POLICY,
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
 _FOR_AN_ANNOTATOR = "If you were invited to label, ask the project's owner for a new link."
 _FOR_THE_OWNER = "If you are the owner, open the whole address that alloop printed in its terminal."
 _BAD_LINK_PAGE = f"""<!doctype html>
@@ -55,22 +62,25 @@ _BAD_LINK_PAGE = f"""<!doctype html>
 class Guard:
     """Middleware that every request passes. It leaves the link's `token` and `annotator` in `request.state`."""
 
+    app: ASGIApp
     store: Store
     token: str  # the owner's
     host: str
 
-    async def __call__(self, request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        if scope["type"] == "lifespan":
+            await self.app(scope, receive, send)
+            return
         try:
-            response = await run_in_threadpool(self._refusal, request)  # it may wait for the store
+            response = await run_in_threadpool(self._refusal, Request(scope))  # it may wait for the store
         except StoreError:  # its message names a path, and nobody knows yet who is asking
             response = refusal(503, "The project's store cannot be read just now. Try again.")
-        if response is None:
-            response = await proceed(request)
-        response.headers["Content-Security-Policy"] = _POLICY
-        response.headers["Referrer-Policy"] = "same-origin"
-        response.headers["X-Content-Type-Options"] = "nosniff"
-        response.headers["Cache-Control"] = "no-store"
-        return response
+        await (response or self.app)(scope, receive, send_with_headers)
 
     def _refusal(self, request: Request) -> Response | None:
         headers = request.headers

@@ -6,12 +6,12 @@ import { byId, draw, element, isolated, keyCap, setChildren, setText } from "./d
 import { on } from "./events.js";
 import { say } from "./message.js";
 import { pending } from "./outbox.js";
-import { classNames, dataName, isOnline, isOwner, state } from "./state.js";
+import { classNames, isOnline, isOwner, state } from "./state.js";
 import { describeAnswer } from "./unsaved.js";
 import { number, personName } from "./words.js";
 
 function render() {
-  setText(byId("project"), dataName());
+  setText(byId("project"), state.name);
   Object.assign(byId("bar"), { max: Math.max(1, state.goal), value: state.labels });
   setText(byId("count"), `${number(state.labels)} of ${number(state.goal)} labels`);
   draw(byId("who"), state.annotator, () => [

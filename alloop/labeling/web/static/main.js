@@ -14,7 +14,7 @@ import { startSending } from "./outbox.js";
 import { currentPlace } from "./places.js";
 import progress from "./progress.js";
 import review from "./review.js";
-import { dataName, isLocked, isOwner, startPolling, state } from "./state.js";
+import { isLocked, isOwner, startPolling, state } from "./state.js";
 import team from "./team.js";
 
 // A screen has a title, open(query) and close(), and may have onKey(event) and isOwners.
@@ -43,7 +43,7 @@ function switchTo(name) {
   for (const other of SCREENS.keys()) byId(`${other}-screen`).hidden = other !== name;
   for (const link of byId("screens").children)
     link.setAttribute("aria-current", link.hash === `#${name}` && "page");
-  document.title = [SCREENS.get(name).title, dataName(), "alloop"].filter(Boolean).join(" · ");
+  document.title = [SCREENS.get(name).title, state.name, "alloop"].filter(Boolean).join(" · ");
   byId(`${name}-screen`).querySelector("h1").focus();
   scrollTo(0, 0);
 }

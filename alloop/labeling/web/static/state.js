@@ -19,8 +19,6 @@ let activeAt = Date.now();
 
 export const isOwner = () => state.annotator === null;
 export const classNames = () => state.classes.map(([name]) => name);
-// Without its folders, which say little and would fill the header.
-export const dataName = () => state.name.split(/[\\/]/).findLast(Boolean);
 const isIdle = () => Date.now() > activeAt + IDLE;
 
 export async function refresh() {
