@@ -72,7 +72,8 @@ class Session:
         self.trainer = trainer
         self.store = work.store
         self.dataset = work.dataset
-        self.desk = Desk(work.store, work.dataset, work.waiting)
+        # A second desk would read the whole log again, while people wait.
+        self.desk = trainer.supply.desk if trainer else Desk(work.store, work.dataset, work.waiting)
         self.multiple = Trait.CLASS_SET in task.traits
         self.shows_pictures = views.is_picture(self.dataset)
         self._figures = Figures(work.store, work.goal)
