@@ -276,6 +276,10 @@ class Database:
             return None
         return rows[0][0]
 
+    @property
+    def in_transaction(self) -> bool:
+        return self._connection.in_transaction
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All or nothing, and on disk when it returns. An inner one joins the outer."""

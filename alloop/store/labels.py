@@ -46,20 +46,10 @@ class LabelStore(Database):
         with self._lock:
             changes = (self.value("PRAGMA data_version"), self._connection.total_changes)
             if changes != self._changes_seen:
-                with self._reading(), self.decoding("a class, an item or a query"):
+                with self.decoding("a class, an item or a query"):
                     self._log.catch_up()
                 self._changes_seen = changes
             yield self._log.state
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        """Several queries see one version of the file."""
-        self.execute("SAVEPOINT reading")
-        try:
-            yield
-        finally:
-            if self._connection.in_transaction:  # some errors roll it back
-                self.execute("RELEASE reading")
 
     def generation(self) -> int:
         """It rises whenever ids or rounds are changed rather than added."""

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -31,21 +32,39 @@ class Log:
         self._task: Task | None = None
 
     def catch_up(self) -> None:
-        generation = self._database.get(GENERATION, 0)
-        if generation != self._generation:
-            self.forget()
-            self._generation = generation
-        self._read_classes()
-        is_first = not self.state.last_item
-        self._read_items()
-        if is_first:  # an edit starts a generation
-            self._read_edits()
-        self._read_asked()
-        for key, annotation in list(self._read_annotations("seq > ?", self.state.last_annotation)):
+        """Rows are parsed after the file is let go, since a reader holds up every other process's commit."""
+        select = self._database.execute
+        with self._one_version():
+            generation = self._database.get(GENERATION, 0)
+            if generation != self._generation:
+                self.forget()
+                self._generation = generation
+            self._read_classes()
+            state = self.state
+            items = select("SELECT item, content, id, checksum FROM items WHERE item > ?", state.last_item)
+            edits = []
+            if not state.last_item:  # an edit starts a generation
+                edits = select("SELECT rowid, item, last_annotation, content FROM edits ORDER BY rowid")
+            asked = select("SELECT * FROM asked WHERE seq > ? ORDER BY seq", state.last_asked)
+            annotations = self._annotation_rows("seq > ?", state.last_annotation)
+        self._add_items(items)
+        self._add_edits(edits)
+        self._add_asked(asked)
+        for key, annotation in list(self._parse_annotations(annotations)):
             if key in self.state.former_ids:
                 self.state.add_removed_annotation(annotation, self.task())
             else:
                 self.state.add_annotation(annotation, self.task())
+
+    @contextmanager
+    def _one_version(self) -> Iterator[None]:
+        """Several queries see one version of the file."""
+        self._database.execute("SAVEPOINT reading")
+        try:
+            yield
+        finally:
+            if self._database.in_transaction:  # some errors roll it back
+                self._database.execute("RELEASE reading")
 
     def task(self) -> Task:
         if self._task is None:
@@ -56,11 +75,13 @@ class Log:
 
     def annotations(self, condition: str, *values: Any, of_removed: bool = False) -> list[Annotation]:
         """Those that meet a condition in SQL: of the rows that are in the data, or else of the others."""
-        found = self._read_annotations(condition, *values)
+        found = self._parse_annotations(self._annotation_rows(condition, *values))
         return [annotation for key, annotation in found if (key in self.state.former_ids) == of_removed]
 
-    def _read_annotations(self, condition: str, *values: Any) -> Iterator[tuple[int, Annotation]]:
-        rows = self._database.execute(f"SELECT * FROM annotations WHERE {condition} ORDER BY seq", *values)
+    def _annotation_rows(self, condition: str, *values: Any) -> list[Any]:
+        return self._database.execute(f"SELECT * FROM annotations WHERE {condition} ORDER BY seq", *values)
+
+    def _parse_annotations(self, rows: list[Any]) -> Iterator[tuple[int, Annotation]]:
         for seq, *columns, checksum in rows:
             number, key, annotator, value, source, moment, supersedes = columns
             try:
@@ -123,11 +144,8 @@ class Log:
         if self.class_list.relabelled_by != before.relabelled_by:
             self.state = RunState()
 
-    def _read_items(self) -> None:
+    def _add_items(self, rows: list[Any]) -> None:
         state = self.state
-        rows = self._database.execute(
-            "SELECT item, content, id, checksum FROM items WHERE item > ?", state.last_item
-        )
         for key, content, stored_id, checksum in rows:
             checksums.verify([content, stored_id], checksum)
             id = json.loads(stored_id)
@@ -136,17 +154,13 @@ class Log:
             else:
                 state.add_item(StoredItem(key, unsigned(content), id))
 
-    def _read_edits(self) -> None:
-        rows = self._database.execute(
-            "SELECT rowid, item, last_annotation, content FROM edits ORDER BY rowid"
-        )
+    def _add_edits(self, rows: list[Any]) -> None:
         for own_key, key, last_annotation, content in rows:
             part = self.state.part_with(key)
             edit = Edit(own_key, int(last_annotation), unsigned(content))
             part.edits.setdefault(part.item_ids[key], []).append(edit)
 
-    def _read_asked(self) -> None:
-        rows = self._database.execute("SELECT * FROM asked WHERE seq > ? ORDER BY seq", self.state.last_asked)
+    def _add_asked(self, rows: list[Any]) -> None:
         for seq, number, key, score, stored, confidence, holdout in rows:
             part = self.state.part_with(key)
             prediction = self.parse_label(stored)

@@ -11,6 +11,7 @@ from alloop import Data
 from alloop.errors import AlloopWarning, MismatchError
 from alloop.loop import answers
 from alloop.store import checksums
+from alloop.store.log import Log
 from alloop.store.run import Store
 from tests.support import points, small_loop
 
@@ -102,3 +103,19 @@ def test_a_class_added_to_sets_of_classes_is_said_to_be_absent_from_earlier_labe
     small_loop(Data(X, classes=CLASSES, known={0: ["a"]}), directory=tmp_path)
     with pytest.warns(AlloopWarning, match="count as not having the new classes 'd'"):
         small_loop(Data(X, classes=[*CLASSES, "d"], known={0: ["a"]}), directory=tmp_path)
+
+
+def test_others_can_commit_while_a_process_works_through_the_log(tmp_path, monkeypatch):
+    person(X, tmp_path, budget=6).run(truth)
+    parse_label = Log.parse_label
+    commits = []
+
+    def commit_meanwhile(log, stored):
+        with closing(sqlite3.connect(tmp_path / "run.sqlite", timeout=0)) as other, other:
+            other.execute("INSERT OR REPLACE INTO meta VALUES ('unrelated', ?)", (len(commits),))
+        commits.append(stored)
+        return parse_label(log, stored)
+
+    monkeypatch.setattr(Log, "parse_label", commit_meanwhile)
+    assert len(Store.existing(tmp_path).labels()) == 6
+    assert len(commits) >= 12  # what was asked, and its answers
