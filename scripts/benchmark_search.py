@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 import alloop
-from alloop.labeling import bulk, search
+from alloop.labeling.finding import bulk, search
 from alloop.labeling.session import Session
 from alloop.loop.loop import run_of
 from alloop.models import encoders

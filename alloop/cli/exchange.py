@@ -37,7 +37,7 @@ def export(
     ] = None,
 ) -> None:
     """Write the open query to a file, after training if it is due."""
-    from alloop.labeling import exported_labels, exporting
+    from alloop.labeling.exchange import exported_labels, exporting
 
     if labels and votes:
         raise SettingsError("Choose one of --labels and --votes.")
@@ -72,7 +72,7 @@ def import_answers(
     separator: Separator = None,
 ) -> None:
     """Read answers or corrections from a file, in part or again."""
-    from alloop.labeling import importing
+    from alloop.labeling.exchange import importing
     from alloop.reports.runs import is_estimate
 
     layout = {"encoding": encoding, "sheet": sheet, "header": header, "separator": separator}
@@ -107,7 +107,7 @@ def predict(
     separator: Separator = None,
 ) -> None:
     """Write a table with each row's label or prediction."""
-    from alloop.labeling import results
+    from alloop.labeling.exchange import results
     from alloop.labeling.project import Project
     from alloop.models.saved import read_model
 

@@ -128,9 +128,9 @@ def label(
     """
     from alloop.labeling import context as contexts
     from alloop.labeling import guidelines as guide
-    from alloop.labeling import joining
     from alloop.labeling.overview import overview
     from alloop.labeling.project import Project
+    from alloop.labeling.terminal import joining
     from alloop.loop.answers import checked_annotator
 
     check_ways(web, files, host, port)
@@ -174,10 +174,11 @@ def _hold(
     project: "Project", run: "Run", web: bool, host: str, port: int | None, suggest: bool, name: str | None
 ) -> None:
     """Sit with the run and train for everyone, and then write the results."""
-    from alloop.labeling import context, joining
-    from alloop.labeling.results import write_results
+    from alloop.labeling import context
+    from alloop.labeling.exchange.results import write_results
     from alloop.labeling.session import Session
-    from alloop.labeling.trainer import BackgroundTrainer, Trainer
+    from alloop.labeling.terminal import joining
+    from alloop.labeling.training.trainer import BackgroundTrainer, Trainer
 
     shown_beside = context.read(run.store, project.reading)
     with run.locked():
@@ -206,7 +207,8 @@ def _check_joining(out: Path, is_named_terminal: bool, settings: dict[str, Any])
 
 
 def _join(project: "Project", classes: list[str], suggest: bool, name: str | None) -> None:
-    from alloop.labeling import context, joining
+    from alloop.labeling import context
+    from alloop.labeling.terminal import joining
     from alloop.store.run import Store
     from alloop.tasks.classes import Spelling
 
@@ -268,7 +270,7 @@ def sit(
 
             serve(session, host, port, suggest, _announce)
         else:
-            from alloop.labeling.terminal import Terminal
+            from alloop.labeling.terminal.asking import Terminal
 
             Terminal(session, suggest, annotator).run()
 

@@ -73,7 +73,7 @@ class NamedModel:
         from alloop.studies import model_files
 
         if self.run:
-            from alloop.labeling.results import train_if_behind
+            from alloop.labeling.exchange.results import train_if_behind
 
             train_if_behind(self.run, self.model)
             return model_files.from_run(self.run, self.model, sources, **layout)

@@ -10,9 +10,9 @@ from alloop.errors import DataError, SettingsError
 from alloop.labeling.choices import keys_have_moved, shortcuts
 from alloop.labeling.context import Context
 from alloop.labeling.figures import Figures
-from alloop.labeling.likeness import Likeness
-from alloop.labeling.trainer import Trainer
-from alloop.labeling.words import WordSearch
+from alloop.labeling.finding.likeness import Likeness
+from alloop.labeling.finding.words import WordSearch
+from alloop.labeling.training.trainer import Trainer
 from alloop.loop import answers
 from alloop.loop import classes as class_changes
 from alloop.loop.desk import Desk, record_items

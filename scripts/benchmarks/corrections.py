@@ -16,9 +16,9 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
-from alloop.labeling.importing import import_answers
+from alloop.labeling.exchange.importing import import_answers
+from alloop.labeling.exchange.results import write_results
 from alloop.labeling.project import Project
-from alloop.labeling.results import write_results
 from alloop.loop.run import Run
 
 CLASSES = 77

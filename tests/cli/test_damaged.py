@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from alloop import AlloopError, recipe
-from alloop.labeling import exporting, importing
+from alloop.labeling.exchange import exporting, importing
 from alloop.labeling.project import Project
 from alloop.readers.sheets import write_table
 from alloop.studies.study import Study

@@ -10,7 +10,7 @@ from PIL import Image, PngImagePlugin
 
 from alloop.labeling.project import Project
 from alloop.labeling.session import Session
-from alloop.labeling.trainer import Trainer
+from alloop.labeling.training.trainer import Trainer
 from alloop.labeling.web import server
 from alloop.labeling.web.app import make_app
 from alloop.store import links

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from alloop.labeling import likeness
-from alloop.labeling.words import folded, terms
+from alloop.labeling.finding import likeness
+from alloop.labeling.finding.words import folded, terms
 from alloop.loop.reserve import reserved
 from tests.labeling.visitors import Site
 

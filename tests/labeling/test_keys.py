@@ -8,11 +8,12 @@ import pytest
 from prompt_toolkit.keys import Keys
 
 from alloop.errors import AlloopWarning, ModelError
-from alloop.labeling import guidelines, place, terminal
+from alloop.labeling import guidelines
 from alloop.labeling.choices import keys_have_moved, shortcuts
 from alloop.labeling.project import Project
 from alloop.labeling.session import Conflict, Session
-from alloop.labeling.trainer import Trainer
+from alloop.labeling.terminal import asking, place
+from alloop.labeling.training.trainer import Trainer
 from alloop.loop import classes as class_changes
 from alloop.store import flags, leases
 from alloop.store.edits import awaiting_review
@@ -65,10 +66,10 @@ def sitting(sheet, monkeypatch):
         run = project.open_run(model="linear", strategy="random", initial=10, holdout=0, **settings)
         ids = [item.id for item in run.ask()]
         typist = Typist(keys(run, ids) if callable(keys) else keys, is_live)
-        monkeypatch.setattr(terminal, "Keyboard", lambda: typist)
-        monkeypatch.setattr(terminal, "time", typist)
+        monkeypatch.setattr(asking, "Keyboard", lambda: typist)
+        monkeypatch.setattr(asking, "time", typist)
         monkeypatch.setattr(place, "time", typist)
-        terminal.Terminal(session(run), False, annotator).run()
+        asking.Terminal(session(run), False, annotator).run()
         answers = run.store.answers()
         return [answers[id].label for id in ids if id in answers]
 

@@ -8,8 +8,9 @@ import pytest
 
 from alloop.cli import labeling
 from alloop.errors import AlloopError, AlloopWarning, BusyError, MismatchError, SettingsError
-from alloop.labeling import guidelines, joining
+from alloop.labeling import guidelines
 from alloop.labeling.project import Project
+from alloop.labeling.terminal import joining
 from alloop.store.leases import Seat
 from alloop.store.run import Store
 

@@ -19,12 +19,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import alloop
-from alloop.labeling import trainer as trainers
-from alloop.labeling import workplaces
 from alloop.labeling.project import Project
 from alloop.labeling.session import Session
-from alloop.labeling.trainer import BackgroundTrainer
-from alloop.labeling.workplaces import CannotBeSent, Notice, OwnProcess, ThisProcess
+from alloop.labeling.training import trainer as trainers
+from alloop.labeling.training import workplaces
+from alloop.labeling.training.trainer import BackgroundTrainer
+from alloop.labeling.training.workplaces import CannotBeSent, Notice, OwnProcess, ThisProcess
 from alloop.store.leases import Seat
 from alloop.store.run import Store
 from alloop.studies import shipping

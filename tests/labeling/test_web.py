@@ -9,7 +9,7 @@ from fastapi.testclient import TestClient
 from alloop.errors import StoreError
 from alloop.labeling.project import Project
 from alloop.labeling.session import Session
-from alloop.labeling.trainer import Trainer
+from alloop.labeling.training.trainer import Trainer
 from alloop.labeling.web.app import make_app
 from alloop.labeling.web.guard import MAX_REQUEST
 from alloop.store import links

@@ -6,7 +6,7 @@ from fastapi.testclient import TestClient
 from alloop.labeling import context as contexts
 from alloop.labeling.project import Project
 from alloop.labeling.session import Session
-from alloop.labeling.trainer import Trainer
+from alloop.labeling.training.trainer import Trainer
 from alloop.labeling.web.app import make_app
 from alloop.store import links
 

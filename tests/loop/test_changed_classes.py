@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 import alloop
 from alloop import AlloopWarning, Data, DataError, MismatchError
 from alloop.labeling.session import Session
-from alloop.labeling.trainer import BackgroundTrainer
+from alloop.labeling.training.trainer import BackgroundTrainer
 from alloop.loop import answers, classes, holdout
 from alloop.loop.loop import run_of
 from alloop.store.leases import Seat

@@ -12,8 +12,8 @@ from pydantic import BaseModel
 
 from alloop.data import views
 from alloop.errors import DataError
-from alloop.labeling import bulk
 from alloop.labeling.choices import shortcuts
+from alloop.labeling.finding import bulk
 from alloop.labeling.web.visitor import Anyone, Visit
 from alloop.reports.runs import data_name
 from alloop.store import leases

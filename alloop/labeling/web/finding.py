@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
 from alloop.errors import DataError
-from alloop.labeling import bulk, search
+from alloop.labeling.finding import bulk, search
 from alloop.labeling.web.visitor import Anyone
 
 router = APIRouter(prefix="/api")

@@ -6,8 +6,8 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
 from alloop.labeling import confusions
+from alloop.labeling.finding.search import PAGE
 from alloop.labeling.review import OWNERS_LISTS, Review, Show
-from alloop.labeling.search import PAGE
 from alloop.labeling.web.visitor import Anyone
 
 router = APIRouter(prefix="/api")

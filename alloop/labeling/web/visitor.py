@@ -8,8 +8,8 @@ from fastapi import Depends, Query, Request
 
 from alloop.data.dataset import Id
 from alloop.errors import AlloopError
-from alloop.labeling import bulk
 from alloop.labeling.cards import cards
+from alloop.labeling.finding import bulk
 from alloop.labeling.session import Session
 from alloop.store.leases import Seat
 

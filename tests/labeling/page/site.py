@@ -12,7 +12,7 @@ from fastapi.responses import JSONResponse
 
 from alloop.labeling.project import Project
 from alloop.labeling.session import Session
-from alloop.labeling.trainer import Trainer
+from alloop.labeling.training.trainer import Trainer
 from alloop.labeling.web.app import make_app
 from alloop.store import links
 

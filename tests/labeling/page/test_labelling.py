@@ -5,7 +5,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from alloop.errors import ModelError
-from alloop.labeling.trainer import Trainer
+from alloop.labeling.training.trainer import Trainer
 from tests.labeling.messages import CLASSES, MARKUP, TOPICS, topics_of
 from tests.labeling.page.site import open_session, wait_until
 from tests.labeling.page.steps import fits, poll, press, shown

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from alloop.data.dataset import Dataset
 from alloop.errors import SettingsError, listing
-from alloop.labeling.judging import FILE_TAB
+from alloop.labeling.exchange.judging import FILE_TAB
 from alloop.loop.answers import checked_annotator
 from alloop.loop.desk import Desk
 from alloop.loop.run import Run

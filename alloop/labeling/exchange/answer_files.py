@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from alloop.errors import DataError, SettingsError, cause, listing
-from alloop.labeling import label_studio
+from alloop.labeling.exchange import label_studio
 from alloop.readers import own_results
 from alloop.readers.cells import MAX_BYTES, Table
 from alloop.readers.records import read_json

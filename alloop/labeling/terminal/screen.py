@@ -14,8 +14,8 @@ from alloop.data import views
 from alloop.errors import printable
 from alloop.labeling import guidelines
 from alloop.labeling.choices import FEW, Draft, begins_a_name, completions
-from alloop.labeling.place import Place, Question
 from alloop.labeling.session import Session, in_words
+from alloop.labeling.terminal.place import Place, Question
 from alloop.store.flags import MAX_NOTE
 
 _LISTED = 8  # completions at a time

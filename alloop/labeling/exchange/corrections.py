@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from alloop.data.dataset import Id
-from alloop.labeling.judging import Judge
+from alloop.labeling.exchange.judging import Judge
 from alloop.store.records import Annotation, Source
 from alloop.tasks.base import Label
 

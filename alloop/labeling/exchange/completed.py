@@ -6,10 +6,10 @@ from functools import cache
 from typing import NamedTuple
 
 from alloop.errors import DataError, listing
-from alloop.labeling.corrections import Correction
-from alloop.labeling.editions import joined_cells
-from alloop.labeling.meanings import Meanings
-from alloop.labeling.placing import Place, Placing
+from alloop.labeling.exchange.corrections import Correction
+from alloop.labeling.exchange.editions import joined_cells
+from alloop.labeling.exchange.meanings import Meanings
+from alloop.labeling.exchange.placing import Place, Placing
 from alloop.readers.cells import Table
 from alloop.readers.own_results import ANSWERED, KEY, LABEL, PREDICTED, SOURCE
 from alloop.tasks.base import Label

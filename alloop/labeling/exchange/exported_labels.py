@@ -7,10 +7,10 @@ import pandas as pd
 from alloop.data import views
 from alloop.data.dataset import Dataset
 from alloop.errors import AlloopError, warn
-from alloop.labeling.answer_files import RESERVED_COLUMNS
+from alloop.labeling.exchange.answer_files import RESERVED_COLUMNS
+from alloop.labeling.exchange.replacing import replacing
 from alloop.labeling.origin import own_files
 from alloop.labeling.project import Project
-from alloop.labeling.replacing import replacing
 from alloop.readers.sheets import refuse_overwriting, write_table
 from alloop.reports import label_files, team
 from alloop.reports.label_files import LABELS_FILE, VOTES_FILE, Answered, Listing

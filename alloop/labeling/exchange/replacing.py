@@ -5,8 +5,14 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 from alloop.errors import AlloopError, DataError
-from alloop.labeling.answer_files import RESERVED_COLUMNS, SUGGESTION, AnswerFile, has_comments, read_answers
-from alloop.labeling.importing import holds_nothing_new
+from alloop.labeling.exchange.answer_files import (
+    RESERVED_COLUMNS,
+    SUGGESTION,
+    AnswerFile,
+    has_comments,
+    read_answers,
+)
+from alloop.labeling.exchange.importing import holds_nothing_new
 from alloop.labeling.origin import own_files
 from alloop.readers.sheets import refuse_overwriting
 from alloop.reports.label_files import LABELS_FILE, OPTIONAL_COLUMNS

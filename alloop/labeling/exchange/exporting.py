@@ -17,13 +17,13 @@ from alloop import files
 from alloop.data import views
 from alloop.data.dataset import Dataset, Id
 from alloop.errors import BusyError, SettingsError, listing, warn
-from alloop.labeling import label_studio, shown
-from alloop.labeling.answer_files import HANDED_TO, RESERVED_COLUMNS, SKIP, SUGGESTION
-from alloop.labeling.exported_labels import rescue, write_labels
-from alloop.labeling.handout import Handout
+from alloop.labeling.exchange import label_studio, shown
+from alloop.labeling.exchange.answer_files import HANDED_TO, RESERVED_COLUMNS, SKIP, SUGGESTION
+from alloop.labeling.exchange.exported_labels import rescue, write_labels
+from alloop.labeling.exchange.handout import Handout
+from alloop.labeling.exchange.replacing import replacing
 from alloop.labeling.origin import MissingData
 from alloop.labeling.project import Project
-from alloop.labeling.replacing import replacing
 from alloop.loop.settings import NeedsCode
 from alloop.readers.folders import OWN_MARK
 from alloop.readers.sheets import write_table

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from alloop.errors import DataError
-from alloop.labeling.answer_files import SKIP, Answer
+from alloop.labeling.exchange.answer_files import SKIP, Answer
 from alloop.readers.sheets import unguarded
 from alloop.store.run import Store
 from alloop.tasks.base import Label, Trait

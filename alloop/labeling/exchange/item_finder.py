@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from alloop.data.dataset import Id
 from alloop.errors import DataError
-from alloop.labeling.answer_files import Entry
-from alloop.labeling.shown import Shown
+from alloop.labeling.exchange.answer_files import Entry
+from alloop.labeling.exchange.shown import Shown
 from alloop.readers.sheets import unguarded
 from alloop.store import edits, keys
 from alloop.store.records import Annotation

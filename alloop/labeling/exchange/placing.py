@@ -11,8 +11,8 @@ import numpy as np
 
 from alloop.data.dataset import Id
 from alloop.errors import DataError
-from alloop.labeling import editions
-from alloop.labeling.editions import CONFIDENCE_STEPS, Edition, Editions
+from alloop.labeling.exchange import editions
+from alloop.labeling.exchange.editions import CONFIDENCE_STEPS, Edition, Editions
 from alloop.labeling.project import Project
 from alloop.readers.cells import Table
 from alloop.readers.own_results import CONFIDENCE, KEY

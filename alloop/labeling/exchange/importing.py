@@ -7,14 +7,14 @@ from typing import Any
 
 from alloop.data.dataset import Id
 from alloop.errors import DataError, SettingsError, listing
-from alloop.labeling.answer_files import SUGGESTION, AnswerFile, Entry, read_answers
-from alloop.labeling.completed import CompletedTable
-from alloop.labeling.corrections import Correction, Extent, judge_corrections
-from alloop.labeling.handout import known_annotator
-from alloop.labeling.item_finder import ItemFinder, RemovedRow
-from alloop.labeling.judging import FILE_TAB, Judge, Outcome
-from alloop.labeling.meanings import Meanings
-from alloop.labeling.placing import Pool, place_rows
+from alloop.labeling.exchange.answer_files import SUGGESTION, AnswerFile, Entry, read_answers
+from alloop.labeling.exchange.completed import CompletedTable
+from alloop.labeling.exchange.corrections import Correction, Extent, judge_corrections
+from alloop.labeling.exchange.handout import known_annotator
+from alloop.labeling.exchange.item_finder import ItemFinder, RemovedRow
+from alloop.labeling.exchange.judging import FILE_TAB, Judge, Outcome
+from alloop.labeling.exchange.meanings import Meanings
+from alloop.labeling.exchange.placing import Pool, place_rows
 from alloop.loop import answers
 from alloop.loop.identity import refuse_estimate
 from alloop.readers.cells import Table

@@ -7,7 +7,7 @@ import numpy as np
 
 from alloop.data.dataset import Id
 from alloop.errors import DataError
-from alloop.labeling import search
+from alloop.labeling.finding import search
 from alloop.labeling.session import Session, Shown
 from alloop.loop.reserve import reserved
 from alloop.store import leases

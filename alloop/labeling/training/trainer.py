@@ -5,8 +5,8 @@ import threading
 import time
 
 from alloop.errors import AlloopError, ModelError, cause
-from alloop.labeling import workplaces
-from alloop.labeling.workplaces import CannotBeSent, Notice, OwnProcess, ThisProcess
+from alloop.labeling.training import workplaces
+from alloop.labeling.training.workplaces import CannotBeSent, Notice, OwnProcess, ThisProcess
 from alloop.loop.run import Run
 from alloop.loop.supply import Supply
 

@@ -8,9 +8,9 @@ import pandas as pd
 
 from alloop import files
 from alloop.errors import AlloopError, unknown, warn
-from alloop.labeling.editions import CONFIDENCE_STEPS, Edition, Editions, rows_of
-from alloop.labeling.exported_labels import write_votes_of_team
-from alloop.labeling.given import GivenRows, copied_rows, given_rows
+from alloop.labeling.exchange.editions import CONFIDENCE_STEPS, Edition, Editions, rows_of
+from alloop.labeling.exchange.exported_labels import write_votes_of_team
+from alloop.labeling.exchange.given import GivenRows, copied_rows, given_rows
 from alloop.labeling.origin import own_files
 from alloop.labeling.project import Project
 from alloop.loop import checkpoints, holdout

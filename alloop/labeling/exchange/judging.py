@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from alloop.data.dataset import Id
 from alloop.errors import listing
-from alloop.labeling.meanings import Meanings
+from alloop.labeling.exchange.meanings import Meanings
 from alloop.store import leases
 from alloop.store.ballots import Ballot
 from alloop.store.records import Annotation, Annotator

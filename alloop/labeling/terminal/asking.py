@@ -8,10 +8,10 @@ from prompt_toolkit.keys import Keys
 
 from alloop.errors import AlloopError, SettingsError, StoreError
 from alloop.labeling.choices import FEW, Draft, begins_a_name, completions, keys_have_moved, shortcuts
-from alloop.labeling.keyboard import Keyboard
-from alloop.labeling.place import Place, Question
-from alloop.labeling.screen import Screen
 from alloop.labeling.session import Conflict, Session, Shown, in_words
+from alloop.labeling.terminal.keyboard import Keyboard
+from alloop.labeling.terminal.place import Place, Question
+from alloop.labeling.terminal.screen import Screen
 from alloop.store.flags import MAX_NOTE
 from alloop.store.leases import Seat
 from alloop.store.records import Annotator

@@ -1,0 +1,1 @@
+"""Training while people label."""
