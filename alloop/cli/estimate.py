@@ -91,7 +91,7 @@ def estimate(
         warn_if_given("without --reference", reference_labels=reference_labels)
     asked_for = given(budget=budget, seed=seed, tolerance=parse_tolerance(tolerance))
 
-    new, *training = _read(named, inputs, reference, layout, precision, decimal)
+    new, *training = _read(named, inputs, reference, layout, precision, decimal, strategy)
     new = new.without_placeholders()
     in_column = from_files.labels(new)
     new = new.with_labels_from(labels)
@@ -122,9 +122,11 @@ def _read(
     layout: dict[str, Any],
     precision: str | None,
     decimal: str | None,
+    strategy: str | None,
 ) -> "list[InputSet]":
     """The new inputs, and then any reference."""
     from alloop.readers import load
+    from alloop.strategies.registry import check_fed, resolve
     from alloop.studies import model_files, saved_outputs
     from alloop.studies.estimation import from_files
 
@@ -134,6 +136,8 @@ def _read(
         if named.run:
             layout = {**layout, "any_class": True}  # one that the model lacks is a mistake, and no error
         trained, readings = named.read([source for source in (inputs, reference) if source], layout)
+        if strategy:
+            check_fed(resolve(strategy), trained.task, trained.lacks)
         return model_files.input_sets(trained, readings[: 2 if reference else 1], precision)
     if reference:
         raise SettingsError("--reference needs the model itself, not --saved outputs. Leave it out.")

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 from fastapi.testclient import TestClient
+from sklearn.linear_model import LogisticRegression
 
 import alloop
 from alloop.labeling.web import server
@@ -144,3 +145,11 @@ def test_the_commands_of_a_labelling_run_leave_an_estimate_alone(cli):
         ("prioritize", "new.csv", "--run", "check"),
     ):
         assert "holds an estimate" in cli(*command)[1]
+
+
+def test_a_strategy_that_the_model_cannot_feed_is_refused_with_those_that_it_can(cli):
+    data = alloop.Data(LOGITS, TRUTH)
+    alloop.Loop(data, LogisticRegression(), initial=10, budget=10, directory="trained").run()
+    np.save("new.npy", LOGITS)
+    code, said = cli("estimate", "new.npy", "--run", "trained", "--strategy", "bald", "--out", "check")
+    assert code != 0 and "bald" in said and "deepgini" in said, said

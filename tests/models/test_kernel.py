@@ -15,6 +15,7 @@ from alloop.models.kernel import regression
 from alloop.models.kernel.network import Kernel
 from alloop.models.networks import MLP
 from alloop.signals.batch import EMBEDDING, Needs
+from alloop.signals.outputs import look_like_probabilities
 from alloop.tasks.registry import make_task
 
 RNG = np.random.default_rng(0)
@@ -198,3 +199,11 @@ def test_below_three_labels_a_class_inputs_are_compared_by_the_pools_embedding(l
     seen = []
     learner.pool_signals(loop._run.model()).scan(np.arange(5), Needs(layers=(EMBEDDING,)), 0, seen.append)
     assert torch.equal(seen[0].layers[EMBEDDING], learner.embedding(np.arange(5))) == by_embedding
+
+
+def test_labels_that_say_nothing_give_outputs_that_are_not_taken_for_probabilities():
+    rng = np.random.default_rng(1)
+    inputs = rng.normal(size=(1200, 20)).astype(np.float32)
+    loop = alloop.Loop(alloop.Data(inputs, rng.integers(2, size=1200)), "kernel", initial=1000, budget=1000)
+    loop.run()
+    assert not look_like_probabilities(loop.model(torch.from_numpy(inputs[:3])).detach())

@@ -103,4 +103,6 @@ def _calibration(task: Task, held_out: Tensor, truth: Tensor) -> tuple[float, fl
         return 1.0, 0.0
     slopes = torch.logspace(0, 1.5, 31)
     losses = torch.stack([F.cross_entropy(slope * held_out, truth, reduction="sum") for slope in slopes])
-    return float(slopes[(losses + (slopes / _USUAL_SLOPE).log().square()).argmin()]), 0.0
+    best = slopes[(losses + (slopes / _USUAL_SLOPE).log().square()).argmin()]
+    # Scores add up to 1, so uncentred outputs could be taken for probabilities.
+    return float(best), 1 / task.width
