@@ -132,9 +132,13 @@ def label(
     from alloop.labeling.project import Project
     from alloop.labeling.terminal import joining
     from alloop.loop.answers import checked_annotator
+    from alloop.store.links import check_spelling
+    from alloop.store.run import Store
 
     check_ways(web, files, host, port)
     name = checked_annotator(annotator)
+    if name is not None and (started := Store.started(out, read_only=True)):
+        check_spelling(started, name)
     aids = {"context": context, "guidelines": guidelines}
     _warn_of_idle_flags(web, files, suggest, name, overlap, {"lease": lease, **aids})
     sizes = {"initial": initial, "query_size": query_size, "budget": budget, "holdout": holdout}

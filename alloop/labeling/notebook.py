@@ -79,7 +79,7 @@ class _Sitting:
                 message = self._undo() if typed == _UNDO else self._answer(id, typed, names)
             except DataError as error:
                 message = f"Not saved: {error}"
-        return "" if items is None else "Other people have the last items before them."
+        return "" if items is None else "Other people have the last items, or owe second opinions."
 
     def _ask(self, message: str) -> list[Item] | None:
         if not self._run.waiting():

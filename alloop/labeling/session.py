@@ -85,13 +85,13 @@ class Session:
 
     def current(self, seat: Seat) -> Asked | None:
         """The item that this seat holds, or else a new one. Any training that is due is set in motion."""
-        item = self._take(seat)
+        item = self.take(seat)
         if self.trainer is None:
             return item
         self.trainer.poke(is_dry=item is None)
-        return item or self._take(seat)
+        return item or self.take(seat)
 
-    def _take(self, seat: Seat) -> Asked | None:
+    def take(self, seat: Seat) -> Asked | None:
         with_spares = self.trainer is None or self.trainer.keeps_spares
         return next(iter(self.desk.take(seat, 1, with_spares)), None)
 
@@ -100,11 +100,11 @@ class Session:
         return bool(self.desk.hold(seat, [id]))
 
     def awaited(self) -> str | None:
-        """What a seat without an item waits for: the "model", "others" who hold the rest, or nothing more."""
+        """What a seat without an item waits for: the "model", "others" who owe the rest, or nothing more."""
         trainer = self.trainer
         if trainer is not None and (trainer.is_training or trainer.failure or trainer.supply.is_due()):
             return "model"
-        if self.desk.outstanding():
+        if self.desk.awaits_others():
             return "others"
         if self.work.waiting():  # a query has come just now
             return "model"
@@ -127,13 +127,6 @@ class Session:
         if self._likeness is not None:
             self._likeness.close()
 
-    def room(self) -> int | None:
-        """The labels that the budget has left once the items that people hold are answered. None without one."""
-        budget = self.store.get("settings").get("budget")
-        if budget is None:
-            return None
-        return max(0, budget - self.store.spent() - len(self.desk.outstanding()))
-
     def refuse_in_estimate(self, what: str) -> None:
         if self.store.is_estimate():
             raise DataError(
@@ -144,7 +137,10 @@ class Session:
     # Items
 
     def find(self, text: str, key: str | None = None) -> Id:
-        """The id of an item that was handed out or is known, or of any row whose `key` the person saw."""
+        """The id of an item that was handed out or is known, or of any row whose `key` the person saw.
+
+        An item whose row has moved since is found by its key.
+        """
         readings: list[Id] = [text]
         if text.removeprefix("-").isdecimal() and len(text) < 30:
             readings.append(int(text))
@@ -153,9 +149,13 @@ class Session:
                 return id
             if key is not None and self.dataset.find(id) is not None and key == self.key(id):
                 return id
-        if key is not None:
+        if key is None:
+            raise DataError(f"Unknown id {text!r}.")
+        with self.store.state() as state:
+            moved = [id for id, item in state.items.items() if content_key(item.content) == key]
+        if len(moved) != 1:
             raise Conflict("The data has changed since that item was shown, so its id no longer means it.")
-        raise DataError(f"Unknown id {text!r}.")
+        return moved[0]
 
     def key(self, id: Id) -> str:
         """A mark of the item's content. An id that is a row number may mean another item after a restart."""
@@ -225,11 +225,17 @@ class Session:
             return state.ballots[id].latest(annotator)
 
     def answer(
-        self, seat: Seat, id: Id, shown: Shown, correcting: bool = False, source: Source = Source.PERSON
+        self,
+        seat: Seat,
+        id: Id,
+        shown: Shown,
+        correcting: bool = False,
+        source: Source = Source.PERSON,
+        own: bool = False,
     ) -> int | None:
         """Returns once the answer is on disk: its annotation's number, or None if it stood already.
 
-        A correction by the owner overrules other people's votes.
+        A correction by the owner overrules other people's votes, unless it is of their `own` vote.
         """
         with self.store.transaction():
             label = self._label(shown)
@@ -238,15 +244,19 @@ class Session:
                 words = in_words(self.store.task().map_classes(before.label, str))
                 raise Conflict(f"That item was already labelled “{words}”. Change it in the history.")
             if id not in self.store.asked():
-                self._check_unasked(seat, id, label, correcting)
+                self._check_unasked(seat, id, label, correcting, source)
             record_items(self.store, self.dataset, [id])
-            answers.tell(self.store, {id: label}, source, seat.annotator, may_rule=correcting)
+            changes_vote = own and before is not None and before.source != Source.RULING
+            as_votes = [id] if changes_vote or not correcting else []
+            answers.tell(self.store, {id: label}, source, seat.annotator, as_votes)
             after = self.own_answer(seat.annotator, id)
         if after is None or after == before:
             return None
         return after.seq
 
-    def _check_unasked(self, seat: Seat, id: Id, label: Label | None, correcting: bool) -> None:
+    def _check_unasked(
+        self, seat: Seat, id: Id, label: Label | None, correcting: bool, source: Source
+    ) -> None:
         """An answer to what was asked is always kept. One to a row that was looked up must be wanted."""
         self.refuse_in_estimate("Labelling rows of one's own choice")
         with self.store.state() as state:
@@ -257,9 +267,9 @@ class Session:
         holders = [lease.seat.annotator for lease in self.desk.outstanding() if lease.id == id]
         if seat.annotator in holders:
             return
-        if holders:
+        if holders and source != Source.BULK:  # a screenful was theirs, though its lease has lapsed
             raise Conflict("Someone else has that item before them, so it is left to them.")
-        if self.room() == 0:
+        if self.desk.room() == 0:
             raise DataError("The budget has no room for that label. The owner can raise it with --budget.")
 
     def undo(self, seat: Seat, id: Id, annotation: int | None = None) -> None:

@@ -1,11 +1,11 @@
 """The one way by which an answer reaches the store. It needs no data and no model."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 from alloop.data.dataset import Id
 from alloop.errors import DataError, SettingsError
-from alloop.store import edits, leases
+from alloop.store import edits, leases, links
 from alloop.store.ballots import Ballot
 from alloop.store.records import Annotator, Source
 from alloop.store.run import Store
@@ -28,18 +28,26 @@ def checked_annotator(name: Any) -> Annotator:
     return name
 
 
+def known_annotator(store: Store, given: Any) -> Annotator:
+    """A valid name, which is new or spelt as before."""
+    name = checked_annotator(given)
+    if name is not None:
+        links.check_spelling(store, name)
+    return name
+
+
 def tell(
     store: Store,
     answers: Mapping[Any, Any],
     source: Source,
     annotator: Annotator = None,
-    may_rule: bool = True,
+    as_votes: Container[Id] = (),
 ) -> list[Id]:
     """Commit all of {id: label}, or none of it. None is a skip.
 
     A label replaces that person's own, and stands beside those of others. The owner's overrules them,
-    unless `may_rule` is false or the owner was asked for a second opinion. The same label again is
-    stored only where it settles a dispute, or confirms the label of an edited row.
+    but for the ids in `as_votes`. The same label again is stored only
+    where it settles a dispute, or confirms the label of an edited row.
 
     Returns the ids whose skip was passed over, since a skip never replaces a label.
     """
@@ -48,13 +56,12 @@ def tell(
     store.require_writable()
     with store.transaction(), store.state() as state:
         checked = _checked(store, answers)
-        held = {lease.id for lease in leases.read(store) if lease.seat.annotator == annotator}
         votes: dict[Id, Label | None] = {}
         rulings: dict[Id, Label | None] = {}
         still_labelled = []
         for id, label in checked.items():
             ballot = state.ballots.get(id, Ballot())
-            rules = annotator is None and may_rule and id not in held and _has_others_votes(ballot)
+            rules = annotator is None and id not in as_votes and _has_others_votes(ballot)
             # Or else an undo of the class's removal would set the older ruling above this answer.
             rules |= annotator is None and label is not None and ballot.has_void_ruling()
             replaced = state.answers.get(id)

@@ -52,15 +52,23 @@ class Desk:
             )
             room = self._room(sum(map(len, holders.values())))
             ids = [lease.id for lease in own if self._is_for(seat, lease.id, holders)][:room]
-            offers = self._offers(with_spares)
-            while len(ids) < min(count, room) and (id := next(offers, None)) is not None:
-                if id not in ids and self._is_for(seat, id, holders):
-                    ids.append(id)
+            self._fill(ids, min(count, room), iter(self.overlap.second_opinions()), seat, holders)
+            # Or else whoever works first would spend the whole budget, and nothing would be checked.
+            if self._budget() is not None:
+                room -= len(self.overlap.heard_once().difference(holders, ids))
+            self._fill(ids, min(count, room), self._new_items(with_spares), seat, holders)
             # Renewing writes to the disk, so it waits until half of the time is gone.
             is_fresh = all(lease.until > now + self._seconds() / 2 for lease in own)
             if ids != [lease.id for lease in own] or not is_fresh:
                 leases.grant(store, seat, ids, self._seconds())
             return [store.asked()[id] for id in ids]
+
+    def _fill(
+        self, ids: list[Id], count: int, offers: Iterator[Id], seat: Seat, holders: dict[Id, list[Seat]]
+    ) -> None:
+        while len(ids) < count and (id := next(offers, None)) is not None:
+            if id not in ids and self._is_for(seat, id, holders):
+                ids.append(id)
 
     def hold(self, seat: Seat, ids: Sequence[Id]) -> list[Id]:
         """Lease these rows in place of what the seat holds. Returns those that are still wanted of it."""
@@ -84,6 +92,17 @@ class Desk:
             self.overlap.catch_up()
             return [lease for lease in leases.live(self._store) if self.overlap.votes_wanted(lease.id)]
 
+    def awaits_others(self) -> bool:
+        """Whether someone who gets no item has to wait for answers that others still owe."""
+        with self._store.state():
+            return bool(self.outstanding() or (self.overlap.heard_once() and self._room(0)))
+
+    def room(self) -> int | None:
+        """The labels that the budget has left once the items that people hold are answered. None without one."""
+        if self._budget() is None:
+            return None
+        return self._room(len(self.outstanding()))
+
     def _holders(self, live: list[Lease]) -> dict[Id, list[Seat]]:
         holders = defaultdict(list)
         for lease in live:
@@ -99,8 +118,7 @@ class Desk:
             return False
         return len(others) < self.overlap.votes_wanted(id)
 
-    def _offers(self, with_spares: bool) -> Iterator[Id]:
-        yield from self.overlap.second_opinions()
+    def _new_items(self, with_spares: bool) -> Iterator[Id]:
         yield from (item.id for item in self._waiting())
         if with_spares:
             yield from self._asked_spares()
@@ -116,10 +134,13 @@ class Desk:
                 yield item.id
 
     def _room(self, held_by_others: int) -> int:
-        budget = self._store.get("settings").get("budget")
+        budget = self._budget()
         if budget is None:
             return len(self._dataset)
         return max(0, budget - self._store.spent() - held_by_others)
+
+    def _budget(self) -> int | None:
+        return self._store.get("settings").get("budget")
 
     def _seconds(self) -> float:
         return self._store.get("settings").get("lease", USUAL_LEASE)

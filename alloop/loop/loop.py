@@ -11,7 +11,7 @@ from alloop.data.core import Data, dataset_of
 from alloop.errors import MismatchError, SettingsError, StoreError, listing, warn
 from alloop.files import PathLike
 from alloop.loop import checkpoints, holdout
-from alloop.loop.answers import checked_annotator
+from alloop.loop.answers import known_annotator
 from alloop.loop.crowd import weighing
 from alloop.loop.oracles import BatchOracle, Item, Oracle
 from alloop.loop.run import Run
@@ -19,7 +19,7 @@ from alloop.loop.settings import Settings, default
 from alloop.loop.supply import Supply
 from alloop.models.saved import SavedModel, StoredModel
 from alloop.progress import progress
-from alloop.store import tables
+from alloop.store import links, tables
 from alloop.store.leases import Seat
 from alloop.store.records import Asked
 from alloop.strategies.registry import StrategyLike
@@ -152,13 +152,14 @@ class Loop:
 
         Args:
             annotator: A person's name. They get a query's worth of items that nobody else is given, until
-                they answer or the lease lapses. The list is empty while others hold all that is left.
+                they answer or the lease lapses. The list is empty while all that is left is with others, or
+                awaits their second opinion.
         """
         run = self._run
-        seat = Seat(checked_annotator(annotator))
+        seat = Seat(known_annotator(run.store, annotator))
         with run.turn():
             asked: list[Asked] | None
-            if seat.annotator is None and not run.settings.overlap and not self._supply.desk.outstanding():
+            if seat.annotator is None and not self._is_shared():
                 asked = run.ask() or None
             else:
                 asked = self._supply.ask(seat)
@@ -166,6 +167,12 @@ class Loop:
             if asked is None:
                 return None
             return [run.item(item) for item in asked]
+
+    def _is_shared(self) -> bool:
+        store = self._run.store
+        if self._run.settings.overlap or self._supply.desk.outstanding():
+            return True
+        return not store.read_only and bool(links.annotators(store))
 
     def tell(self, answers: Mapping[Any, Label | None], *, annotator: str | None = None) -> None:
         """Store answers to any part of the open query, or corrections: all of them, or none.
@@ -176,7 +183,7 @@ class Loop:
             annotator: Whose they are. A label replaces that person's own, and is a vote beside those of
                 others. Without a name it is the owner's, which settles an item that others have labelled.
         """
-        still_labelled = self._run.tell(answers, annotator=checked_annotator(annotator))
+        still_labelled = self._run.tell(answers, annotator=known_annotator(self._run.store, annotator))
         if still_labelled:
             warn(f"A skip does not replace a label, so the ids {listing(still_labelled, 10)} keep theirs.")
 
@@ -277,8 +284,10 @@ def run_of(loop: Loop) -> Run:
 def _summary(run: Run) -> dict[str, str]:
     settings = run.settings
     latest = run.store.latest_round()
+    # Second opinions count towards a budget, but bring the end of the pool no nearer.
+    count = run.store.spent() if settings.budget == run.goal else run.store.labelled()
     summary = {
-        "labels": f"{run.store.spent():,} of {settings.room(0, len(run.dataset)):,}",
+        "labels": f"{count:,} of {run.goal:,}",
         "strategy": settings.strategy.label,
     }
     if latest is not None:

@@ -50,6 +50,10 @@ class Overlap:
     def second_opinions(self) -> list[Id]:
         return list(self._open)
 
+    def heard_once(self) -> set[Id]:
+        """Those that await a second person. A third cannot be counted on, since the team may have two."""
+        return {id for id in self._open if len(self._state.ballots[id].given) < _PEOPLE}
+
     def has_answered(self, annotator: Annotator, id: Id) -> bool:
         return id in self._state.answers and annotator in self._state.ballots[id].given
 

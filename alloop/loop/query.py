@@ -1,7 +1,10 @@
 """Selects a query: from rows of the pool to ids, with no label wasted on a copy."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from alloop.data.dataset import Id
 from alloop.loop.labelled import LabelledPool
 from alloop.loop.reserve import reserved
 from alloop.loop.setup import Setup
@@ -19,16 +22,26 @@ from alloop.tasks.base import Task
 
 
 class QuerySelector:
-    """Selects the query of one round. `model` is None before the first label."""
+    """Selects the query of one round. `model` is None before the first label.
+
+    `imminent` are spares that people are likely to be handed before this selection is stored.
+    """
 
     def __init__(
-        self, setup: Setup, task: Task, pool: LabelledPool, model: Model | None, number: int
+        self,
+        setup: Setup,
+        task: Task,
+        pool: LabelledPool,
+        model: Model | None,
+        number: int,
+        imminent: Sequence[Id] = (),
     ) -> None:
         self._setup = setup
         self._task = task
         self._pool = pool
         self._model = model
         self._number = number
+        self._imminent = [setup.dataset.row(id) for id in imminent]
         self._seed = (setup.settings.seed, number)
         self._digests = setup.dataset.inputs.digests
 
@@ -109,6 +122,7 @@ class QuerySelector:
     def _pending(self) -> list[int]:
         """The rows that are asked, and whose answers the model will learn from. A lone person leaves none."""
         is_pending = self._pool.asked.copy()
+        is_pending[self._imminent] = True
         is_pending[list(self._pool.answered)] = False
         is_pending[list(self._pool.drawn.values())] = False
         return np.flatnonzero(is_pending).tolist()

@@ -3,7 +3,7 @@
 import copy
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -25,7 +25,9 @@ from alloop.loop.settings import resolve_settings
 from alloop.loop.setup import Setup
 from alloop.loop.stopping import stop_reason
 from alloop.models.base import Model
+from alloop.store import leases
 from alloop.store.database import is_writable
+from alloop.store.leases import Seat
 from alloop.store.records import NO_ANSWERS, PAUSED, UNFINISHED, Annotator, Asked, Query, Round, Source
 from alloop.store.run import RUN_FILE, Store
 from alloop.store.study import STUDY_FILE
@@ -167,10 +169,10 @@ class Run:
     def tell(
         self, labels: Mapping[Any, Label | None], source: Source = Source.PERSON, annotator: Annotator = None
     ) -> list[Id]:
-        """See `answers.tell`."""
+        """See `answers.tell`. What the owner was handed by `ask` was a request for their vote."""
         with self.store.transaction():
             self._check_generation()
-            return answers.tell(self.store, labels, source, annotator)
+            return answers.tell(self.store, labels, source, annotator, leases.held_by(self.store, Seat()))
 
     def train_if_due(self) -> None:
         """Bring the model up to date with the answers and the settings."""
@@ -304,7 +306,7 @@ class Run:
         has_new_answers = latest.last_annotation != self.store.last_annotation()
         return has_new_answers or not self.is_current(latest)
 
-    def add_query(self, for_person: bool, left_over: int = 0) -> None:
+    def add_query(self, for_person: bool, left_over: int = 0, imminent: Sequence[Id] = ()) -> None:
         """The one after the latest round. It is shorter by the items `left_over` from earlier queries."""
         self.store.require_writable()
         latest = self.store.latest_round()
@@ -322,7 +324,7 @@ class Run:
         count = min(pool.rows_left, settings.room(spent + left_over, max(0, wanted - left_over)))
         start = time.perf_counter()
         task = self.task if model is None else model.task
-        selector = QuerySelector(self.setup, task, pool, model, number)
+        selector = QuerySelector(self.setup, task, pool, model, number, imminent)
         items = selector.select(count, self._holdout_count(pool, count))
         revision = revision_for(settings.strategy, self.setup.task)
         query = Query(number, time.perf_counter() - start, self.setup.description, revision)

@@ -1,8 +1,12 @@
 """Keeps a team in items. It trains as answers add up, without waiting for a query's last one."""
 
 import itertools
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from alloop.data.dataset import Id
 from alloop.loop.desk import Desk
 from alloop.loop.query import QuerySelector
 from alloop.loop.run import Run
@@ -23,10 +27,11 @@ class Supply:
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._store = run.store
+        self.store = run.store
         self.desk = Desk(run.store, run.dataset, run.waiting)
         self._stop_grounds: Any = None
         self._stop: str | None = None
+        self._answered_during = Counter[str]()  # the last selection of each kind
 
     def ask(self, seat: Seat) -> list[Asked] | None:
         """What the seat holds, or else a query's worth. Empty while others hold the rest; None when finished."""
@@ -39,7 +44,7 @@ class Supply:
             if self._lacks_spares():
                 self._choose_spares(random_count=0)
             items = self.desk.take(seat, self._size())
-        if items or self.desk.outstanding():
+        if items or self.desk.awaits_others():
             return items
         return None
 
@@ -47,11 +52,11 @@ class Supply:
 
     def begin(self) -> None:
         """Do what takes no trained model, so that there are items at once."""
-        if self._store.last_query() < 0:
+        if self.store.last_query() < 0:
             self._run.add_query(for_person=True)
         if self._stop_reason() is not None:
-            spares.clear(self._store)
-        elif self._store.latest_round() is None and self._lacks_spares():
+            spares.clear(self.store)
+        elif self.store.latest_round() is None and self._lacks_spares():
             self._choose_spares(_RANDOM_SPARES)
         self.keep_in_stock()
 
@@ -71,17 +76,17 @@ class Supply:
             return
         run = self._run
         digests = run.dataset.inputs.digests
-        selector = QuerySelector(run.setup, run.task, run.pool(), None, self._store.last_query())
+        selector = QuerySelector(run.setup, run.task, run.pool(), None, self.store.last_query())
         items = selector.spares(0, _RANDOM_SPARES)
-        with self._store.transaction():
+        with self.store.transaction():
             if not self._runs_low():
                 return
-            present = {digests[run.dataset.row(id)] for id in spares.ids(self._store)}
+            present = {digests[run.dataset.row(id)] for id in spares.ids(self.store)}
             new = [item for item in items if digests[run.dataset.row(item.id)] not in present]
-            spares.extend(self._store, new, {"are_all": len(items) < _RANDOM_SPARES})
+            spares.extend(self.store, new, {"are_all": len(items) < _RANDOM_SPARES})
 
     def _runs_low(self) -> bool:
-        if spares.count(self._store) >= _LOW or spares.about(self._store).get("are_all"):
+        if spares.count(self.store) >= _LOW or spares.about(self.store).get("are_all"):
             return False
         return self._has_room() and self._stop_reason() is None
 
@@ -94,7 +99,7 @@ class Supply:
         if not self._lacks_query():
             return False
         reason = self._stop_reason()
-        return reason is None or (not self._run.waiting() and self._store.get("stopped") != reason)
+        return reason is None or (not self._run.waiting() and self.store.get("stopped") != reason)
 
     def refresh(self) -> None:
         """Train if enough answers have come, and fill the open query up from that model."""
@@ -113,36 +118,48 @@ class Supply:
         run.renew_estimate()
         reason = self._stop_reason()
         if reason is None:
-            held = {lease.id for lease in self.desk.outstanding()}
-            run.add_query(for_person=True, left_over=sum(item.id not in held for item in run.waiting()))
+            with self._selecting("query") as imminent:
+                run.add_query(for_person=True, left_over=self._left_over(), imminent=imminent)
             return
-        with self._store.transaction():
-            spares.clear(self._store)
+        with self.store.transaction():
+            spares.clear(self.store)
             if not run.waiting():
-                self._store.put("stopped", reason)
+                self.store.put("stopped", reason)
+
+    def _left_over(self) -> int:
+        """The items that are asked, and that nobody holds yet."""
+        held = {lease.id for lease in self.desk.outstanding()}
+        return sum(item.id not in held for item in self._run.waiting())
+
+    @contextmanager
+    def _selecting(self, kind: str) -> Iterator[list[Id]]:
+        """Gives the spares that will go out meanwhile, at last time's pace. New picks would repeat their ground."""
+        before = len(self.store.answers())
+        yield spares.ids(self.store)[: max(0, self._answered_during[kind] - self._left_over())]
+        self._answered_during[kind] = len(self.store.answers()) - before
 
     def _size(self) -> int:
         """Of the latest query."""
-        number = self._store.last_query()
+        number = self.store.last_query()
         if number < 1:
             return self._run.settings.initial
         return self._run.settings.size_of_query(number)
 
     def _lacks_query(self) -> bool:
-        latest = self._store.latest_round()
-        return self._store.last_query() == (latest.number if latest else -1)
+        latest = self.store.latest_round()
+        return self.store.last_query() == (latest.number if latest else -1)
 
     def _stop_reason(self) -> str | None:
         """Remembered, since a plateau is judged on every round."""
         run = self._run
-        with self._store.state() as state:
-            latest = self._store.latest_round()
+        with self.store.state() as state:
+            latest = self.store.latest_round()
             rows_left = len(run.dataset) - len(state.answers) - len(state.unanswered)
             grounds = (latest, run.settings.room(state.spent, 1), rows_left > 0)
             if latest is None:
                 return None
             if grounds != self._stop_grounds:
-                self._stop = stop_reason(run.settings, run.task, self._store, rows_left)
+                self._stop = stop_reason(run.settings, run.task, self.store, rows_left)
                 self._stop_grounds = grounds
             return self._stop
 
@@ -150,7 +167,7 @@ class Supply:
         run = self._run
         if not run.is_training_due():
             return False
-        latest = self._store.latest_round()
+        latest = self.store.latest_round()
         if latest is not None and not run.is_current(latest):
             return True
         if self._has_answers_since(latest.last_annotation if latest else 0, self._size()):
@@ -158,7 +175,7 @@ class Supply:
         return not run.waiting() and not self.desk.outstanding()
 
     def _has_answers_since(self, last_annotation: int, count: int) -> bool:
-        with self._store.state() as state:
+        with self.store.state() as state:
             newest = list(itertools.islice(reversed(state.answers.values()), count))
         return len(newest) == count and newest[-1].seq > last_annotation
 
@@ -167,16 +184,16 @@ class Supply:
     def _has_room(self) -> bool:
         """Whether the budget allows more than is asked already."""
         waiting = len(self._run.waiting())
-        return self._run.settings.room(self._store.spent(), waiting + 1) > waiting
+        return self._run.settings.room(self.store.spent(), waiting + 1) > waiting
 
     def _lacks_spares(self) -> bool:
         """Whether they are from an older model or nearly used up, and more could be asked."""
         if self._lacks_query() or not self._has_room() or self._stop_reason() is not None:
             return False
-        about = spares.about(self._store)
+        about = spares.about(self.store)
         if about.get("basis") != self._basis():
             return True
-        return not about["are_all"] and spares.count(self._store) < self._size()
+        return not about["are_all"] and spares.count(self.store) < self._size()
 
     def _choose_spares(self, random_count: int) -> None:
         """By the latest model. `random_count` random ones follow."""
@@ -186,14 +203,15 @@ class Supply:
         with run.saving_model():
             model = run.model()
         task = run.task if model is None else model.task
-        selector = QuerySelector(run.setup, task, run.pool(), model, self._store.last_query())
-        items = selector.spares(count, random_count)
-        spares.replace(self._store, items, {"basis": basis, "are_all": len(items) < count + random_count})
+        with self._selecting("spares") as imminent:
+            selector = QuerySelector(run.setup, task, run.pool(), model, self.store.last_query(), imminent)
+            items = selector.spares(count, random_count)
+        spares.replace(self.store, items, {"basis": basis, "are_all": len(items) < count + random_count})
 
     def _spare_count(self) -> int:
         """Twice what the team took while the last model was made."""
-        number = self._store.last_query()
-        with self._store.state() as state:
+        number = self.store.last_query()
+        with self.store.state() as state:
             recent = itertools.islice(reversed(state.asked.values()), _MOST_SPARES)
             taken = sum(item.round == number - 1 for item in recent)
         fewest = _FEWEST_SPARES if number else _FIRST_SPARES
@@ -201,4 +219,4 @@ class Supply:
         return max(self._size(), min(_MOST_SPARES, wanted))
 
     def _basis(self) -> list[Any]:
-        return [self._store.last_query(), self._run.setup.strategy_description]
+        return [self.store.last_query(), self._run.setup.strategy_description]

@@ -17,7 +17,6 @@ from alloop.text import fold
 LABELS_FILE = "labels.csv"
 VOTES_FILE = "votes.csv"
 OWNER = "(owner)"
-LABEL_COLUMNS = ("id", "label", "round")
 VOTE_COLUMNS = ("id", "label", "annotator", "source", "time", "current")
 # Each is there only if some row has something to say in it.
 ANNOTATORS = "alloop_annotators"
@@ -115,6 +114,8 @@ def votes(store: Store, path: Path) -> Listing:
         for label, item in zip(given_labels, items, strict=True)
     ]
     _add_if_any(table, NOTE, notes)
+    flagged = flags.standing(store)
+    _add_if_any(table, FLAGS, [_flag_text(item, flagged) for item in items])
     return Listing(table, items)
 
 

@@ -160,20 +160,22 @@ def _write_votes(store: Store, path: Path) -> None:
         write_table(path, label_files.with_inputs(listing.table, inputs, ()))
 
 
-def write_rescued(directory: Path, path: Path) -> list[str]:
-    """Write whatever labels a damaged store still yields. Returns what to say."""
+def write_rescued(directory: Path, path: Path, votes: bool = False) -> list[str]:
+    """Write whatever labels, or else `votes`, a damaged store still yields. Returns what to say."""
     rescued = rescue(directory)
     if path.exists():  # it may hold the very labels that are now lost, or be the run's data
         path = path.with_stem(f"{path.stem}-rescued")
-    table = rescued.table
+    table = rescued.votes if votes else rescued.table
     table["label"] = as_column(rescued.task, table["label"].tolist(), path)
     with ownership.replacing(path):
         write_table(path, table)
-    return [
-        f"The store of {directory} is damaged, and was left as it is.",
-        *rescued.damage,
-        f"Rescued {len(table):,} labels to {path}.",
-    ]
+    said = [f"The store of {directory} is damaged, and was left as it is."]
+    if votes:
+        return [*said, f"Rescued the {len(table):,} answers that can still be read to {path}."]
+    said += [*rescued.damage, f"Rescued {len(table):,} labels to {path}."]
+    if rescued.votes["annotator"].notna().any():
+        said.append("`alloop export --votes` rescues each person's answers.")
+    return said
 
 
 def report(directory: Path, out: Path) -> "Report | None":

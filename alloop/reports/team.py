@@ -5,6 +5,7 @@ from collections import Counter
 import pandas as pd
 
 from alloop.loop.crowd.team import read_team
+from alloop.loop.overlap import Overlap
 from alloop.reports.label_files import OWNER
 from alloop.store import edits, flags, leases, links
 from alloop.store.run import Store
@@ -12,17 +13,9 @@ from alloop.store.run import Store
 _MOST_NAMED = 20
 
 
-def annotators(store: Store) -> list[str]:
-    """Those with a name: who were invited, have answered, or hold items."""
-    with store.state() as state:
-        answering = [name for part in (state, state.removed) for name, own in part.answers_by.items() if own]
-    holding = [lease.seat.annotator for lease in leases.read(store)]
-    return [name for name in dict.fromkeys([*links.tokens(store), *answering, *holding]) if name is not None]
-
-
 def lines(store: Store) -> dict[str, str]:
     found: dict[str, str] = {}
-    if annotators(store):
+    if links.annotators(store):
         found |= _team_lines(store)
     flagged = flags.standing(store)
     if flagged:
@@ -45,6 +38,10 @@ def _team_lines(store: Store) -> dict[str, str]:
     held = Counter(lease.seat.annotator for lease in leases.live(store))
     if held:
         found["Handed out"] = _first_few([f"{name or OWNER}: {count:,}" for name, count in held.items()])
+    overlap = Overlap(store)
+    overlap.catch_up()
+    if overlap.heard_once():
+        found["Second opinions"] = f"{len(overlap.heard_once()):,} still due"
     if team.shared or team.overlap:
         found["Agreement"] = team.agreement_text
     if team.shared or team.disputed:

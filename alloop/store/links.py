@@ -19,17 +19,30 @@ def tokens(store: Store) -> dict[str, str | None]:
     return store.get(_KEY, {})
 
 
+def annotators(store: Store) -> list[str]:
+    """Those with a name: who were invited, have answered, or hold items."""
+    with store.state() as state:
+        answering = [name for part in (state, state.removed) for name, own in part.answers_by.items() if own]
+    holding = [lease.seat.annotator for lease in leases.read(store)]
+    return [name for name in dict.fromkeys([*tokens(store), *answering, *holding]) if name is not None]
+
+
+def check_spelling(store: Store, name: str) -> None:
+    """Refuse a second spelling, which would make two people of one."""
+    known = annotators(store)
+    if name in known:
+        return
+    for other in known:
+        if fold(other) == fold(name):
+            raise SettingsError(f"There is an annotator {other!r} already. Spell it so, or use another name.")
+
+
 def invite(store: Store, name: str) -> str:
     """The annotator's token: the one that they have, or else a new one."""
     store.require_writable()
-    with store.transaction(), store.state() as state:
+    with store.transaction():
+        check_spelling(store, name)
         known = tokens(store)
-        others = [other for other in (*known, *state.answers_by) if other is not None]
-        alike = [other for other in others if fold(other) == fold(name)]
-        if alike and name not in alike:
-            raise SettingsError(
-                f"There is an annotator {alike[0]!r} already. Spell it so, or use another name."
-            )
         token = known.get(name) or new_token()
         store.put(_KEY, known | {name: token})
     return token

@@ -15,6 +15,7 @@ from alloop.store import checksums, pages
 from alloop.store.class_list import ClassChange, ClassList
 from alloop.store.database import UNREADABLE, DamagedStore, rolled_back_copy
 from alloop.store.log import class_change
+from alloop.store.records import Source
 from alloop.store.run import RUN_FILE, Store
 from alloop.store.schema import REMOVED
 from alloop.tasks.base import Task
@@ -30,11 +31,14 @@ class Rescued:
     """Attributes:
     table: id, label and round of each label that stands.
     damage: Sentences that say what is missing from the table.
+    votes: id, label, annotator and source of each answer, in order. One with the source "undo" takes back
+        that person's last.
     """
 
     table: pd.DataFrame
     task: Task
     damage: list[str]
+    votes: pd.DataFrame
 
 
 class _Answer(NamedTuple):
@@ -42,6 +46,8 @@ class _Answer(NamedTuple):
     item: Any  # its key; in format 1, its id as JSON
     value: Any  # None if it is damaged
     supersedes: Any = None
+    annotator: Any = None
+    source: Any = None
 
 
 def rescue(directory: Path) -> Rescued:
@@ -118,8 +124,9 @@ class _Remains:
 
     def _take(self, key: int, values: tuple[Any, ...]) -> None:
         match values:
-            case (None, number, item, _, value, _, _, supersedes, checksum):
-                self._log[key] = _Answer(number, item, _if_sound(value, values[1:-1], checksum), supersedes)
+            case (None, number, item, annotator, value, source, _, supersedes, checksum):
+                value = _if_sound(value, values[1:-1], checksum)
+                self._log[key] = _Answer(number, item, value, supersedes, annotator, source)
             case (None, str(), _, _, _, _, _, _):
                 self._changes[key] = None
                 with suppress(*UNREADABLE):
@@ -194,7 +201,20 @@ class _Remains:
                 "Some rows had been removed from the data. Their labels have their former id, or none."
             )
             table["id"] = pd.Series([id for id, _, _ in rows], dtype=object)
-        return Rescued(table, task, damage)
+        return Rescued(table, task, damage, self._votes(task, classes))
+
+    def _votes(self, task: Task, classes: dict[Any, ClassName]) -> pd.DataFrame:
+        rows = []
+        for _, answer in sorted(self._log.items()):
+            stored_id = self._ids.get(answer.item)
+            [id] = _former_id(stored_id) or [_name(stored_id)]
+            with suppress(*UNREADABLE):
+                label = _parsed(answer.value)
+                if label is not None:
+                    label = task.check(task.map_classes(label, classes.__getitem__))
+                if answer.source != Source.CONSENSUS:
+                    rows.append((id, label, answer.annotator, answer.source))
+        return pd.DataFrame(rows, columns=["id", "label", "annotator", "source"], dtype=object)
 
     def _after_changes(self, names: dict[Any, ClassName], damage: list[str]) -> dict[Any, ClassName]:
         """A removed class keeps its labels, since its removal can no longer be undone."""

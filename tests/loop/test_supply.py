@@ -8,6 +8,7 @@ from scipy import stats
 
 import alloop
 from alloop.loop.loop import run_of
+from alloop.loop.query import QuerySelector
 from alloop.loop.reserve import reserved
 from alloop.loop.supply import Supply
 from alloop.store import spares
@@ -172,3 +173,34 @@ def test_held_out_spares_are_a_random_sample_of_the_reserve():
     assert [id in reserve for id in asked] == [item.holdout for item in asked.values()]
     assert np.mean([item.holdout for item in asked.values()]) == pytest.approx(0.25, abs=0.02)
     assert team.store.latest_round().metrics["holdout_labels"] >= 28
+
+
+def test_a_query_keeps_away_from_the_spares_that_go_out_while_it_is_chosen(monkeypatch):
+    """Of 60 tight clusters, herding takes one point each, unless it cannot see what others are handed."""
+    rng = np.random.default_rng(0)
+    clusters = np.arange(600) % 60
+    inputs = (rng.normal(size=(60, 40))[clusters] + 0.01 * rng.normal(size=(600, 40))).astype(np.float32)
+    team = Team(
+        alloop.Data(inputs, classes=[0, 1, 2]),
+        clusters % 3,
+        strategy="maxherding",
+        holdout=0,
+        initial=5,
+        query_size=5,
+    )
+    select = QuerySelector.select
+    repeats = []
+
+    def select_while_people_answer(selector, *counts):
+        items = select(selector, *counts)
+        before = set(team.store.asked())
+        team.answer(5)
+        meanwhile = clusters[list(team.store.asked().keys() - before)]
+        repeats.append(np.isin(clusters[[item.id for item in items]], meanwhile).sum())
+        return items
+
+    monkeypatch.setattr(QuerySelector, "select", select_while_people_answer)
+    for _ in range(3):
+        team.answer(5)
+        team.supply.work()
+    assert len(repeats) >= 3 and not any(repeats[1:]), repeats  # the first time, their pace is not known

@@ -12,10 +12,10 @@ from alloop.labeling.exchange.replacing import replacing
 from alloop.labeling.origin import own_files
 from alloop.labeling.project import Project
 from alloop.readers.sheets import refuse_overwriting, write_table
-from alloop.reports import label_files, team
+from alloop.reports import label_files
 from alloop.reports.label_files import LABELS_FILE, VOTES_FILE, Answered, Listing
 from alloop.reports.runs import output_folder, write_rescued
-from alloop.store import edits, ownership
+from alloop.store import edits, links, ownership
 from alloop.store.database import DamagedStore
 from alloop.store.run import Store
 
@@ -30,9 +30,11 @@ def export_labels(directory: Path, path: Path | None, location: str | None, over
 
 def export_votes(directory: Path, path: Path | None, location: str | None) -> list[str]:
     """Returns what to say."""
-    store, dataset = _opened(directory, location)
     path = path or output_folder(directory) / VOTES_FILE
-    count = _write_votes(directory, store, dataset, path)
+    try:
+        count = _write_votes(directory, *_opened(directory, location), path)
+    except DamagedStore:
+        return write_rescued(directory, path, votes=True)
     if not count:
         return ["There are no answers yet, so no file was written."]
     return [f"Wrote {count:,} answers to {path}."]
@@ -41,7 +43,7 @@ def export_votes(directory: Path, path: Path | None, location: str | None) -> li
 def write_votes_of_team(directory: Path, store: Store, dataset: Dataset) -> list[str]:
     """Nothing where no annotator has a name. Returns what to say."""
     path = output_folder(directory) / VOTES_FILE
-    if team.annotators(store) and _write_votes(directory, store, dataset, path):
+    if links.annotators(store) and _write_votes(directory, store, dataset, path):
         return [f"Every vote: {path}"]
     return []
 

@@ -7,33 +7,19 @@ from contextlib import contextmanager
 from alloop.data.dataset import Dataset
 from alloop.errors import SettingsError, listing
 from alloop.labeling.exchange.judging import FILE_TAB
-from alloop.loop.answers import checked_annotator
+from alloop.loop.answers import known_annotator
 from alloop.loop.desk import Desk
 from alloop.loop.run import Run
 from alloop.loop.supply import Supply
 from alloop.reports.label_files import OWNER
-from alloop.reports.team import annotators
 from alloop.store import leases
 from alloop.store.leases import Seat
-from alloop.store.records import Annotator, Asked
+from alloop.store.links import annotators
+from alloop.store.records import Asked
 from alloop.store.run import Store
-from alloop.text import fold
 
 FILE_LEASE = 7 * 24 * 3600.0  # seconds; a spreadsheet takes days
 _LONGEST_LEASE = 366 * 24 * 3600.0
-
-
-def known_annotator(store: Store, given: str | None) -> Annotator:
-    """Refuses a second spelling, which would make two people of one."""
-    name = checked_annotator(given)
-    known = annotators(store)
-    if name is not None and name not in known:
-        for other in known:
-            if fold(other) == fold(name):
-                raise SettingsError(
-                    f"There is an annotator {other!r} already. Spell it so, or use another name."
-                )
-    return name
 
 
 class Handout:

@@ -6,20 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from alloop.data.dataset import Id
-from alloop.errors import DataError, SettingsError, listing
+from alloop.errors import AlloopError, DataError, SettingsError, listing
 from alloop.labeling.exchange.answer_files import SUGGESTION, AnswerFile, Entry, read_answers
 from alloop.labeling.exchange.completed import CompletedTable
 from alloop.labeling.exchange.corrections import Correction, Extent, judge_corrections
-from alloop.labeling.exchange.handout import known_annotator
 from alloop.labeling.exchange.item_finder import ItemFinder, RemovedRow
 from alloop.labeling.exchange.judging import FILE_TAB, Judge, Outcome
 from alloop.labeling.exchange.meanings import Meanings
 from alloop.labeling.exchange.placing import Pool, place_rows
+from alloop.labeling.project import Project
 from alloop.loop import answers
+from alloop.loop.desk import stored_views
 from alloop.loop.identity import refuse_estimate
 from alloop.readers.cells import Table
 from alloop.readers.sheets import unguarded
-from alloop.store import flags, keys, leases
+from alloop.store import edits, flags, keys, leases
 from alloop.store.records import Annotation, Annotator, Source
 from alloop.store.run import Store
 from alloop.tasks.base import Label
@@ -40,7 +41,7 @@ def import_answers(
     """Store every sound answer in the file, and report the rest. `options` are those of `read_answers`."""
     store = Store.existing(directory)
     store.require_writable()
-    name = known_annotator(store, annotator)
+    name = answers.known_annotator(store, annotator)
     found = read_answers(path, store.task(), **options)
     importer = _Importer(store, name, overwrite, reviewed)
     outcome = importer.outcome
@@ -89,12 +90,12 @@ class _Importer:
         self._edited: set[Id] = set()  # since the file was written
         self.outcome = Outcome()
 
-    def _judge(self, annotator: Annotator) -> Judge:
-        return Judge(self._store, self._meanings, annotator, self._overwrite, self.outcome)
+    def _judge(self, annotator: Annotator, is_query: bool = False) -> Judge:
+        return Judge(self._store, self._meanings, annotator, self._overwrite, self.outcome, is_query)
 
     def _tell(self) -> None:
         for annotator, labels in self.outcome.by_annotator.items():
-            answers.tell(self._store, labels, Source.IMPORT, annotator)
+            answers.tell(self._store, labels, Source.IMPORT, annotator, self.outcome.as_votes)
         edited = sorted(self._edited & self.outcome.new.keys(), key=str)
         for id in edited:
             notes = [flag.note for flag in flags.standing(self._store).get(id, []) if flag.annotator is None]
@@ -137,6 +138,23 @@ class _Importer:
             judge_corrections(self._judge(self._annotator), corrections, extent, self._reviewed)
             store.add_items({id: contents[id] for id in outcome.new})
             self._tell()
+        if not store.get("ids"):
+            self._keep_views(directory)
+
+    def _keep_views(self, directory: Path) -> None:
+        """A row that has only a number is known by its text, should it be edited before the data is next read."""
+        store = self._store
+        lacking = edits.lacking_views(store, self.outcome.new)
+        if not lacking:
+            return
+        try:
+            dataset = Project.read(directory, None).dataset
+        except AlloopError:  # importing needs no data
+            return
+        contents = dataset.contents([id for id in lacking if dataset.find(id) is not None])
+        unchanged = [id for id, content in contents.items() if content == store.items()[id].content]
+        with store.transaction():
+            edits.put_views(store, stored_views(store, dataset, unchanged) or {})
 
     # A query, or a file of labels
 
@@ -171,7 +189,7 @@ class _Importer:
         if users:
             self._drop_stored_as_owners(given)
         for annotator, by_id in given.items():
-            judge = self._judge(annotator)
+            judge = self._judge(annotator, is_query=True)
             for id, labels in by_id.items():
                 judge.answer(id, labels)
         extent = Extent(len(found.entries), self._store.labelled())

@@ -9,6 +9,7 @@ from alloop.errors import listing
 from alloop.labeling.exchange.meanings import Meanings
 from alloop.store import leases
 from alloop.store.ballots import Ballot
+from alloop.store.leases import Seat
 from alloop.store.records import Annotation, Annotator
 from alloop.store.run import Store
 from alloop.tasks.base import Label
@@ -26,6 +27,7 @@ class Outcome:
     untouched: int | None = None  # rows of a completed table that are as they were written
     still_labelled: list[Id] = field(default_factory=list)  # skipped in the file; among the unchanged
     overruled: list[Id] = field(default_factory=list)  # where the owner's label goes before others' votes
+    as_votes: set[Id] = field(default_factory=set)  # where it is one opinion among theirs
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -53,18 +55,24 @@ class Outcome:
 class Judge:
     """An annotator's answer can only replace their own. The owner's replaces what stands.
 
-    But where the owner was asked for a second opinion, it is a vote like any other.
+    But where the owner answers a query that asked for a second opinion, it is a vote like any other.
     """
 
     def __init__(
-        self, store: Store, meanings: Meanings, annotator: Annotator, overwrite: bool, outcome: Outcome
+        self,
+        store: Store,
+        meanings: Meanings,
+        annotator: Annotator,
+        overwrite: bool,
+        outcome: Outcome,
+        is_query: bool,
     ) -> None:
         self.store = store
         self.meanings = meanings
         self.annotator = annotator
         self.outcome = outcome
         self._overwrite = overwrite
-        self._held = {lease.id for lease in leases.read(store) if lease.seat == (annotator, FILE_TAB)}
+        self._held = set(leases.held_by(store, Seat(annotator, FILE_TAB))) if is_query else set()
 
     def ballot(self, id: Id) -> Ballot:
         with self.store.state() as state:
@@ -113,6 +121,8 @@ class Judge:
             outcome.by_annotator[self.annotator][id] = label
             if self._overrules(id):
                 outcome.overruled.append(id)
+            elif self.annotator is None and id in self._held:
+                outcome.as_votes.add(id)
 
     def _overrules(self, id: Id) -> bool:
         return self._rules(id) and any(voter is not None for voter in self.ballot(id).votes())

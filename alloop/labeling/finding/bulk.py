@@ -62,7 +62,7 @@ def offer(session: Session, seat: Seat, anchor: Id) -> Offer:
         held = search.rows_of(session, (lease.id for lease in leases.live(session.store)))
         rows = search.without(session, rows[: SCREENFUL + len(held)], held)[:SCREENFUL]
         wanted = [session.dataset.ids[row] for row in rows.tolist()]
-        room = session.room()
+        room = session.desk.room()
         ids = session.desk.hold(seat, wanted)
     label, note = _proposal(session, seat, anchor)
     if not wanted:

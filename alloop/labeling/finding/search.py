@@ -90,7 +90,7 @@ def _page(session: Session, rows: np.ndarray, open_only: bool, offset: int, note
     is_taken = set(taken.tolist())
     shown = [row if row in is_taken else taken_copies.get(int(digests[row]), row) for row in shown]
 
-    room = session.room()
+    room = session.desk.room()
     if shown and room is not None and room < len(shown):
         notes.append(budget_note(room))
     return Found(

@@ -26,7 +26,7 @@ _DOUBLE_TAP = 0.25  # seconds; nobody reads an item in less
 _POLL = 0.2  # seconds
 _WAITING = {
     "model": "Training the model and choosing the next items...",
-    "others": "Other people have the last items before them. Ctrl-C stops waiting.",
+    "others": "Other people have the last items, or owe second opinions. Ctrl-C stops waiting.",
 }
 _MOVED = "The classes were changed elsewhere"
 

@@ -120,10 +120,16 @@ class JoinedSession(Session):
             return super().renew(seat, id)
 
     def answer(
-        self, seat: Seat, id: Id, shown: Shown, correcting: bool = False, source: Source = Source.PERSON
+        self,
+        seat: Seat,
+        id: Id,
+        shown: Shown,
+        correcting: bool = False,
+        source: Source = Source.PERSON,
+        own: bool = False,
     ) -> int | None:
         with self._same_data():
-            return super().answer(seat, id, shown, correcting, source)
+            return super().answer(seat, id, shown, correcting, source, own)
 
     def undo(self, seat: Seat, id: Id, annotation: int | None = None) -> None:
         with self._same_data():
@@ -137,7 +143,7 @@ class JoinedSession(Session):
         assert self.store.directory is not None
         if self.store.stopped() is not None or not _is_open(self.store, self.store.directory):
             return None
-        if not self.is_training and self.desk.outstanding():
+        if not self.is_training and self.desk.awaits_others():
             return "others"
         return "model"
 

@@ -51,7 +51,7 @@ class ThisProcess:
     def __init__(self, setup: Setup, directory: Path) -> None:
         self._setup = setup
         self._directory = directory
-        self._run: Run | None = None
+        self._supply: Supply | None = None
         self._generation = 0
 
     def work(self) -> None:
@@ -69,13 +69,13 @@ class ThisProcess:
 
     def _try(self) -> bool:
         """False if it failed because the classes or the rows changed under it."""
-        if self._run is None or self._run.store.generation() != self._generation:
-            self._run = Run(self._setup, self._directory, joins=True)
-            self._generation = self._run.store.generation()
-        store = self._run.store
+        if self._supply is None or self._supply.store.generation() != self._generation:
+            self._supply = Supply(Run(self._setup, self._directory, joins=True))
+            self._generation = self._supply.store.generation()
+        store = self._supply.store
         classes = store.class_revision()
         try:
-            Supply(self._run).work()
+            self._supply.work()
         except Exception:
             if store.generation() == self._generation and store.class_revision() == classes:
                 raise

@@ -30,6 +30,7 @@ class Answer(BaseModel):
     id: str
     label: str | list[str] | None  # None is a skip
     correcting: bool = False
+    own: bool = False  # the correction is of one's own answer, and no ruling on others'
     key: str | None = None  # of the item that was on the screen
     again: bool = False  # it was sent before, and no reply came
 
@@ -111,7 +112,7 @@ def answer(visit: Anyone, body: Answer, response: Response) -> None:
     with session.store.transaction():
         id = session.find(body.id, body.key)
         held = leases.held_by(session.store, visit.seat)
-        annotation = session.answer(visit.seat, id, body.label, body.correcting)
+        annotation = session.answer(visit.seat, id, body.label, body.correcting, own=body.own)
         own = session.own_answer(visit.seat.annotator, id)
         if annotation is None and body.again and own is not None:
             annotation = own.seq
@@ -123,9 +124,8 @@ def answer(visit: Anyone, body: Answer, response: Response) -> None:
 
 def _lease_next(visit: Visit) -> None:
     """In the answer's own commit, so that the next request has nothing to write."""
-    trainer = visit.session.trainer
     with suppress(DataError, DamagedStore):  # the answer is kept, and the next request tells of the fault
-        visit.session.desk.take(visit.seat, 1, with_spares=trainer is None or trainer.keeps_spares)
+        visit.session.take(visit.seat)
 
 
 @router.post("/undo", status_code=204)

@@ -43,7 +43,8 @@ async function whileBusy(change) {
 function answer(label, isDeliberate = false) {
   const item = shown();
   if (!item || isBusy || (!isDeliberate && isDoubleTap(label))) return;
-  const body = { id: item.id, key: item.key, label, correcting: item === correcting };
+  const isFromHistory = item === correcting;
+  const body = { id: item.id, key: item.key, label, correcting: isFromHistory, own: isFromHistory };
   whileBusy(async () => {
     await giveAnswer(body);
     correcting = null;
@@ -124,7 +125,7 @@ function notice() {
   if (state.awaited === "model")
     return "The model is choosing the next items. You can correct earlier answers meanwhile.";
   if (state.awaited === "others")
-    return "The remaining items are with other people or tabs. One comes here if they leave it.";
+    return "What is left is with other people or tabs, or awaits someone else's second opinion.";
   const finished = state.stopped ? `Finished: ${STOPS[state.stopped] ?? state.stopped}.` : "Finished.";
   if (!isOwner()) return `${finished} Nothing is left for you to label.`;
   if (!state.trains) return "Finished. Press Ctrl-C in the terminal to see the estimate.";
