@@ -42,6 +42,7 @@ class Figures:
             return {
                 "labels": state.spent if self._has_budget else state.labelled,
                 "goal": self._goal,
+                "curve_unit": "label" if state.spent == state.labelled else "vote",
                 "classes": [[str(name), count] for name, count in self._store.class_counts().items()],
                 "trains": not self._is_estimate,
                 **self._known_quality(),

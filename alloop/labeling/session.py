@@ -157,6 +157,14 @@ class Session:
             raise Conflict("The data has changed since that item was shown, so its id no longer means it.")
         return moved[0]
 
+    def find_answered(self, text: str, annotation: int | None) -> Id:
+        """The item of an annotation, which had this id then, though its row may have moved since."""
+        with self.store.state() as state:
+            if annotation is not None and 0 < annotation <= state.last_annotation:
+                for given in self.store.annotations(annotation - 1, annotation):
+                    return given.id
+        return self.find(text)
+
     def key(self, id: Id) -> str:
         """A mark of the item's content. An id that is a row number may mean another item after a restart."""
         return content_key(self.dataset.contents([id])[id])

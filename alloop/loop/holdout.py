@@ -94,7 +94,7 @@ def _notes(pool: LabelledPool, sample: _Sample, labels: list[Label], first_label
     notes = []
     if sample.unused:
         notes.append(
-            f"Rows were added, so {sample.unused:,} older held-out labels wait until the new rows have their share."
+            f"Until the rows that were added have their share, the figure leaves out {sample.unused:,} of the older labels."
         )
     if sample.missing:
         share = sample.missing / (sample.missing + len(labels))

@@ -220,7 +220,7 @@ def _data_differences(store: Store, dataset: Dataset) -> list[str]:
         differences = pool_differences(store, dataset)
         classes_agree = stored_classes == classes
     else:
-        advice = " (rename, merge or remove classes with `alloop classes` first)"
+        advice = " (list them all in classes=, or first rename, merge or remove some with `alloop classes`)"
         classes_agree = set(stored_classes) <= set(classes)
     if not classes_agree:
         differences.append(

@@ -29,7 +29,7 @@ def noting_lost_labels(store: Store, estimate: dict[str, Any]) -> dict[str, Any]
         return estimate
     return _with_note(
         estimate,
-        f"{count:,} held-out rows were removed or edited after they were answered, and are left out. "
+        f"It leaves out held-out rows that were removed or edited after their answer ({count:,}). "
         "If they were the hard ones, the model is worse than this.",
     )
 

@@ -109,10 +109,15 @@ def votes(store: Store, path: Path) -> Listing:
             "sample_key": [keys.sample_key(item.item) for item in items],
         }
     )
-    notes = [
-        _words(skipped=label is None, removed=item.is_removed)
-        for label, item in zip(given_labels, items, strict=True)
-    ]
+    with store.state() as state:
+        notes = [
+            _words(
+                skipped=label is None,
+                edited=not item.is_removed and edits.precedes_edit(state, entry),
+                removed=item.is_removed,
+            )
+            for entry, label, item in zip(given, given_labels, items, strict=True)
+        ]
     _add_if_any(table, NOTE, notes)
     flagged = flags.standing(store)
     _add_if_any(table, FLAGS, [_flag_text(item, flagged) for item in items])
@@ -154,9 +159,10 @@ def _voted_on(store: Store) -> list[Answered]:
 
 def _givers(item: Answered) -> str:
     """Those whose own label it is. A consensus may be nobody's."""
-    if item.ballot.ruling() is not None:
-        return OWNER
-    return "|".join(_name(vote) for vote in item.ballot.votes().values() if vote.label == item.label)
+    names = [_name(vote) for vote in item.ballot.votes().values() if vote.label == item.label]
+    if item.ballot.ruling() is not None and OWNER not in names:
+        names.append(OWNER)
+    return "|".join(names)
 
 
 def _name(vote: Annotation) -> str:

@@ -219,7 +219,10 @@ def _report(directory: Path, out: Path) -> "Report | None":
     made = Report(Findings(comparison.KIND, settings, {"strategies": [strategy]}, rows, [], data=data))
     made.page.details = _details(store)
     if store.spent() != store.labelled():
-        made.page.notes.append("The curve counts every vote as a label, as the budget does.")
+        made.page.verdict.append(
+            f"That counts every vote as a label, as the budget does: {store.spent():,} votes have labelled "
+            f"{store.labelled():,} items."
+        )
     made.page.notes += store.get("notes", [])
     for number, phrases in sorted(_changes_by_round(store, _METHOD_KEYS).items()):
         made.page.warnings.append(

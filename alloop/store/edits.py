@@ -71,6 +71,12 @@ def unreviewed_edit(state: RunState, id: Id) -> Edit | None:
     return edit
 
 
+def precedes_edit(state: RunState, answer: Annotation) -> bool:
+    """Whether it was given for another content than its row has now."""
+    later = [edit for edit in state.edits.get(answer.id, []) if edit.last_annotation >= answer.seq]
+    return bool(later) and later[0].content != state.items[answer.id].content
+
+
 def changed_ids(state: RunState) -> set[Id]:
     """The items whose content is not what it was when they were first asked or labelled."""
     return {id for id, edits in state.edits.items() if edits[0].content != state.items[id].content}

@@ -251,3 +251,39 @@ def test_the_note_on_a_skipped_item_is_exported_with_the_votes(cli):
     flags.put(store, id, "a", "Is this in scope?")
     cli("export", "run", "votes.csv", "--votes")
     assert frame("votes.csv").alloop_flags.tolist() == ["a: Is this in scope?"]
+
+
+def test_an_undo_finds_its_item_after_rows_have_moved(tmp_path):
+    loop = opened(tmp_path)
+    id = loop.ask()[0].id
+    annotation = Session(run_of(loop)).answer(OWNERS_TAB, id, "x")
+    with pytest.warns(AlloopWarning, match="moved"):
+        session = Session(run_of(opened(tmp_path, X[::-1])))
+    session.undo(OWNERS_TAB, session.find_answered(str(id), annotation), annotation)
+    assert not session.store.labels()
+
+
+def test_a_vote_from_before_an_edit_is_marked_and_not_held_against_its_author(cli):
+    names = [f"row {row}" for row in range(len(X))]
+    changed, kept, *_ = answer(opened("run", ids=names), "a", "x")
+    edited = X.copy()
+    edited[[names.index(changed), names.index(kept)]] += 0.01
+    with pytest.warns(AlloopWarning, match="edited"):
+        loop = opened("run", edited, ids=names)
+    loop.tell({changed: "y", kept: "x"})
+    assert "overruled" not in cli("team", "run")[1]
+    cli("export", "run", "votes.csv", "--votes")
+    votes = frame("votes.csv").query("id == @changed")
+    assert votes[["annotator", "alloop_note"]].values.tolist() == [["a", "edited"], ["", ""]]
+    cli("export", "run", "labels.csv", "--labels")
+    givers = frame("labels.csv").set_index("id").alloop_annotators
+    assert [givers[changed], givers[kept]] == ["(owner)", "a|(owner)"]
+
+
+def test_the_curve_is_said_to_count_votes_once_there_are_second_opinions():
+    loop = opened(overlap=1.0)
+    session = Session(run_of(loop))
+    answer(loop, "a")
+    assert session.progress()["curve_unit"] == "label"
+    answer(loop, "b")
+    assert session.progress()["curve_unit"] == "vote" and session.progress()["labels"] == 6

@@ -220,7 +220,8 @@ def test_the_estimate_leaves_out_held_out_rows_that_were_removed_or_edited_and_s
     loop.predict(["card"])
     metrics = holdout.latest_metrics(Store.existing(tmp_path))
     assert (
-        metrics["holdout_labels"] == 28 and "2 held-out rows were removed or edited" in metrics[holdout.NOTE]
+        metrics["holdout_labels"] == 28
+        and "removed or edited after their answer (2)" in metrics[holdout.NOTE]
     )
     assert len(run_of(loop).pool().training_rows) == 71
 

@@ -80,10 +80,10 @@ def _proposal(session: Session, seat: Seat, anchor: Id) -> tuple[Shown, str]:
     if seat.annotator is None:
         answer = session.store.answers().get(anchor)
     if answer is not None and answer.label is not None:
-        return session.shown(answer.label), "Each is proposed that item's label. Check every one."
+        return session.shown(answer.label), "All are proposed the label of the item above. Check every one."
     asked = session.store.asked().get(anchor)
     if asked is not None and asked.prediction is not None:
-        note = "Each is proposed the model's suggestion for that item. Check every one."
+        note = "All are proposed one label: the model's guess for the item above. Check every one."
         return session.shown(asked.prediction), note
     return None, "That item has no label or suggestion to propose."
 
@@ -131,7 +131,7 @@ def undo(session: Session, seat: Seat, saved: Sequence[tuple[str, int]]) -> Outc
     with session.store.transaction():
         for id, annotation in saved:
             try:
-                session.take_back(seat.annotator, session.find(id), annotation)
+                session.take_back(seat.annotator, session.find_answered(id, annotation), annotation)
                 outcome.done[id] = annotation
             except DataError as error:
                 outcome.refused[id] = str(error)

@@ -130,7 +130,7 @@ def _lease_next(visit: Visit) -> None:
 
 @router.post("/undo", status_code=204)
 def undo(visit: Anyone, body: Undo) -> None:
-    visit.session.undo(visit.seat, visit.session.find(body.id), body.annotation)
+    visit.session.undo(visit.seat, visit.session.find_answered(body.id, body.annotation), body.annotation)
 
 
 @router.post("/leave", status_code=204)

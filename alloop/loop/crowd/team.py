@@ -3,9 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from alloop.data.dataset import Id
 from alloop.loop.crowd import agreement, reliability
 from alloop.loop.crowd.votes import Estimate, Poll, Votes
-from alloop.store import links
+from alloop.store import edits, links
 from alloop.store.records import Annotator
 from alloop.store.run import Store
 from alloop.store.state import RunState
@@ -43,7 +44,7 @@ def read_team(store: Store) -> Team:
         overlap = store.get("settings").get("overlap", 0.0)
         names = _names(state, tokens)
         answers = {name: list(state.answers_by.get(name, {}).values()) for name in names}
-        polls = [Poll.read(state, id) for id, ballot in state.ballots.items() if len(ballot.given) > 1]
+        polls = [Poll.read(state, id) for id in state.ballots if _is_comparable(state, id)]
         disputed = len(state.disputed)
     polls = [poll.of_people() for poll in polls]
     shared = Votes.of(poll for poll in polls if len(poll.votes) > 1)
@@ -76,6 +77,14 @@ def read_team(store: Store) -> Team:
         overlap,
         disputed,
     )
+
+
+def _is_comparable(state: RunState, id: Id) -> bool:
+    """Whether several people answered, and about the same content."""
+    given = state.ballots[id].given
+    if len(given) < 2:
+        return False
+    return len({edits.precedes_edit(state, own[-1]) for own in given.values()}) == 1
 
 
 def _names(state: RunState, tokens: dict[str, str | None]) -> list[Annotator]:

@@ -29,6 +29,7 @@ class _Changes:
     moved: list[StoredItem] = field(default_factory=list)
     edited: list[StoredItem] = field(default_factory=list)  # of those with a label
     removed: list[StoredItem] = field(default_factory=list)  # the same
+    with_own_label: int = 0  # of the removed ones, those that only the data had labelled
     unasked: int = 0  # removed before they had a label
     returned: int = 0  # labels
 
@@ -112,6 +113,7 @@ def _changes(state: RunState, dataset: Dataset, locations: Locations) -> _Change
             changes.gone[item.key] = former(item.id) if locations.pools.has_ids else None
             if has_label:
                 changes.removed.append(item)
+                changes.with_own_label += state.answers[item.id].source == Source.KNOWN
             changes.unasked += item.id in state.unanswered
         elif now(item.key) != item:
             changes.placed.append(now(item.key))
@@ -172,6 +174,11 @@ def _in_words(changes: _Changes, has_ids: bool) -> str:
         sentences.append(
             f"{len(changes.removed):,} labelled rows are gone, or changed past recognition ({which} {ids}). Their "
             "labels no longer train the model, but are kept, and come back if the rows do."
+        )
+    if changes.with_own_label:
+        sentences.append(
+            f"The data itself had labelled {changes.with_own_label:,} of them. If such a row was only edited, "
+            "it trains the model as a new row, with the label that it has now."
         )
     if changes.returned:
         sentences.append(f"{changes.returned:,} rows have come back, with their labels.")

@@ -202,6 +202,13 @@ def test_classes_are_renamed_merged_and_removed_after_a_word_on_their_labels(sit
     expect(annotator.locator("#message")).to_have_text("The classes have changed.")
     assert len(site.labels()) == 4
 
+    page.click("#undo-class")
+    expect(page.locator("#class-list .about")).to_have_count(3)
+    poll(annotator)
+    expect(annotator.locator("dialog li")).to_have_text(
+        ["1 card", "2 fee", "3 <i>code"]
+    )  # and no older notice
+
 
 def test_the_owner_invites_copies_a_link_and_revokes_it(site, visit):
     owner = visit(site.address() + "#team", width=360)

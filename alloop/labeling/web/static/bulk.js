@@ -110,7 +110,7 @@ function renderButtons() {
   byId("bulk-done").hidden = isOnOffer();
   byId("bulk-undo").hidden = !isSent;
   byId("bulk-undo").setAttribute("aria-disabled", !canUndoLot());
-  setText(byId("bulk-again"), isSent ? "Another screenful" : "Try again");
+  setText(byId("bulk-again"), isSent ? "Another screenful" : "Look again");
 }
 
 function render() {

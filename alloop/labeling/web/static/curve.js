@@ -7,7 +7,7 @@ const HEIGHT = 220;
 const MARGIN = { left: 42, right: 14, top: 10, bottom: 24 };
 const MOST_MARKS = 40; // more dots than this would hide the line
 
-export function curveNodes(points, metric, width) {
+export function curveNodes(points, metric, unit, width) {
   if (!points.length)
     return element("p", { class: "quiet" }, "The curve begins once enough held-out items have labels.");
   const rows = points.map(([labels, value, low, high]) => [
@@ -19,16 +19,16 @@ export function curveNodes(points, metric, width) {
     "details",
     {},
     element("summary", {}, "As a table"),
-    table(["Labels", metric, "95% interval"], rows),
+    table([unit === "vote" ? "Votes" : "Labels", metric, "95% interval"], rows),
   );
   const hasInterval = points.some(([, , low, high]) => low < high);
   const legend =
     hasInterval &&
     element("p", { class: "quiet" }, "The shading is the 95% interval. A move within it may be chance.");
-  return [chart(points, metric, width), legend, figures];
+  return [chart(points, metric, unit, width), legend, figures];
 }
 
-function chart(points, metric, width) {
+function chart(points, metric, unit, width) {
   const most = Math.max(1, ...points.map(([labels]) => labels));
   const right = width - MARGIN.right;
   const x = (labels) => MARGIN.left + ((right - MARGIN.left) * labels) / most;
@@ -40,7 +40,7 @@ function chart(points, metric, width) {
   ]);
   const [labels, value, low, high] = points.at(-1);
   const marked = points.length > MOST_MARKS ? points.slice(-1) : points;
-  const summary = `${metric} against labels. The latest is ${percent(value)}, at ${counted(labels, "label")}.`;
+  const summary = `${metric} against ${unit}s. The latest is ${percent(value)}, at ${counted(labels, unit)}.`;
   return shape(
     "svg",
     { viewBox: `0 0 ${width} ${HEIGHT}`, role: "img", "aria-label": summary },
@@ -50,6 +50,6 @@ function chart(points, metric, width) {
     shape("polyline", { points: along(1).join(" ") }),
     marked.map((point) => shape("circle", { cx: x(point[0]), cy: y(point[1]), r: 3 })),
     shape("text", { x: MARGIN.left, y: HEIGHT - 6, "text-anchor": "middle" }, "0"),
-    shape("text", { x: right, y: HEIGHT - 6, "text-anchor": "end" }, counted(most, "label")),
+    shape("text", { x: right, y: HEIGHT - 6, "text-anchor": "end" }, counted(most, unit)),
   );
 }

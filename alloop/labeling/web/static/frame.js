@@ -10,6 +10,8 @@ import { classNames, isOnline, isOwner, state } from "./state.js";
 import { describeAnswer } from "./unsaved.js";
 import { number, personName } from "./words.js";
 
+let digitsNotice = null;
+
 function render() {
   setText(byId("project"), state.name);
   Object.assign(byId("bar"), { max: Math.max(1, state.goal), value: state.labels });
@@ -63,12 +65,15 @@ function announceClasses(before) {
     const isRenamed = !earlierNames.includes(name) && earlierNames.length === state.classes.length;
     return meant !== undefined && meant !== name && !isRenamed;
   }
-  const moved = classNames().filter(hasMoved);
   say("The classes have changed.");
-  if (!moved.length || !byId("classes-screen").hidden) return;
-  const rows = moved.map((name) => element("li", {}, keyCap(keyOf(name)), " ", isolated(name)));
-  openDialog("The classes have changed", [
-    element("p", {}, "These have another digit now. Esc goes on."),
+  const wasUnread = digitsNotice?.open;
+  digitsNotice?.close(); // its digits are out of date
+  if (!(wasUnread || classNames().some(hasMoved)) || !byId("classes-screen").hidden) return;
+  const rows = classNames()
+    .filter(keyOf)
+    .map((name) => element("li", {}, keyCap(keyOf(name)), " ", isolated(name)));
+  digitsNotice = openDialog("The classes have changed", [
+    element("p", {}, "These are the digits now. Esc goes on."),
     element("ul", {}, rows),
   ]);
 }

@@ -56,7 +56,9 @@ function render() {
   setText(byId("curve-heading"), state.metric);
   setText(byId("curve-figure"), state.accuracy);
   const width = byId("curve").clientWidth;
-  draw(byId("curve"), [state.curve, width], () => curveNodes(state.curve, state.metric, width));
+  draw(byId("curve"), [state.curve, state.curve_unit, width], () =>
+    curveNodes(state.curve, state.metric, state.curve_unit, width),
+  );
   draw(byId("counts"), state.classes, countNodes);
   loadConfusions();
 }
