@@ -94,7 +94,7 @@ def _notes(pool: LabelledPool, sample: _Sample, labels: list[Label], first_label
     notes = []
     if sample.unused:
         notes.append(
-            f"Until the rows that were added have their share, the figure leaves out {sample.unused:,} of the older labels."
+            f"Until the added rows have their share, the figure leaves out {sample.unused:,} of the older labels."
         )
     if sample.missing:
         share = sample.missing / (sample.missing + len(labels))

@@ -1,7 +1,6 @@
 """Keeps a team in items. It trains as answers add up, without waiting for a query's last one."""
 
 import itertools
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -31,7 +30,7 @@ class Supply:
         self.desk = Desk(run.store, run.dataset, run.waiting)
         self._stop_grounds: Any = None
         self._stop: str | None = None
-        self._answered_during = Counter[str]()  # the last selection of each kind
+        self._answered_during: dict[str, int] = {}  # the last step of each kind
 
     def ask(self, seat: Seat) -> list[Asked] | None:
         """What the seat holds, or else a query's worth. Empty while others hold the rest; None when finished."""
@@ -107,7 +106,8 @@ class Supply:
         with run.saving_model():
             while self.is_due():
                 if self._wants_training():
-                    run.train_if_due()
+                    with self._counting("training"):
+                        run.train_if_due()
                 if self._lacks_query():
                     self._add_query_or_stop()
                 if run.waiting():  # else the query was empty, as where the data came with enough labels
@@ -118,8 +118,8 @@ class Supply:
         run.renew_estimate()
         reason = self._stop_reason()
         if reason is None:
-            with self._selecting("query") as imminent:
-                run.add_query(for_person=True, left_over=self._left_over(), imminent=imminent)
+            with self._counting("query"):
+                run.add_query(for_person=True, left_over=self._left_over(), imminent=self._imminent("query"))
             return
         with self.store.transaction():
             spares.clear(self.store)
@@ -132,11 +132,15 @@ class Supply:
         return sum(item.id not in held for item in self._run.waiting())
 
     @contextmanager
-    def _selecting(self, kind: str) -> Iterator[list[Id]]:
-        """Gives the spares that will go out meanwhile, at last time's pace. New picks would repeat their ground."""
+    def _counting(self, step: str) -> Iterator[None]:
         before = len(self.store.answers())
-        yield spares.ids(self.store)[: max(0, self._answered_during[kind] - self._left_over())]
-        self._answered_during[kind] = len(self.store.answers()) - before
+        yield
+        self._answered_during[step] = len(self.store.answers()) - before
+
+    def _imminent(self, step: str) -> list[Id]:
+        """The spares that will go out during a selection, at last time's pace. New picks would repeat them."""
+        answers = self._answered_during.get(step, self._answered_during.get("training", 0))
+        return spares.ids(self.store)[: max(0, answers - self._left_over())]
 
     def _size(self) -> int:
         """Of the latest query."""
@@ -203,7 +207,8 @@ class Supply:
         with run.saving_model():
             model = run.model()
         task = run.task if model is None else model.task
-        with self._selecting("spares") as imminent:
+        imminent = self._imminent("spares")
+        with self._counting("spares"):
             selector = QuerySelector(run.setup, task, run.pool(), model, self.store.last_query(), imminent)
             items = selector.spares(count, random_count)
         spares.replace(self.store, items, {"basis": basis, "are_all": len(items) < count + random_count})

@@ -15,7 +15,7 @@ from alloop.readers.sheets import refuse_overwriting, write_table
 from alloop.references import differences
 from alloop.reports import estimates, label_files, team
 from alloop.reports.label_files import LABELS_FILE, VOTES_FILE, as_column
-from alloop.store import database, edits, ownership, tables
+from alloop.store import database, edits, links, ownership, tables
 from alloop.store.database import DamagedStore
 from alloop.store.rescue import rescue
 from alloop.store.run import RUN_FILE, Store
@@ -197,7 +197,7 @@ def _report(directory: Path, out: Path) -> "Report | None":
     for name in (LABELS_FILE, VOTES_FILE, "results.csv", "summary.csv"):
         refuse_overwriting(out / name, origin.get("source"), origin.get("test"))
     write_labels(directory, out)
-    if team.annotators(store):
+    if links.annotators(store):
         _write_votes(store, out / VOTES_FILE)
     if store.is_estimate():
         return None
@@ -237,7 +237,7 @@ def _details(store: Store) -> dict[str, pd.DataFrame]:
     facts = _label_counts(store) | team.lines(store)
     facts.pop("Annotators", None)
     details = {"The labels now": pd.DataFrame(facts.items(), columns=["", " "])}
-    if team.annotators(store):
+    if links.annotators(store):
         details["Annotators"] = team.table(store)
     counts = store.class_counts()
     if counts:
