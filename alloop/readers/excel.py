@@ -164,10 +164,13 @@ def _with_calamine(path: Path) -> list[Sheet]:
     for about in book.sheets_metadata:
         if about.typ != SheetTypeEnum.WorkSheet:
             continue
-        sheet = book.get_sheet_by_name(about.name)
+        sheet = book.get_sheet_by_name(about.name, load_merged_cells=blanks is None)
         rows = [[as_cell(value) for value in row] for row in sheet.to_python(skip_empty_area=False)]
-        merged = [(start[0] + 1, end[0] + 1) for start, end in sheet.merged_cell_ranges or ()]
-        merged, uncomputed = blanks.get(about.name, (merged, []))
+        uncomputed: list[str] = []
+        if blanks is None:
+            merged = [(start[0] + 1, end[0] + 1) for start, end in sheet.merged_cell_ranges or ()]
+        else:
+            merged, uncomputed = blanks.get(about.name, ([], []))
         visible = about.visible == SheetVisibleEnum.Visible
         sheets.append(Sheet(about.name, visible, _filled(rows), merged, uncomputed))
     return sheets

@@ -12,13 +12,13 @@ _VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
 _WORTH_PARSING = re.compile(rb":number-rows-spanned=|:formula=")
 
 
-def blank_cells(path: Path) -> dict[str, Blanks]:
-    """By sheet, `merged` and `uncomputed` as `excel.Sheet` has them. Empty for any other format."""
+def blank_cells(path: Path) -> dict[str, Blanks] | None:
+    """By sheet, `merged` and `uncomputed` as `excel.Sheet` has them. None for any other format."""
     if not zipfile.is_zipfile(path):
-        return {}
+        return None
     with zipfile.ZipFile(path) as archive:
         if _CONTENT not in archive.namelist():
-            return {}
+            return None
         content = archive.read(_CONTENT)
     if not _WORTH_PARSING.search(content):
         return {}

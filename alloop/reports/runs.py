@@ -38,7 +38,7 @@ def is_estimate(directory: Path) -> bool:
 
 
 def has_team(directory: Path) -> bool:
-    return bool(team.annotators(Store.existing(directory, read_only=True)))
+    return bool(links.annotators(Store.existing(directory, read_only=True)))
 
 
 def output_folder(directory: Path) -> Path:

@@ -174,7 +174,7 @@ def test_the_labels_say_whose_they_are(team, cli):
     table = frame("all.csv")
     assert list(table)[:5] == ["id", "label", "round", "sample_key", "text"] and table.id.tolist() == team[:4]
     assert table.iloc[:, 5:].to_dict("list") == {
-        "alloop_annotators": ["'=a|b", "b|c", "(owner)", "c"],
+        "alloop_annotators": ["'=a|b", "b|c", "b|(owner)", "c"],
         "alloop_votes": ["2", "3", "2", "1"],
         "alloop_note": ["", "disputed", "settled", "bulk"],
         "alloop_flags": ["", "'=a: @which?", "", ""],

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from alloop.data import views
 from alloop.data.dataset import Dataset, Id
 from alloop.loop.known import known_labels
 from alloop.loop.rows.pools import Pools
@@ -43,7 +44,9 @@ class Locations:
             self._by_resemblance()
 
     def doubtful(self, items: Sequence[StoredItem]) -> list[StoredItem]:
-        """Of these edited items, those that have nothing but their id in common with their rows."""
+        """Of these edited items, those whose rows have other columns, or nothing but their id in common."""
+        if self._has_other_columns(items):
+            return list(items)
         if not self.pools.trusts_ids:
             return []
         known = known_labels(self._dataset, self._store.task())
@@ -52,6 +55,13 @@ class Locations:
         places = {item.key: [self.rows[item.key]] for item in items}
         alike = find_edits(self._dataset, self._stored_fields(items), places, IN_PLACE)
         return [item for item in items if item.key not in alike]
+
+    def _has_other_columns(self, items: Sequence[StoredItem]) -> bool:
+        """Going back to the ones that were labelled is no such change."""
+        stored = self._stored_fields([item for item in items if not self._is_as_before(item)])
+        for key, fields in stored.items():
+            return fields.keys() != views.fields(self._dataset, self._dataset.ids[self.rows[key]]).keys()
+        return False
 
     def _is_as_before(self, item: StoredItem) -> bool:
         content = self._digests[self.rows[item.key]]
