@@ -156,9 +156,9 @@ def _refuse_other_data(store: Store, dataset: Dataset, locations: Locations, cha
     ids = [item.id for item in (*changes.removed, *doubtful)]
     raise MismatchError(
         f"This does not look like the data of {store.directory}: {lost:,} of its {labelled:,} labelled rows are "
-        f"gone or hold something else (ids {listing(ids, 5)}). Nothing was changed. Give the right data and inputs, or use "
-        f"a new directory. To go on with this data all the same, create the empty file {consent} and try "
-        f"again: {', and '.join(outcomes)}."
+        f"gone or hold something else (ids {listing(ids, 5)}). Nothing was changed. Give the right data and "
+        f"inputs, or use a new directory. To go on with this data all the same, create the empty file {consent} "
+        f"and try again: {', and '.join(outcomes)}."
     )
 
 
