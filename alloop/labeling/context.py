@@ -35,7 +35,7 @@ def remember(store: Store, columns: list[str]) -> None:
 def read(store: Store, reading: Reading) -> Context:
     """The columns that the run remembers."""
     table = reading.table
-    ids = reading.ids or range(len(reading.inputs))
+    ids = reading.ids_or_row_numbers
     context = {}
     for name in store.get(_KEY, []):
         if table is None or table.find(name) is None:

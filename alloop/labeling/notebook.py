@@ -108,7 +108,7 @@ class _Sitting:
             if own is None or own.seq != given.seq:
                 return "That item has been changed elsewhere since, so nothing was undone."
             answers.undo(store, given.id, self._seat.annotator)
-            held = [lease.id for lease in leases.read(store) if lease.seat == self._seat]
+            held = leases.held_by(store, self._seat)
             if held:  # it comes next
                 self._desk.hold(self._seat, [given.id, *held])
         return "Undone."

@@ -70,7 +70,7 @@ def _form(inputs: Inputs) -> str:
 
 
 def _ids(reading: Reading) -> str:
-    ids = reading.ids or range(len(reading.inputs))
+    ids = reading.ids_or_row_numbers
     if reading.options.get("id"):
         source = reading.options["id"]
     elif isinstance(ids[0], int):

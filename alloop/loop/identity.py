@@ -85,7 +85,7 @@ def register(store: Store, setup: Setup) -> None:
 
 
 def check_data(store: Store, dataset: Dataset) -> None:
-    dataset.match_stored(np.frombuffer(store.get("digests"), "<u8"))
+    dataset.match_stored(store.pool_digests())
     refuse(store.directory, _data_differences(store, dataset))
 
 
@@ -103,7 +103,7 @@ def is_of_first_release(store: Store) -> bool:
 def count_misfits(store: Store, dataset: Dataset) -> int:
     """In how many ways data is not as the run last saw it, though `check_data` lets it pass."""
     check_data(store, dataset)
-    digests = np.frombuffer(store.get("digests"), "<u8")
+    digests = store.pool_digests()
     fits = [
         np.array_equal(dataset.inputs.digests[: len(digests)], digests),
         store.get("simulated") == (dataset.hidden is not None),
@@ -153,7 +153,7 @@ def _record_reserve(store: Store, dataset: Dataset) -> None:
     if not len(drawn):
         reserve.forget(store)
     elif not reserve.is_recorded(store):  # format 1 has only the pool
-        reserve.enrol(store, np.frombuffer(store.get("digests"), "<u8"), labelled)
+        reserve.enrol(store, store.pool_digests(), labelled)
     if reserve.enrol(store, dataset.inputs.digests, labelled):
         holdout.withdraw(store)
 
@@ -230,8 +230,8 @@ def _data_differences(store: Store, dataset: Dataset) -> list[str]:
 
 
 def pool_differences(store: Store, dataset: Dataset) -> list[str]:
-    digests = np.frombuffer(store.get("digests"), "<u8")
-    ids = store.get("ids") or range(len(digests))
+    digests = store.pool_digests()
+    ids = store.pool_ids()
     if len(dataset) != len(ids):
         return [f"the data had {len(ids):,} inputs and now has {len(dataset):,}"]
     rows = np.arange(len(ids))
@@ -240,7 +240,7 @@ def pool_differences(store: Store, dataset: Dataset) -> list[str]:
         if missing:
             return [f"the data has lost the ids {listing(missing, 5)}"]
         rows = np.array([dataset.row(id) for id in ids])
-    changed = [ids[at] for at in np.flatnonzero(dataset.inputs.digests[rows] != digests)]
+    changed = [ids[at] for at in np.flatnonzero(dataset.inputs.digests[rows] != digests).tolist()]
     if changed:
         return [f"the data's inputs differ at ids {listing(changed, 5)}"]
     return []

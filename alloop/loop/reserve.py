@@ -45,7 +45,7 @@ def enrol(store: Store, digests: np.ndarray, labelled: np.ndarray) -> bool:
     new = digests[reserved(digests, settings.get("holdout") or 0.0, settings["seed"])]
     new = np.setdiff1d(new, np.concatenate([recorded, labelled]))
     if not len(new):
-        return len(np.setdiff1d(np.intersect1d(recorded, digests), _stored_pool(store))) > 0
+        return len(np.setdiff1d(np.intersect1d(recorded, digests), store.pool_digests())) > 0
     store.put(_CONTENTS, np.concatenate([recorded, new]).astype("<u8").tobytes())
     store.put(_SIZES, [*store.get(_SIZES, []), len(new)])
     return True
@@ -53,10 +53,6 @@ def enrol(store: Store, digests: np.ndarray, labelled: np.ndarray) -> bool:
 
 def _recorded(store: Store) -> np.ndarray:
     return np.frombuffer(store.get(_CONTENTS, b""), "<u8")
-
-
-def _stored_pool(store: Store) -> np.ndarray:
-    return np.frombuffer(store.get("digests", b""), "<u8")
 
 
 def is_recorded(store: Store) -> bool:
@@ -92,7 +88,7 @@ class Reserve:
         recorded = _recorded(store)
         if len(recorded) <= len(self.contents):
             return False
-        return bool(np.isin(np.setdiff1d(recorded, self.contents), _stored_pool(store)).any())
+        return bool(np.isin(np.setdiff1d(recorded, self.contents), store.pool_digests()).any())
 
     @cached_property
     def _cohort_of(self) -> dict[int, int]:

@@ -29,6 +29,15 @@ _SUITED_TO_ONE_MODEL = ("training", "outputs", "which_output")
 _NONE_MEANS_UNSET = ("model", "strategy", "holdout", "training", "trainer", "metrics")
 
 
+def scheduled_size(initial: int, query_size: int | list[int], number: int) -> int:
+    """Of a round's query. A schedule's last size repeats."""
+    if number < 1:
+        return initial
+    if isinstance(query_size, int):
+        return query_size
+    return query_size[min(number, len(query_size)) - 1]
+
+
 class Settings(LearnerSettings):
     """Everything that decides what a run does, besides its data. Loop's docstring explains each."""
 
@@ -47,10 +56,7 @@ class Settings(LearnerSettings):
     lease: float = Field(USUAL_LEASE, gt=0, allow_inf_nan=False)
 
     def size_of_query(self, number: int) -> int:
-        """Of a round after the first. A schedule's last size repeats."""
-        if isinstance(self.query_size, int):
-            return self.query_size
-        return self.query_size[min(number, len(self.query_size)) - 1]
+        return scheduled_size(self.initial, self.query_size, number)
 
     def keeps(self, number: int) -> bool:
         """Whether a round's model is kept once there is a later one."""

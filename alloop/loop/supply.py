@@ -144,10 +144,7 @@ class Supply:
 
     def _size(self) -> int:
         """Of the latest query."""
-        number = self.store.last_query()
-        if number < 1:
-            return self._run.settings.initial
-        return self._run.settings.size_of_query(number)
+        return self._run.settings.size_of_query(self.store.last_query())
 
     def _lacks_query(self) -> bool:
         latest = self.store.latest_round()

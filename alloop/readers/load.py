@@ -193,7 +193,7 @@ def _test_size(share: float, count: int) -> int:
 def _sample(reading: Reading, rows: np.ndarray) -> Reading:
     """These rows, in their first order and with the ids that they had."""
     rows = np.sort(rows)
-    ids = reading.ids or range(len(reading.inputs))
+    ids = reading.ids_or_row_numbers
     sample = replace(reading, inputs=Subset(reading.inputs, rows), ids=[ids[row] for row in rows])
     if reading.labels is not None:
         sample.labels = [reading.labels[row] for row in rows]

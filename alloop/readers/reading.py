@@ -42,6 +42,10 @@ class Reading:
     notes: list[str] = field(default_factory=list)
 
     @property
+    def ids_or_row_numbers(self) -> Sequence[Any]:
+        return self.ids or range(len(self.inputs))
+
+    @property
     def task_kind(self) -> type[Task]:
         """The task that the labels were read for."""
         if not self.options.get("task"):

@@ -88,14 +88,11 @@ def labels(store: Store, path: Path, with_keys: bool) -> Listing:
 def votes(store: Store, path: Path) -> Listing:
     """A row for each answer that was not taken back, skips too, in the order of giving."""
     entries = [
-        (entry, item, entry is item.ballot.latest(annotator))
-        for item in _voted_on(store)
-        for annotator, said in item.ballot.said.items()
-        for entry in said
+        (entry, item, is_current) for item in _voted_on(store) for entry, is_current in item.ballot.entries()
     ]
     entries.sort(key=lambda found: found[0].seq)
     given = [entry for entry, _, _ in entries]
-    given_labels = [entry.label if entry.removed_class is None else entry.removed_class for entry in given]
+    given_labels = [entry.given_label for entry in given]
     items = [item for _, item, _ in entries]
     times = pd.to_datetime([entry.time for entry in given], unit="s", utc=True)
     table = pd.DataFrame(

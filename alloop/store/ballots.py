@@ -33,6 +33,14 @@ class Ballot:
             return None
         return self.given[annotator][-1]
 
+    def entries(self) -> list[tuple[Annotation, bool]]:
+        """Each answer that was not taken back, and whether it is its author's current one."""
+        return [
+            (entry, entry is self.latest(annotator))
+            for annotator, said in self.said.items()
+            for entry in said
+        ]
+
     def votes(self) -> dict[Annotator, Annotation]:
         return {
             annotator: annotation

@@ -4,10 +4,12 @@ import itertools
 import json
 import time
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from alloop.data.dataset import Id
 from alloop.store import checksums
@@ -112,6 +114,14 @@ class LabelStore(Database):
         """It rises whenever a class is added, changed or described."""
         classes = self.class_list()
         return len(classes.first_names) + len(classes.changes)
+
+    # The pool, as it was last read
+
+    def pool_digests(self) -> np.ndarray:
+        return np.frombuffer(self.get("digests", b""), "<u8")
+
+    def pool_ids(self) -> Sequence[Id]:
+        return self.get("ids") or range(len(self.pool_digests()))
 
     # Items
 

@@ -64,9 +64,14 @@ class Annotation(NamedTuple):
     time: float
     round: int  # of the query that asked the item
     supersedes: int | None  # the seq of the item's annotation before this one
-    removed_class: Label | None = (
-        None  # the label that was given, if its class is removed; `label` is then None
-    )
+    removed_class: Label | None = None  # what was given, if its class is removed; `label` is then None
+
+    @property
+    def given_label(self) -> Label | None:
+        """Even if its class has since been removed."""
+        if self.removed_class is None:
+            return self.label
+        return self.removed_class
 
     @property
     def reopens(self) -> bool:

@@ -36,8 +36,16 @@ def vote_table(store: Store) -> pd.DataFrame:
     """
     with store.state() as state:
         rows = [
-            (entry.seq, id, copy.copy(label), entry.annotator, entry.source, entry.time, is_current)
-            for id, entry, label, is_current in _votes(state)
+            (
+                entry.seq,
+                id,
+                copy.copy(entry.given_label),
+                entry.annotator,
+                entry.source,
+                entry.time,
+                is_current,
+            )
+            for id, entry, is_current in _votes(state)
         ]
     columns = ["id", "label", "annotator", "source", "time", "current"]
     # As objects, or a skip would make floats of whole-number classes.
@@ -48,14 +56,12 @@ def vote_table(store: Store) -> pd.DataFrame:
     return table.astype({"current": bool})
 
 
-def _votes(whole: RunState) -> Iterator[tuple[Id | None, Annotation, Label | None, bool]]:
+def _votes(whole: RunState) -> Iterator[tuple[Id | None, Annotation, bool]]:
     for state in (whole, whole.removed):
         for id, ballot in state.ballots.items():
             shown_id = whole.former_ids.get(state.items[id].key, id)
-            for annotator, said in ballot.said.items():
-                for entry in said:
-                    label = entry.label if entry.removed_class is None else entry.removed_class
-                    yield shown_id, entry, label, entry is ballot.latest(annotator)
+            for entry, is_current in ballot.entries():
+                yield shown_id, entry, is_current
 
 
 def history(store: Store) -> pd.DataFrame:

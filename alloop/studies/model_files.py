@@ -104,7 +104,7 @@ def input_sets(model: Model, readings: Sequence[Reading], precision: str | None)
     return [
         InputSet(
             source=model.signals(reading.inputs, precision=precision),
-            ids=reading.ids or range(len(reading.inputs)),
+            ids=reading.ids_or_row_numbers,
             labels=reading.labels,
             notes=notes_on(reading),
             inputs=reading.inputs,

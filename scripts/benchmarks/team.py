@@ -72,7 +72,7 @@ def server(table: Path, run: Path, truth: list[str], port: int, *options: str) -
 def age(directory: Path, truth: list[str], names: list[str]) -> None:
     """Store the labels and rounds of a long run. Those rounds are copies of the last, and were not trained."""
     store = Store.existing(directory)
-    digests = np.frombuffer(store.get("digests"), "<u8")
+    digests = store.pool_digests()
     is_reserved = np.isin(digests, np.frombuffer(store.get("reserve"), "<u8"))
     asked = store.asked()
     rows = (row for row in range(TEXTS) if row not in asked)

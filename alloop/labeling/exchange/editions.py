@@ -61,7 +61,7 @@ class Edition:
 
 
 def rows_of(reading: Reading, task: Task) -> Rows:
-    ids = list(reading.ids or range(len(reading.inputs)))
+    ids = list(reading.ids_or_row_numbers)
     contents = reading.inputs.digests.tolist()
     table = reading.table
     if table is None:

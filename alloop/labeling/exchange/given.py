@@ -51,7 +51,7 @@ def given_rows(store: Store, reading: Reading) -> GivenRows:
     edited = edits.awaiting_review(store)
     with store.state() as state:
         given = GivenRows(removed=state.removed.labelled, last_annotation=state.last_annotation)
-        for row, id in enumerate(reading.ids or range(len(reading.inputs))):
+        for row, id in enumerate(reading.ids_or_row_numbers):
             if id in state.items:
                 given.items[row] = state.items[id].key
             if id not in state.answers:

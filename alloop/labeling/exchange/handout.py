@@ -10,6 +10,7 @@ from alloop.labeling.exchange.judging import FILE_TAB
 from alloop.loop.answers import known_annotator
 from alloop.loop.desk import Desk
 from alloop.loop.run import Run
+from alloop.loop.settings import scheduled_size
 from alloop.loop.supply import Supply
 from alloop.reports.label_files import OWNER
 from alloop.store import leases
@@ -103,13 +104,7 @@ def _clock_time(moment: float) -> str:
 
 
 def _query_size(store: Store) -> int:
-    settings = store.get("settings")
-    number = store.last_query()
     if store.is_estimate():
         return len(store.asked())
-    if number < 1:
-        return settings["initial"]
-    sizes = settings["query_size"]
-    if isinstance(sizes, list):
-        return sizes[min(number, len(sizes)) - 1]
-    return sizes
+    settings = store.get("settings")
+    return scheduled_size(settings["initial"], settings["query_size"], store.last_query())

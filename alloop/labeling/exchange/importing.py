@@ -300,7 +300,7 @@ class _Importer:
             for lease in leases.read(self._store)
             if lease.seat.annotator is not None and lease.seat.tab == FILE_TAB and lease.id in owners
         }
-        held_too = {lease.id for lease in leases.read(self._store) if lease.seat == (None, FILE_TAB)}
+        held_too = set(leases.held_by(self._store, leases.Seat(None, FILE_TAB)))
         if holders and not held_too >= owners.keys():
             outcome.notes.append(
                 f"Some of these items were exported for {listing(sorted(holders))}. With no --annotator, their "

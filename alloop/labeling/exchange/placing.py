@@ -89,11 +89,11 @@ def _by_inputs(directory: Path, store: Store, table: Table) -> Placing:
     confidences = _confidences(table)
     if not any(confidences):
         return placing
+    stated = sum(confidence is not None for confidence in confidences)
     fitting = []
     for edition in Editions(directory):
         agreeing = _agreeing(edition, placing, confidences)
         seen = [confidences[position] for position in agreeing if confidences[position] is not None]
-        stated = sum(confidence is not None for confidence in confidences)
         if len(set(seen)) >= _FEWEST_CONFIDENCES and len(seen) > stated / 2:
             fitting.append(agreeing)
     if len(fitting) == 1:
@@ -142,7 +142,7 @@ def _matching_rows(table: Table, reading: Reading, rows_have_moved: bool) -> lis
     """For each row of the table, those of the data with its id and inputs, or else with its inputs."""
     source = reading.table
     if source is None:
-        ids = list(reading.ids or range(len(reading.inputs)))
+        ids = list(reading.ids_or_row_numbers)
         if not table.find("id") or (rows_have_moved and isinstance(ids[0], int)):
             raise DataError(f"{table.path} has no {KEY!r} of this run, and its rows cannot be told without.")
         rows = {str(id): [row] for row, id in enumerate(ids)}
@@ -195,8 +195,8 @@ class Pool:
 
     def __init__(self, store: Store, places: Sequence[Place]) -> None:
         self._store = store
-        digests = np.frombuffer(store.get("digests"), "<u8")
-        ids = store.get("ids") or range(len(digests))
+        digests = store.pool_digests()
+        ids = store.pool_ids()
         wanted = np.array([edition.rows.contents[row] for edition, row in places], np.uint64)
         self._copies: dict[int, list[Id]] = defaultdict(list)
         for row in np.flatnonzero(np.isin(digests, wanted)).tolist():

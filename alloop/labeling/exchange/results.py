@@ -211,7 +211,7 @@ def _write_rows(path: Path, reading: Reading, task: Task, results: _Results, key
     if keys or (reading.table and reading.table.find(KEY)):
         added[KEY] = pd.Series(keys or None, range(count), object)
     if reading.table is None:
-        sheets.write_table(path, pd.DataFrame({"id": reading.ids or range(count)}).join(added))
+        sheets.write_table(path, pd.DataFrame({"id": reading.ids_or_row_numbers}).join(added))
         return
     added.index = pd.Index(reading.table_rows)
     reading.table.write_completed(path, added)

@@ -7,8 +7,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from alloop import files
 from alloop.data.dataset import Dataset, Id
 from alloop.errors import BusyError, MismatchError, StoreError
@@ -89,7 +87,7 @@ class JoinedSession(Session):
         super().__init__(_Work(store, dataset), context=context)
         self.terminal_tab = f"terminal {uuid.uuid4().hex}"
         self._checked: tuple[int, bytes] | None = None
-        dataset.match_stored(np.frombuffer(store.get("digests"), "<u8"))
+        dataset.match_stored(store.pool_digests())
         self._check_data()
 
     def _check_data(self) -> None:

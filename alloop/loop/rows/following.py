@@ -88,7 +88,7 @@ def _is_unchanged(store: Store, state: RunState, dataset: Dataset) -> bool:
     digests = dataset.inputs.digests
     if digests.astype("<u8").tobytes() != store.get("digests"):
         return False
-    if list(dataset.ids) != (store.get("ids") or list(range(len(dataset)))):
+    if list(dataset.ids) != list(store.pool_ids()):
         return False
     # A loop that was open during the last change may have added items since.
     rows = {item: dataset.find(item.id) for item in state.items.values()}

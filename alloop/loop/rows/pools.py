@@ -28,7 +28,7 @@ class Pools:
 
     def __init__(self, store: Store, dataset: Dataset) -> None:
         self._dataset = dataset
-        self._old = np.frombuffer(store.get("digests"), "<u8").tolist()
+        self._old = store.pool_digests().tolist()
         self._new = dataset.inputs.digests.tolist()
         stored_ids = store.get("ids")
         self._old_rows = {id: row for row, id in enumerate(stored_ids or range(len(self._old)))}

@@ -37,9 +37,8 @@ class Standard(NamedTuple):
 
 IN_PLACE = Standard(shared=0.7, lead=0.1, length=0.3, respelt=0.1)
 ANYWHERE = Standard(shared=0.9, lead=0.1, length=0.4, respelt=0.05)
-AMONG_MANY = Standard(
-    shared=0.95, lead=0.3, length=0.5, respelt=0.02
-)  # new rows, of which one may be alike by chance
+# Among many new rows, one may be alike by chance.
+AMONG_MANY = Standard(shared=0.95, lead=0.3, length=0.5, respelt=0.02)
 _SHARED_NUMBERS = 0.6  # times the standard: exact numbers seldom agree by chance
 
 

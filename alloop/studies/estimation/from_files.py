@@ -19,7 +19,7 @@ from alloop.tasks.base import Task
 
 def beside(saved: InputSet, reading: Reading) -> InputSet:
     """Saved outputs together with the inputs that they are for, so that a person can see those."""
-    ids = reading.ids or range(len(reading.inputs))
+    ids = reading.ids_or_row_numbers
     if len(ids) != len(saved.ids):
         raise DataError(f"There are {len(ids):,} inputs, but saved outputs for {len(saved.ids):,}.")
     if not isinstance(saved.ids, range) and list(saved.ids) != list(map(str, ids)):
