@@ -56,7 +56,10 @@ def python(tmp_path):
     wins = alloop.win_matrix([paired], rounds=[0])
     estimate = alloop.estimate_accuracy(loop.model, data, budget=3)
     yield from columns("an estimate's labels", estimate.labels)
-    for thing in (data, loop, item, saved, result, wins, ranking, estimate):
+    yield from columns("suspects", loop.suspects())
+    outlook = [loop.advice(), loop.forecast(), loop.finish(0.3)]
+    yield from columns("finished labels", outlook[-1].labels)
+    for thing in (data, loop, item, saved, result, wins, ranking, estimate, *outlook):
         yield from members(type(thing).__name__, type(thing), thing)
     yield from members("signals", Signals, Signals(None, None))
     yield from columns("labels", loop.labels())
@@ -109,6 +112,9 @@ def results(cli, tmp_path):
     X, y = points()
     unlabelled = small_loop(alloop.Data(X, classes=[0, 1, 2]), budget=6, holdout=0.5)
     yield from columns("history without a test set", unlabelled.run(lambda item: y[item.id]))
+    yield from columns(
+        "history with min_gain", small_loop(blobs(), budget=60, query_size=20, min_gain=1e-9).run()
+    )
     for task, data in {
         "classification": blobs(),
         "regression": alloop.Data(X, X[:, 0], test=(X, X[:, 0])),

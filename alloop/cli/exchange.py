@@ -31,6 +31,12 @@ def export(
     votes: Annotated[
         bool, Option("--votes", help="Write every vote and skip instead, by default to DIR/votes.csv.")
     ] = False,
+    suspects: Annotated[
+        bool,
+        Option(
+            "--suspects", help="Write the labels that may be wrong instead, by default to DIR/suspects.csv."
+        ),
+    ] = False,
     annotator: Annotated[str | None, Option(help="Give this person items of their own.")] = None,
     lease: Annotated[
         float | None, Option(help="Seconds until the file's items go to others; by default a week.")
@@ -39,17 +45,24 @@ def export(
     """Write the open query to a file, after training if it is due."""
     from alloop.labeling.exchange import exported_labels, exporting
 
-    if labels and votes:
-        raise SettingsError("Choose one of --labels and --votes.")
-    if not labels and not votes:
+    lists = [
+        flag
+        for flag, is_on in {"--labels": labels, "--votes": votes, "--suspects": suspects}.items()
+        if is_on
+    ]
+    if len(lists) > 1:
+        raise SettingsError(f"Choose one of {lists[0]} and {lists[1]}.")
+    if not lists:
         say(*exporting.export_query(directory, file, data, suggest, overwrite, annotator, lease))
         return
-    instead = "--labels" if labels else "--votes"
     for flag, value in {"--suggest": suggest or None, "--annotator": annotator, "--lease": lease}.items():
         if value is not None:
-            raise SettingsError(f"{flag} applies to a query, not to {instead}. Leave it out.")
+            raise SettingsError(f"{flag} applies to a query, not to {lists[0]}. Leave it out.")
     if labels:
         say(*exported_labels.export_labels(directory, file, data, overwrite))
+        return
+    if suspects:
+        say(*exported_labels.export_suspects(directory, file, data, overwrite))
         return
     if overwrite:
         warn("--overwrite has no effect with --votes: a file that alloop did not write is kept as a copy.")

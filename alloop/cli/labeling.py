@@ -34,6 +34,9 @@ LabelColumn = Annotated[
 ]
 IdColumn = Annotated[str | None, Option(help="The column of ids; '' for row numbers.")]
 InputColumns = Annotated[str | None, Option(help="The columns to learn from, such as body,zip:category.")]
+GuessColumn = Annotated[
+    str | None, Option(help="The column of a machine's guesses, which never count as labels; '' for none.")
+]
 Suggest = Annotated[bool, Option("--suggest", help="Show the model's guess. It can sway the answer.")]
 Web = Annotated[bool, Option("--web", help="Label on a web page.")]
 Files = Annotated[bool, Option("--files", help="Ask nothing now; answer by export and import.")]
@@ -49,6 +52,7 @@ def inspect(
     label: LabelColumn = None,
     id: IdColumn = None,
     inputs: InputColumns = None,
+    guesses: GuessColumn = None,
     decimal: Decimal = None,
     task: TaskName = None,
     encoding: Encoding = None,
@@ -62,7 +66,7 @@ def inspect(
     from alloop.store.run import RUN_FILE
     from alloop.store.study import STUDY_FILE
 
-    columns = {"label": label, "id": id, "inputs": names(inputs)}
+    columns = {"label": label, "id": id, "inputs": names(inputs), "guesses": guesses}
     layout = {"encoding": encoding, "sheet": sheet, "header": header, "separator": separator}
     options = {**columns, **layout, "decimal": decimal, "task": task}
     directory = Path(data).expanduser()
@@ -83,12 +87,16 @@ def label(
     data: Location,
     out: Annotated[Path, Option(help="The run's directory. The same one again resumes.")],
     classes: Classes = None,
+    class_file: Annotated[
+        Path | None, Option(help="A file with a class a line, or a table of classes and their descriptions.")
+    ] = None,
     web: Web = False,
     files: Files = False,
     suggest: Suggest = False,
     label: LabelColumn = None,
     id: IdColumn = None,
     inputs: InputColumns = None,
+    guesses: GuessColumn = None,
     decimal: Decimal = None,
     task: TaskName = None,
     encoding: Encoding = None,
@@ -103,6 +111,20 @@ def label(
     initial: Annotated[int | None, Option(help="Labels before the first model; by default 20.")] = None,
     query_size: Annotated[int | None, Option(help="Labels between two trainings; by default 20.")] = None,
     budget: Annotated[int | None, Option(help="Stop at this many labels.")] = None,
+    min_gain: Annotated[
+        float | None,
+        Option(help="Stop when 100 more labels would add less accuracy, such as 0.003; 0 for never."),
+    ] = None,
+    wanted: Annotated[
+        str | None, Option(help="Search for this class: the likeliest finds come first.")
+    ] = None,
+    recall: Annotated[
+        float | None, Option(help="Stop a search when this share is found, such as 0.95; 0 for never.")
+    ] = None,
+    zero_shot: Annotated[
+        bool | None,
+        Option(help="Start from the names of the classes; by default where a text encoder is used."),
+    ] = None,
     holdout: Annotated[float | None, Option(help="The share that measures accuracy; by default 0.1.")] = None,
     semi_supervised: Annotated[bool | None, Option(help="Also learn from the unlabelled inputs.")] = None,
     seed: int | None = None,
@@ -132,6 +154,7 @@ def label(
     from alloop.labeling.project import Project
     from alloop.labeling.terminal import joining
     from alloop.loop.answers import checked_annotator
+    from alloop.readers.class_file import read_classes
     from alloop.store.links import check_spelling
     from alloop.store.run import Store
 
@@ -143,20 +166,32 @@ def label(
     _warn_of_idle_flags(web, files, suggest, name, overlap, {"lease": lease, **aids})
     sizes = {"initial": initial, "query_size": query_size, "budget": budget, "holdout": holdout}
     method = {"model": model, "strategy": strategy, "seed": seed, "semi_supervised": semi_supervised}
-    settings: dict[str, Any] = {**method, **sizes, "overlap": overlap, "lease": lease}
+    aims = {"zero_shot": zero_shot, "wanted": wanted, "recall": recall, "min_gain": min_gain}
+    settings: dict[str, Any] = {**method, **sizes, **aims, "overlap": overlap, "lease": lease}
+    if classes and class_file:
+        raise SettingsError("Choose one of --classes and --class-file.")
+    described = read_classes(class_file) if class_file else {}
+    class_names = list(described) or names(classes)
     joins = joining.is_open(out)
     if joins:
         _check_joining(out, name is not None and not web and not files, settings | aids)
     guide_text = guide.read(Path(guidelines)) if guidelines else ""
 
-    columns = {"label": label, "id": id, "inputs": names(inputs)}
+    columns = {"label": label, "id": id, "inputs": names(inputs), "guesses": guesses}
     layout = {"encoding": encoding, "sheet": sheet, "header": header, "separator": separator}
-    project = Project.read(out, data, names(classes), **columns, **layout, decimal=decimal, task=task)
+    project = Project.read(out, data, class_names, **columns, **layout, decimal=decimal, task=task)
+    project.describe_classes(described)
     understood = overview(project.reading)
-    show({name: understood[name] for name in ("Items", "Inputs", "Label column") if name in understood})
+    show(
+        {
+            name: understood[name]
+            for name in ("Items", "Inputs", "Label column", "Guesses")
+            if name in understood
+        }
+    )
     say(*project.notes)
     if joins:
-        _join(project, names(classes) or [], suggest, name)
+        _join(project, class_names or [], suggest, name)
         return
 
     context_columns = contexts.checked(project.reading, names(context) or [])
@@ -166,15 +201,32 @@ def label(
         contexts.remember(run.store, context_columns)
     if guidelines is not None:
         guide.put(run.store, guide_text)
+    say(*_on_finishing(run))
     if files:
         with run.turn():
             run.ask()
         say(f"Ready. Write the first items with: alloop export {out} query.xlsx")
     else:
-        _hold(project, run, web, host, port, suggest, name)
+        hold(project, run, web, host, port, suggest, name)
 
 
-def _hold(
+def _on_finishing(run: "Run") -> list[str]:
+    """Finishing that was begun goes on. Once it is done, this command labels as before."""
+    from alloop.loop.finishing import steps
+    from alloop.store.records import FINISHED
+
+    promise = steps.promise_of(run.store)
+    if promise is None:
+        return []
+    if run.store.get("stopped") == FINISHED:
+        steps.end(run.store)
+        return []
+    return [
+        f"The run is being finished, to {promise}. To stop that: alloop finish {run.store.directory} --cancel"
+    ]
+
+
+def hold(
     project: "Project", run: "Run", web: bool, host: str, port: int | None, suggest: bool, name: str | None
 ) -> None:
     """Sit with the run and train for everyone, and then write the results."""

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from alloop import __version__
-from alloop.cli import classes, edited, estimate, exchange, labeling, prioritize, studies, team
+from alloop.cli import classes, edited, estimate, exchange, finish, labeling, prioritize, studies, team
 from alloop.errors import AlloopError, printable
 
 # These tell of every round and job. The other layers' notices are rare, and meant for a person.
@@ -76,6 +76,7 @@ app.command()(studies.run)
 app.command()(prioritize.prioritize)
 app.command()(estimate.estimate)
 app.command()(labeling.label)
+app.command()(finish.finish)
 app.command()(team.team)
 app.command()(classes.classes)
 app.command()(edited.edited)

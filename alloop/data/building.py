@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from alloop.data import guesses as machine
 from alloop.data.convert import is_column, is_dataset, unpack
 from alloop.data.dataset import Dataset, Id, LabelledSet
 from alloop.data.feeding.slots import LabelPlace
@@ -40,6 +41,7 @@ def build_dataset(
     task_name: str | None = None,
     label: LabelPlace | None = None,
     read: Unpack = unpack,
+    guesses: Any = None,
 ) -> Dataset:
     """From the arguments of `Data`. What was guessed is in the dataset's notes."""
     notes: list[str] = []
@@ -62,6 +64,9 @@ def build_dataset(
         kind = task_kind(task_name)
     else:
         kind = guess_from_labels([y, list(known.values())], classes)
+    if guesses is not None:
+        machine.require_one_class(kind)
+        guesses = machine.listed(in_row_order(guesses, X, "guesses", notes), row_ids)
     if classes is not None and Trait.CLASSES in kind.traits:
         classes = checked_classes(classes)
 
@@ -89,6 +94,8 @@ def build_dataset(
         if hidden is not None:
             note_unseen_classes(hidden, test_set.labels, kind, notes)
 
+    if guesses is not None and classes is None and hidden is None:
+        every_label += machine.named_classes(guesses, every_label)
     task = kind.from_labels(every_label, classes)
     note_doubtful_labels(every_label, kind, classes, "the labels", notes)
     if not task_name:
@@ -97,6 +104,8 @@ def build_dataset(
     dataset.notes = list(dict.fromkeys(notes))
     for id, known_label in known.items():
         dataset.known[row_ids[dataset.row(id)]] = task.check(known_label)
+    if guesses is not None:
+        machine.attach(dataset, guesses)
     return dataset
 
 

@@ -19,7 +19,7 @@ from alloop.data.leaks import note_test_in_pool, without_results
 from alloop.data.notes import tell
 from alloop.errors import DataError
 from alloop.tasks.base import Label
-from alloop.tasks.classes import ClassName, checked_classes
+from alloop.tasks.classes import ClassName, checked_classes, descriptions_in
 
 
 class Data:
@@ -34,8 +34,11 @@ class Data:
         test: (inputs, labels), or a labelled dataset, to measure each round on.
         classes: The class list, in the order of the model's outputs. By default the sorted labels.
             A placeholder such as -1 or "?" that is not in this list marks an unlabelled row.
-            For regression with several outputs, their names.
+            For regression with several outputs, their names. With {name: description}, the descriptions
+            are shown to whoever labels, and `zero_shot` reads them.
         known: {id: label} for inputs that need no asking, or a Series with the index of X.
+        guesses: A machine's class for each row, or None; or {id: class}. The model starts from them, but they
+            never count as labels.
         ids: A permanent integer or string for each row. By default the row numbers.
         task: "classification", "multilabel" or "regression". By default regression if labels have
             fractions, and multilabel if they are lists of names.
@@ -60,6 +63,7 @@ class Data:
         test: Any = None,
         classes: Iterable[ClassName] | None = None,
         known: Mapping[Any, Label] | None = None,
+        guesses: Any = None,
         ids: Any = None,
         task: str | None = None,
         label: LabelPlace | None = None,
@@ -69,6 +73,7 @@ class Data:
     ) -> None:
         X = with_columns(X, y, "the inputs")
         test = unwrapped(test)
+        descriptions = descriptions_in(classes)
         code = OwnCode(collate, transform, eval_transform)
         if code:
             reader = RowReader.for_pool(
@@ -77,11 +82,12 @@ class Data:
             if classes is not None:
                 classes = checked_classes(classes)
             reader.name_classes(classes)
-            self._dataset = build_dataset(X, y, test, classes, known, ids, task, read=reader.unpack)
+            self._dataset = build_dataset(X, y, test, classes, known, ids, task, None, reader.unpack, guesses)
             code.attach(self._dataset, reader, y, has_classes=classes is not None)
             _check_test(self._dataset)
         else:
-            self._dataset = build_dataset(X, y, test, classes, known, ids, task, label)
+            self._dataset = build_dataset(X, y, test, classes, known, ids, task, label, guesses=guesses)
+        self._dataset.descriptions = descriptions
         _note_overlap(self._dataset)
         tell(self._dataset.notes)
 
@@ -107,6 +113,7 @@ class Data:
             eval_transform: Takes the place of the training dataset's own transform outside training.
                 By default that of the test or validation dataset does.
         """
+        descriptions = descriptions_in(classes)
         project = Project(datamodule, label, task, eval_transform, test is None, classes is not None)
         if classes is not None:
             classes = checked_classes(classes)
@@ -117,6 +124,7 @@ class Data:
             test = project.test
         read = partial(project.unpack, classes=classes)
         dataset = build_dataset(project.pool, None, unwrapped(test), classes, known, ids, task, read=read)
+        dataset.descriptions = descriptions
         project.attach(dataset, has_classes=classes is not None)
         _check_test(dataset)
         tell(dataset.notes)

@@ -10,6 +10,7 @@ import numpy as np
 from alloop.data.inputs import Inputs, digest
 from alloop.errors import DataError
 from alloop.tasks.base import Label, Task
+from alloop.tasks.classes import ClassName
 from alloop.validation import plain
 
 Id = int | str
@@ -39,6 +40,8 @@ class Dataset:
     task: Task
     hidden: list[Label] | None = None  # the true labels, which only the simulated oracle may read
     known: dict[Id, Label] = field(default_factory=dict)
+    guesses: list[Label | None] | None = None  # a machine's, which are never labels
+    descriptions: dict[ClassName, str] = field(default_factory=dict)  # of classes
     test: LabelledSet | None = None
     column_labels: bool = False  # the user's labels had shape (n, 1)
     origin: dict[str, Any] | None = None  # the file that it was read from

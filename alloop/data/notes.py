@@ -16,6 +16,10 @@ class ClassDoubt(str):
     """A doubt on which labels are classes. A trained model's own classes settle it."""
 
 
+class StrayGuesses(str):
+    """On a machine's guesses that are no class, which shows only once the classes are settled."""
+
+
 def tell(notes: Iterable[str]) -> None:
     """Log the asides, and warn of the rest."""
     for note in notes:

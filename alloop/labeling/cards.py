@@ -6,7 +6,7 @@ from typing import Any
 from alloop.data.dataset import Id
 from alloop.labeling.session import Session
 from alloop.loop.crowd import weighing
-from alloop.store import flags
+from alloop.store import flags, suspects
 from alloop.store.ballots import Ballot
 from alloop.store.leases import Seat
 from alloop.store.records import Annotation
@@ -20,6 +20,7 @@ def cards(session: Session, seats: Sequence[Seat], ids: Sequence[Id]) -> list[di
     standing_flags = flags.standing(store)
     edited = session.edited() if viewer is None else {}
     confidences = weighing.confidences(store) if viewer is None else {}
+    suspected = suspects.queue(store) if viewer is None else {}
     found = []
     with store.state() as state:
         for id in ids:
@@ -39,6 +40,7 @@ def cards(session: Session, seats: Sequence[Seat], ids: Sequence[Id]) -> list[di
                 "confidence": confidences.get(id) if is_disputed else None,
                 "flags": [{"annotator": flag.annotator, "note": flag.note} for flag in own_flags],
                 "before": list(edited[id].items()) if id in edited else None,
+                "instead": session.shown(suspected[id].suggestion) if id in suspected else None,
             }
             found.append(card)
     return found

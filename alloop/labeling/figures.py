@@ -5,6 +5,7 @@ from typing import Any
 
 from alloop.data.dataset import Id
 from alloop.loop import holdout
+from alloop.loop.advice import Advice, stored_advice
 from alloop.reports import accuracy
 from alloop.reports.runs import metric_heading
 from alloop.store.records import Round
@@ -33,6 +34,7 @@ class Figures:
         self._latest: Round | None = None
         self._last_annotation = 0
         self._corrected: set[Id] = set()
+        self.advice: Advice | None = None  # as of the last call of `now`
         self._quality: dict[str, Any] = {}
 
     def now(self) -> dict[str, Any]:
@@ -54,11 +56,14 @@ class Figures:
                 "metric": "Accuracy",
                 "accuracy": "given when you stop, so as not to sway you",
                 "curve": [],
+                "advice": None,
             }
         store = self._store
         latest = store.latest_round()
         if not self._quality or latest != self._latest:
             self._quality = {"metric": metric_heading(store.task()), "curve": self._curve(latest)}
+            self.advice = stored_advice(store)
+            self._quality["advice"] = self.advice and self.advice.text
             self._corrected = set()
             self._last_annotation = latest.last_annotation if latest else 0
         self._latest = latest

@@ -135,7 +135,9 @@ def _meant(run: Run, typed: str, names: list[str]) -> Label:
 
 
 def _progress(run: Run) -> str:
-    goal = run.settings.room(0, len(run.dataset))
+    if run.store.finishing() is not None:
+        return f"{run.store.labelled():,} labels, and {len(run.waiting()):,} left in this step."
+    goal = run.goal
     return f"{run.store.spent():,} of {goal:,} labels."
 
 

@@ -56,6 +56,8 @@ def _input_lines(reading: Reading) -> dict[str, str]:
     lines["Inputs"] = ", ".join(f"{name} ({kind})" for name, kind in reading.options["inputs"].items())
     label = reading.options["label"] or "none"
     lines["Label column"] = label if isinstance(label, str) else ", ".join(label)
+    if reading.guesses is not None:
+        lines["Guesses"] = f"{reading.options['guesses']}: {sum(map(bool, reading.guesses)):,} rows"
     return lines
 
 

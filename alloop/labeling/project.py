@@ -1,7 +1,7 @@
 """A labelling project: a run's directory together with the file or folder that it labels."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -20,6 +20,7 @@ from alloop.loop.run import Run
 from alloop.loop.settings import NeedsCode
 from alloop.models import encoders
 from alloop.models import registry as learners
+from alloop.models.neural import searching
 from alloop.readers import first_release, load
 from alloop.readers.reading import Reading
 from alloop.store.run import Store
@@ -96,6 +97,13 @@ class Project:
         """What was guessed of the data."""
         return list(dict.fromkeys([*self.reading.notes, *self.dataset.notes]))
 
+    def describe_classes(self, descriptions: Mapping[str, str]) -> None:
+        spelling = Spelling(self.dataset.task.classes)
+        for typed, text in descriptions.items():
+            name = spelling(typed)
+            if text and name is not None:
+                self.dataset.descriptions[name] = text
+
     def log_notes(self) -> None:
         for note in self.notes:
             _log.info("%s", note)
@@ -122,8 +130,9 @@ class Project:
         settings = {name: value for name, value in given.items() if value is not None}
         model = settings.get("model")
         before = Store.started(self.directory, read_only=True)
+        settings = defaults.with_aims(settings, before.get("settings") if before else {})
         if before is None or _is_another_model(model, before):
-            settings = defaults.for_a_person(self.dataset, model) | settings
+            settings = defaults.for_a_person(self.dataset, settings, is_new=before is None) | settings
         if before is not None:
             settings = own_code.recall(before) | settings
         try:
@@ -222,7 +231,7 @@ def _as_in_labels(classes: list[ClassName], labels: list[Any]) -> list[ClassName
 
 def _is_another_model(model: str | None, store: Store) -> bool:
     settings = store.get("settings")
-    if model is None or model == settings["model"]:
+    if model is None or settings["model"] in (model, searching.with_svm(model)):
         return False
     names_code = ":" in model and not encoders.is_pretrained(model)
     was_code = learners.stored_model(settings, None, {}) is None

@@ -8,12 +8,12 @@ from alloop.data.dataset import Id
 from alloop.errors import DataError, unknown
 from alloop.labeling.session import Session
 from alloop.loop.crowd import weighing
-from alloop.store import flags
+from alloop.store import flags, suspects
 from alloop.store.records import Annotation, Annotator, Source
 
-Show = Literal["all", "class", "annotator", "skipped", "bulk", "disputed", "flagged", "edited"]
+Show = Literal["all", "class", "annotator", "skipped", "bulk", "disputed", "flagged", "edited", "suspects"]
 
-OWNERS_LISTS = ("annotator", "disputed", "edited")
+OWNERS_LISTS = ("annotator", "disputed", "edited", "suspects")
 
 
 class Review:
@@ -59,12 +59,14 @@ class Review:
     @cached_property
     def _counted(self) -> dict[str, list[Id]]:
         edited = self._session.edited() if self._viewer is None else {}
+        suspected = suspects.queue(self._session.store) if self._viewer is None else {}
         return {
             "skipped": self._newest_first(answer for answer in self._answers if answer.label is None),
             "bulk": self._given_in_bulk(),
             "disputed": self._newest_first(self._disputed),
             "flagged": self._flagged(),
             "edited": self._present(edited),
+            "suspects": self._present(suspected),
         }
 
     def _of_class(self, name: str) -> list[Id]:

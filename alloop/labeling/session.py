@@ -1,9 +1,13 @@
 """People's sitting with a run. The terminal and the web page both work through it."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 from PIL import Image
 
+from alloop import progress
 from alloop.data import views
 from alloop.data.dataset import Dataset, Id
 from alloop.errors import DataError, SettingsError
@@ -17,7 +21,7 @@ from alloop.loop import answers
 from alloop.loop import classes as class_changes
 from alloop.loop.desk import Desk, record_items
 from alloop.loop.run import Run
-from alloop.store import edits, flags
+from alloop.store import edits, flags, suspects
 from alloop.store.ballots import Ballot
 from alloop.store.keys import content_key
 from alloop.store.leases import Seat
@@ -78,6 +82,7 @@ class Session:
         self.shows_pictures = views.is_picture(self.dataset)
         self._figures = Figures(work.store, work.goal)
         self._context = context or {}
+        self._judging = threading.Lock()
         self.words = WordSearch(self.dataset, self._context)
         self._likeness = Likeness(work.setup.learner) if isinstance(work, Run) else None
 
@@ -133,6 +138,15 @@ class Session:
                 f"{what} is not offered in an estimate of accuracy, which needs its own sample, labelled "
                 "without sight of the model's predictions. Use `alloop label` for that."
             )
+
+    @contextmanager
+    def judging(self, what: str) -> Iterator[Run]:
+        """The run, for a question that takes its model. One is answered at a time, and people label meanwhile."""
+        self.refuse_in_estimate(what)
+        if not isinstance(self.work, Run):
+            raise DataError(f"{what} is offered only where the model is trained.")
+        with self._judging, progress.hidden():
+            yield self.work
 
     # Items
 
@@ -256,11 +270,15 @@ class Session:
             record_items(self.store, self.dataset, [id])
             changes_vote = own and before is not None and before.source != Source.RULING
             as_votes = [id] if changes_vote or not correcting else []
-            answers.tell(self.store, {id: label}, source, seat.annotator, as_votes)
+            confirmed = [id] if correcting and self._confirms_suspect(id, label) else []
+            answers.tell(self.store, {id: label}, source, seat.annotator, as_votes, confirmed)
             after = self.own_answer(seat.annotator, id)
         if after is None or after == before:
             return None
         return after.seq
+
+    def _confirms_suspect(self, id: Id, label: Label | None) -> bool:
+        return id in suspects.queue(self.store) and self.store.answers()[id].label == label
 
     def _check_unasked(
         self, seat: Seat, id: Id, label: Label | None, correcting: bool, source: Source
@@ -319,5 +337,16 @@ class Session:
         latest = self.store.latest_answers(most, annotator)
         return [(answer.id, self.shown(answer.label)) for answer in latest]
 
+    @property
+    def may_stop(self) -> bool:
+        """By the advice that the last `progress` gave."""
+        advice = self._figures.advice
+        return advice is not None and advice.stop and self.store.finishing() is None
+
     def progress(self) -> dict[str, Any]:
-        return {**self._figures.now(), "left": len(self.work.waiting())}
+        figures = self._figures.now()
+        left = len(self.work.waiting())
+        is_finishing = self.store.finishing() is not None
+        if is_finishing:  # its end is not known, but that of the step is
+            figures |= {"labels": self.store.labelled(), "goal": self.store.labelled() + left, "advice": None}
+        return figures | {"left": left, "finishing": is_finishing}

@@ -42,12 +42,13 @@ def tell(
     source: Source,
     annotator: Annotator = None,
     as_votes: Container[Id] = (),
+    as_rulings: Container[Id] = (),
 ) -> list[Id]:
     """Commit all of {id: label}, or none of it. None is a skip.
 
     A label replaces that person's own, and stands beside those of others. The owner's overrules them,
     but for the ids in `as_votes`. The same label again is stored only
-    where it settles a dispute, or confirms the label of an edited row.
+    where it settles a dispute, confirms the label of an edited row, or is the owner's for an id in `as_rulings`.
 
     Returns the ids whose skip was passed over, since a skip never replaces a label.
     """
@@ -64,13 +65,15 @@ def tell(
             rules = annotator is None and id not in as_votes and _has_others_votes(ballot)
             # Or else an undo of the class's removal would set the older ruling above this answer.
             rules |= annotator is None and label is not None and ballot.has_void_ruling()
+            confirms = annotator is None and id in as_rulings
+            rules |= confirms
             replaced = state.answers.get(id)
             if replaced is not None and not rules:
                 replaced = ballot.latest(annotator)
             settles = (rules and ballot.is_disputed()) or (
                 label is not None and edits.unreviewed_edit(state, id)
             )
-            if replaced is not None and label == replaced.label and not settles:
+            if replaced is not None and label == replaced.label and not settles and not confirms:
                 continue
             if replaced is not None and label is None:
                 still_labelled.append(id)

@@ -15,11 +15,10 @@ from alloop.store.class_list import REGROUPING, Action
 from alloop.store.records import Source
 from alloop.store.run import Store
 from alloop.tasks.base import Trait
-from alloop.tasks.classes import ClassName, Spelling, checked_classes
+from alloop.tasks.classes import ClassName, Spelling, checked_classes, checked_description
 from alloop.text import clean, fold
 
 MAX_NAME = 200
-MAX_DESCRIPTION = 2000
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
@@ -88,11 +87,7 @@ def remove(store: Store, which: str) -> str:
 
 def describe(store: Store, which: ClassName, text: str) -> str:
     """An empty text takes the description away. The same text again records nothing."""
-    text = clean(text).replace("\r\n", "\n")
-    if len(text) > MAX_DESCRIPTION:
-        raise DataError(
-            f"A description may have {MAX_DESCRIPTION:,} characters, not {len(text):,}. Shorten it."
-        )
+    text = checked_description(text)
     with _changing(store, in_any_run=True):
         name = _found(store, str(which))
         if text != store.class_descriptions().get(name, ""):

@@ -54,7 +54,7 @@ class Desk:
             ids = [lease.id for lease in own if self._is_for(seat, lease.id, holders)][:room]
             self._fill(ids, min(count, room), iter(self.overlap.second_opinions()), seat, holders)
             # Or else whoever works first would spend the whole budget, and nothing would be checked.
-            if self._budget() is not None:
+            if self._store.budget() is not None:
                 room -= len(self.overlap.heard_once().difference(holders, ids))
             self._fill(ids, min(count, room), self._new_items(with_spares), seat, holders)
             # Renewing writes to the disk, so it waits until half of the time is gone.
@@ -99,7 +99,7 @@ class Desk:
 
     def room(self) -> int | None:
         """The labels that the budget has left once the items that people hold are answered. None without one."""
-        if self._budget() is None:
+        if self._store.budget() is None:
             return None
         return self._room(len(self.outstanding()))
 
@@ -120,7 +120,7 @@ class Desk:
 
     def _new_items(self, with_spares: bool) -> Iterator[Id]:
         yield from (item.id for item in self._waiting())
-        if with_spares:
+        if with_spares and self._store.finishing() is None:
             yield from self._asked_spares()
 
     def _asked_spares(self) -> Iterator[Id]:
@@ -134,13 +134,10 @@ class Desk:
                 yield item.id
 
     def _room(self, held_by_others: int) -> int:
-        budget = self._budget()
+        budget = self._store.budget()
         if budget is None:
             return len(self._dataset)
         return max(0, budget - self._store.spent() - held_by_others)
-
-    def _budget(self) -> int | None:
-        return self._store.get("settings").get("budget")
 
     def _seconds(self) -> float:
         return self._store.get("settings").get("lease", USUAL_LEASE)

@@ -71,6 +71,7 @@ def register(store: Store, setup: Setup) -> None:
         store.put("settings", setup.description)
         store.put("simulated", dataset.hidden is not None)
         store.add_classes(_classes_of(store, dataset), "data")
+        store.describe_from_data(dataset.descriptions)
         refuse(store.directory, _hidden_label_differences(store, setup))
         merge_known(store, dataset)
         record_pool(store, dataset)

@@ -9,7 +9,7 @@ import numpy as np
 
 from alloop.data.dataset import Dataset, Id
 from alloop.errors import MismatchError
-from alloop.loop.reserve import Reserve
+from alloop.loop.reserve import Reserve, open_share
 from alloop.models.base import TrainingSet
 from alloop.store import edits
 from alloop.store.records import Annotation
@@ -30,6 +30,7 @@ class LabelledPool:
     first_labels: dict[int, Label]  # before any correction, other than by undo
     answered: frozenset[int]  # the rows with a label or a skip
     warm_start: bool
+    holdout_share: float  # of what is asked from now on
 
     @property
     def rows_left(self) -> int:
@@ -127,6 +128,7 @@ class LogReader:
             dict(self._first_labels),
             frozenset(self._answered),
             self._warm_start,
+            open_share(self._store),
         )
 
     def _read_asked(self) -> None:

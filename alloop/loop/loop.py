@@ -10,9 +10,14 @@ import pandas as pd
 from alloop.data.core import Data, dataset_of
 from alloop.errors import MismatchError, SettingsError, StoreError, listing, warn
 from alloop.files import PathLike
-from alloop.loop import checkpoints, holdout
+from alloop.loop import checkpoints, holdout, judging
+from alloop.loop.advice import Advice
 from alloop.loop.answers import known_annotator
 from alloop.loop.crowd import weighing
+from alloop.loop.finishing import steps
+from alloop.loop.finishing.bound import Promise
+from alloop.loop.finishing.forecast import Forecast
+from alloop.loop.finishing.statement import Delivery, Finished, write_statement
 from alloop.loop.oracles import BatchOracle, Item, Oracle
 from alloop.loop.run import Run
 from alloop.loop.settings import Settings, default
@@ -30,7 +35,7 @@ class Loop:
     """Train, score the pool, ask, and train again.
 
     Where `directory` holds a run, an argument that is left out keeps its stored value. A simulated run
-    may change only `budget`, `target` and `plateau`. Where a person answers, the model, the strategy
+    may change only `budget` and the rules that stop it. Where a person answers, the model, the strategy
     and the sizes may change too.
 
     Args:
@@ -46,10 +51,17 @@ class Loop:
         directory: Where every answer is stored as it is given. The same directory again resumes.
         target: Stop when the task's main metric on the test set reaches this.
         plateau: Stop after this many rounds without a new best on the test set.
+        min_gain: Stop when the next hundred labels are likely to raise accuracy by less than this, such as
+            0.005. It needs no test set.
+        recall: With the strategy "relevance": stop when this share of the wanted class is found, with 95%
+            confidence.
         holdout: The random share of each query that measures the model. Only the final model trains on it.
             By default 0.1 where a person answers and there is no test set, and otherwise 0.
         noise: The share of simulated answers that are wrong.
         warm_start: Begin each round from the last one's weights.
+        zero_shot: Start from the names and descriptions of the classes, and by default from a pretrained text
+            encoder. They fade as labels come, and are dropped if the labels contradict them. As with guesses,
+            round 0 is then a model of no labels.
         semi_supervised: Also train on the unlabelled inputs, with labels spread from their neighbours.
         ensemble: Train this many networks; their disagreement then takes the place of dropout's.
         training: A network's epochs, learning rate and the like.
@@ -89,9 +101,12 @@ class Loop:
         directory: PathLike | None = None,
         target: float | None = default("target"),
         plateau: int | None = default("plateau"),
+        min_gain: float | None = default("min_gain"),
+        recall: float | None = default("recall"),
         holdout: float | None = None,
         noise: float = default("noise"),
         warm_start: bool = default("warm_start"),
+        zero_shot: bool = default("zero_shot"),
         semi_supervised: bool = default("semi_supervised"),
         ensemble: int = default("ensemble"),
         training: Mapping[str, Any] | None = None,
@@ -128,24 +143,97 @@ class Loop:
         Returns:
             The history: one row for each round, with its labels and metrics.
         """
-        if oracle is None and batch:
-            raise SettingsError("batch=True says how an oracle is asked. Pass one, or leave it out.")
-        run = self._run
-        with run.locked():
-            try:
-                run.past.measure_missing()
-                if oracle is None:
-                    spent = run.store.spent()
-                    with progress("Labelling", run.settings.room(spent, len(run.dataset) - spent)) as advance:
-                        run.simulate(advance)
-                else:
-                    run.consult(oracle, batch)
-            except KeyboardInterrupt as interrupt:
-                if run.store.directory:
-                    interrupt.add_note(f"Every answer is kept. Open {run.store.directory} again to resume.")
-                raise
-            run.save_final_model()
+        self._run.check_oracle(oracle, batch)
+        with self._run.locked():
+            steps.end(self._run.store)
+            self._label(oracle, batch)
         return self.history()
+
+    def finish(
+        self,
+        max_error: float = 0.05,
+        confidence: float = 0.95,
+        oracle: Oracle | BatchOracle | None = None,
+        *,
+        batch: bool = False,
+    ) -> Finished | None:
+        """Label every row: by the model where an audit shows that to be safe, and by the oracle elsewhere.
+
+        It goes beyond the budget and the stopping rules; `forecast` says by how much. The same call again
+        resumes. If it is paused, `ask` and `tell` can go on with it.
+
+        Args:
+            max_error: The most that the share of wrong labels among all rows may be. Given labels count as right.
+            confidence: The probability with which that holds.
+            oracle: As for `run`, and so is `batch`.
+
+        Returns:
+            The `labels` and their `statement`, which is also written into the directory. None if the oracle
+            paused or stopped answering.
+
+        Example:
+            >>> import alloop
+            >>> loop = alloop.Loop(alloop.load_data("digits"), budget=100)
+            >>> done = loop.finish(max_error=0.05)
+            >>> sorted(set(done.labels.source)), bool((done.labels.source == "model").mean() > 0.7)
+            (['model', 'simulated'], True)
+        """
+        promise = Promise.of({"max_error": max_error, "confidence": confidence})
+        run = self._run
+        run.check_oracle(oracle, batch)
+        with run.locked():
+            if not (run.store.read_only and steps.is_kept(run.store, promise)):
+                steps.begin(run.store, promise)
+                self._label(oracle, batch, judging.announced_labels(run, promise))
+            if not steps.is_kept(run.store, promise):
+                return None
+            delivery = Delivery.read(run.store) or Delivery(run.store, None)
+            if run.store.directory is not None and not run.store.read_only:
+                write_statement(run.store.directory, delivery)
+            return delivery.finished()
+
+    def _label(self, oracle: Oracle | BatchOracle | None, batch: bool, expected: int | None = None) -> None:
+        run = self._run
+        try:
+            run.past.measure_missing()
+            if oracle is None:
+                if expected is None:
+                    expected = run.planner.room(len(run.dataset) - run.store.spent())
+                with progress("Labelling", expected) as advance:
+                    run.simulate(advance)
+            else:
+                run.consult(oracle, batch)
+        except KeyboardInterrupt as interrupt:
+            if run.store.directory:
+                interrupt.add_note(f"Every answer is kept. Open {run.store.directory} again to resume.")
+            raise
+        run.save_final_model()
+
+    def forecast(self, max_error: float = 0.05, confidence: float = 0.95) -> Forecast:
+        """About how many more labels `finish` will ask for: `labels`, from `low` to `high`. It asks for none."""
+        promise = Promise.of({"max_error": max_error, "confidence": confidence})
+        self._run.train_if_answered()
+        with self._run.turn():
+            found = judging.forecast(self._run, promise)
+        if found is None:
+            raise SettingsError("There is no model yet to go by. Call run(), or answer the first query.")
+        return found
+
+    def advice(self) -> Advice:
+        """Whether more labels are worth their cost: `stop`, `stability`, and the `gain` of the next hundred."""
+        self._run.train_if_answered()
+        with self._run.turn():
+            return judging.advice(self._run)
+
+    def suspects(self) -> pd.DataFrame:
+        """Every label that stands, the likeliest to be wrong first. It takes five fits of the model.
+
+        Returns:
+            A DataFrame with the columns id, label, suggestion and score. With one class a row, the score is 1
+            less the label's probability, by models that did not see it. Otherwise it is their loss.
+        """
+        with self._run.turn():
+            return judging.suspect_labels(self._run)
 
     def ask(self, *, annotator: str | None = None) -> list[Item] | None:
         """The open query's unanswered items, after training and selecting if need be. None when finished.
@@ -290,6 +378,8 @@ def _summary(run: Run) -> dict[str, str]:
         "labels": f"{count:,} of {run.goal:,}",
         "strategy": settings.strategy.label,
     }
+    if run.store.finishing() is not None:
+        summary["labels"] = f"{run.store.labelled():,}"
     if latest is not None:
         summary[run.task.metric] = holdout.describe(run.task, latest.metrics)
     if run.store.get("stopped"):

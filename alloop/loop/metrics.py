@@ -19,7 +19,7 @@ Measure = Callable[[Task, Tensor, Tensor], Any]  # of outputs and targets
 
 _OTHER_COLUMNS = {
     *("round", "labels", "class_counts", "train_seconds", "score_seconds", "ids", "scores", "stopped"),
-    *("strategy", "seed"),
+    *("strategy", "seed", "likely_gain"),
 }
 # A function whose second argument has such a name wants probabilities, as roc_auc_score does.
 _PROBABILITY_ARGUMENTS = {"y_score", "y_proba", "y_prob", "probs", "probabilities"}

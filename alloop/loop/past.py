@@ -102,7 +102,7 @@ class Past:
         is_open = np.ones(len(self._setup.dataset), bool)
         is_open[[*pool.answered, *self._log.rows(asked)]] = False
         selector = QuerySelector(self._setup, model.task, pool, model, record.number + 1)
-        count = self._setup.settings.size_of_query(record.number + 1)
+        count = self._setup.size_of_query(record.number + 1)
         rows, scores = selector.rank(np.flatnonzero(is_open), count)
         ids = [self._setup.dataset.ids[row] for row in rows.tolist()]
         return pd.DataFrame({"id": ids, "score": scores})

@@ -1,24 +1,40 @@
 """Selects a query: from rows of the pool to ids, with no label wasted on a copy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from alloop.data.dataset import Id
 from alloop.loop.labelled import LabelledPool
+from alloop.loop.predictions import predict_rows
 from alloop.loop.reserve import reserved
 from alloop.loop.setup import Setup
 from alloop.models.base import Model
+from alloop.models.priors.prior import Coverage
 from alloop.seeds import derive, stream
 from alloop.signals.recorded import Untrained
 from alloop.signals.reference import ReferenceSet
 from alloop.signals.scorer import SignalSource
 from alloop.store.records import Asked
+from alloop.strategies.base import MOST_CANDIDATES
+from alloop.strategies.confidence import Random
 from alloop.strategies.engine import Engine
 from alloop.strategies.idle import warn_if_set
 from alloop.strategies.ranking import Selection, picks_first
+from alloop.strategies.relevance import Relevance
 from alloop.strategies.requirements import reference_needs
 from alloop.tasks.base import Task
+
+_FEWEST_CANDIDATES = 10  # for each pick
+
+
+class Batch(NamedTuple):
+    """A query's items. `record` stores what goes with them, in the transaction that adds them."""
+
+    items: list[Asked]
+    record: Callable[[], None] = lambda: None
 
 
 class QuerySelector:
@@ -53,7 +69,7 @@ class QuerySelector:
         """
         settings = self._setup.settings
         used = self._pool.used
-        is_reserved = reserved(self._digests, settings.holdout or 0.0, settings.seed)
+        is_reserved = reserved(self._digests, self._pool.holdout_share, settings.seed)
         selectable = ~used & ~is_reserved
         rng = stream(*self._seed, "holdout")
         random_rows: list[int] = []
@@ -72,18 +88,27 @@ class QuerySelector:
             items.insert(rng.integers(len(items) + 1), item)
         return items
 
+    def select_among(self, rows: np.ndarray, count: int) -> list[Asked]:
+        """Up to `count` of these rows, and never a copy."""
+        selectable = np.isin(np.arange(len(self._digests)), rows)
+        candidates = unasked_inputs(self._digests, selectable, self._pool.used)
+        return self._with_suggestions(*self._best(candidates, count, self._pending()))
+
+    def suggested(self, rows: np.ndarray) -> list[Asked]:
+        """These rows, which no strategy chose."""
+        return self._with_suggestions(rows, np.full(len(rows), np.nan))
+
     def spares(self, count: int, random_count: int) -> list[Asked]:
         """What to ask next: `count` picks, then random ones. Fewer near the pool's end, and never a copy.
 
         They are taken from the front, so the held-out share is spread evenly, in the order of drawing.
         """
         settings = self._setup.settings
-        share = settings.holdout or 0.0
+        share = self._pool.holdout_share
         rng = stream(*self._seed, "spares", int(self._pool.asked.sum()))
         used = self._pool.used
         selectable = ~used & ~reserved(self._digests, share, settings.seed)
-        candidates = _first_of_each_content(np.flatnonzero(selectable), self._digests)
-        candidates = candidates[~np.isin(self._digests[candidates], self._digests[used])]
+        candidates = unasked_inputs(self._digests, selectable, used)
         rows, scores = self._in_tiers(candidates, count)
         random_rows = rng.permutation(np.setdiff1d(candidates, rows))[:random_count]
         rows = np.concatenate([rows, random_rows])
@@ -104,7 +129,7 @@ class QuerySelector:
         pending = self._pending()
         size = count
         if self._covers():
-            size = self._setup.settings.size_of_query(self._number + 1)
+            size = self._setup.size_of_query(self._number + 1)
         rows = np.arange(0)
         scores = np.empty(0)
         while len(rows) < min(count, len(candidates)):
@@ -178,6 +203,49 @@ class QuerySelector:
         if source is None:
             shuffled = stream(*self._seed, "first").permutation(candidates)
             return shuffled[:count], np.full(count, np.nan)
+        if self._coverage is not None:
+            candidates = self._thinned(candidates, count, self._coverage.interest)
+            pending = pending + self._coverage.covered.tolist()
+        suspects = self._likely_wrong_guesses(candidates, count)
+        rows, scores = self._picks(source, suspects, min(count // 2, len(suspects)), pending)
+        others = np.setdiff1d(candidates, rows) if len(rows) else candidates
+        more_rows, more_scores = self._picks(source, others, count - len(rows), pending + rows.tolist())
+        return np.concatenate([rows, more_rows]), np.concatenate([scores, more_scores])
+
+    @cached_property
+    def _coverage(self) -> Coverage | None:
+        prior = self._setup.prior
+        if prior is None or self._model is None or not self._covers():
+            return None
+        return prior.coverage(self._task, self._pool.training_set(self._task))
+
+    def _thinned(self, candidates: np.ndarray, count: int, interest: np.ndarray) -> np.ndarray:
+        """A sample in which each has about that chance to be, so that covering it is worth that much."""
+        chances = interest[candidates].clip(1e-9)
+        lots = stream(*self._seed, "interest").random(len(candidates)) / chances
+        return np.sort(candidates[np.argsort(lots)[: max(_FEWEST_CANDIDATES * count, (lots < 1).sum())]])
+
+    def _likely_wrong_guesses(self, candidates: np.ndarray, count: int) -> np.ndarray:
+        """Half of a query goes to these. The other half finds the mistakes that a machine makes throughout."""
+        prior = self._setup.prior
+        if (
+            prior is None
+            or self._model is None
+            or isinstance(self._setup.settings.strategy, Random | Relevance)
+        ):
+            return candidates[:0]
+        sample = np.sort(stream(*self._seed, "guesses").permutation(candidates)[:MOST_CANDIDATES])
+        suspicions = prior.suspicions(self._task, self._pool.training_set(self._task), sample)
+        if suspicions is None:
+            return candidates[:0]
+        likeliest = np.argsort(-suspicions, kind="stable")[: max(count, round(suspicions.sum()))]
+        return np.sort(sample[likeliest])
+
+    def _picks(
+        self, source: SignalSource, candidates: np.ndarray, count: int, pending: list[int]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if not count:
+            return np.arange(0), np.empty(0)
         candidates, selection = self._selection(source, candidates, count, pending)
         return candidates[selection.order], selection.scores[selection.order]
 
@@ -220,9 +288,15 @@ class QuerySelector:
         ids = [dataset.ids[row] for row in rows.tolist()]
         if self._model is None or not ids:
             return [Asked(id, self._number) for id in ids]
-        predictions, confidences = self._model.predict(dataset.inputs, rows)
+        predictions, confidences = predict_rows(self._setup, self._model, self._pool, rows)
         columns = zip(ids, scores.tolist(), predictions, confidences, strict=True)
         return [Asked(id, self._number, score, label, confidence) for id, score, label, confidence in columns]
+
+
+def unasked_inputs(digests: np.ndarray, selectable: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """One selectable row for each input of which no row is used."""
+    firsts = _first_of_each_content(np.flatnonzero(selectable), digests)
+    return firsts[~np.isin(digests[firsts], digests[used])]
 
 
 def _first_of_each_content(rows: np.ndarray, digests: np.ndarray) -> np.ndarray:

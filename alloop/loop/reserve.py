@@ -22,6 +22,7 @@ from alloop.store.run import Store
 
 _CONTENTS = "reserve"
 _SIZES = "reserve cohorts"
+_CLOSED = "reserve closed"
 
 
 def reserved(digests: np.ndarray, share: float, seed: int) -> np.ndarray:
@@ -53,6 +54,18 @@ def enrol(store: Store, digests: np.ndarray, labelled: np.ndarray) -> bool:
 
 def _recorded(store: Store) -> np.ndarray:
     return np.frombuffer(store.get(_CONTENTS, b""), "<u8")
+
+
+def close(store: Store) -> None:
+    """For good, before rows are asked from the whole pool. What is then left of the reserve is no random part."""
+    store.put(_CLOSED, True)
+
+
+def open_share(store: Store) -> float:
+    """Of the pool, which is kept from the strategy."""
+    if store.get(_CLOSED):
+        return 0.0
+    return store.get("settings").get("holdout") or 0.0
 
 
 def is_recorded(store: Store) -> bool:

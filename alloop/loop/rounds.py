@@ -8,7 +8,7 @@ from typing import Any
 
 from alloop.data.inputs import digest
 from alloop.errors import ModelError, SettingsError, warn
-from alloop.loop import holdout
+from alloop.loop import holdout, stability
 from alloop.loop.checkpoints import Checkpoints, checkpoint_name, write_model
 from alloop.loop.labelled import LabelledPool, LogReader
 from alloop.loop.outdated import noting_lost_labels
@@ -62,6 +62,8 @@ class Rounds:
         """With every class so far, and with what this run's model returns."""
         stored = self._store.task()
         self._setup.follow_classes(self._store.class_list())
+        if self._setup.prior is not None:
+            self._setup.prior.descriptions = self._store.class_descriptions()
         if self._setup.task.probabilities:
             return replace(stored, probabilities=True)
         return stored
@@ -79,9 +81,11 @@ class Rounds:
         metrics = _unmeasured(task, pool, spent)
         logged: dict[str, float] = {}
         name = None
-        if len(pool.training_rows):
+        if self._can_fit(pool):
             model, measured = self._fit_and_test(task, number, pool)
             metrics |= measured | self._estimate(model, pool)
+            if stability.is_tracked(self._setup):
+                metrics |= stability.measure(self._setup, self._store, model, number, spent)
             logged = model.logged
             name = checkpoint_name(number, last_annotation)
             self._latest = _KeptModel(name, model, False, revision)
@@ -108,7 +112,7 @@ class Rounds:
         model = self.recall(task, record)
         if model is None:
             pool = self._pool_of(record)
-            if not len(pool.training_rows):  # their rows or their classes have been removed since
+            if not self._can_fit(pool):  # their rows or their classes have been removed since
                 return None
             model = self._fit(task, record.number, pool)
             is_current = self._setup.has_same_model(record.settings)
@@ -120,7 +124,7 @@ class Rounds:
     def refit(self, task: Task, record: Round) -> Model:
         """An earlier round's model, from its labels."""
         pool = self._pool_of(record)
-        if not len(pool.training_rows):
+        if not self._can_fit(pool):
             raise SettingsError(
                 f"Round {record.number} has no model: its labels' rows or classes were removed."
             )
@@ -141,7 +145,7 @@ class Rounds:
         if model is None:
             start = self._start(task, record.number)
             labelled = self._named(pool.whole_set(task), record.number, pool, "final")
-            model = self._setup.learner.fit(task, labelled, self._seed(record.number), start)
+            model = self._setup.fit(task, labelled, self._seed(record.number), start)
             is_current = self._setup.has_same_model(record.settings)
             self._final = _KeptModel(name, model, not is_current, record.revision)
             self._save(self._final)
@@ -190,6 +194,9 @@ class Rounds:
                 warn(f"{error} The run goes on, and fits its model again when it is reopened.")
         kept.is_saved = True
 
+    def _can_fit(self, pool: LabelledPool) -> bool:
+        return len(pool.training_rows) > 0 or self._setup.prior is not None
+
     def _pool_of(self, record: Round) -> LabelledPool:
         return self._log.pool_after(record.last_annotation, record.number)
 
@@ -212,7 +219,7 @@ class Rounds:
     def _fit(self, task: Task, number: int, pool: LabelledPool) -> Model:
         start = self._start(task, number)
         labelled = self._named(pool.training_set(task), number, pool)
-        return self._setup.learner.fit(task, labelled, self._seed(number), start)
+        return self._setup.fit(task, labelled, self._seed(number), start)
 
     def _named(self, labelled: TrainingSet, number: int, pool: LabelledPool, part: str = "") -> TrainingSet:
         return replace(labelled, occasion=Occasion(self._setup.run_name, number, len(pool.labels), part))
@@ -239,9 +246,9 @@ class Rounds:
                 model = None
                 continue
             pool = self._pool_of(record)
-            if record.checkpoint is not None and len(pool.training_rows):
+            if record.checkpoint is not None and self._can_fit(pool):
                 training_set = self._named(pool.training_set(task), record.number, pool)
-                model = self._setup.learner.fit(task, training_set, self._seed(record.number), model)
+                model = self._setup.fit(task, training_set, self._seed(record.number), model)
         return model
 
     def _fit_and_test(self, task: Task, number: int, pool: LabelledPool) -> tuple[Model, dict[str, float]]:

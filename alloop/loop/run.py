@@ -2,8 +2,7 @@
 
 import copy
 import logging
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -15,11 +14,10 @@ from alloop.loop import answers, identity
 from alloop.loop.class_names import is_same_test_set
 from alloop.loop.consulting import Consultation, NoAnswers
 from alloop.loop.crowd import weighing
-from alloop.loop.desk import stored_views
 from alloop.loop.labelled import LabelledPool, LogReader
 from alloop.loop.oracles import Item, Pause, simulated_label
 from alloop.loop.past import Past
-from alloop.loop.query import QuerySelector
+from alloop.loop.planning import Planner
 from alloop.loop.rounds import Rounds
 from alloop.loop.settings import resolve_settings
 from alloop.loop.setup import Setup
@@ -28,10 +26,9 @@ from alloop.models.base import Model
 from alloop.store import leases
 from alloop.store.database import is_writable
 from alloop.store.leases import Seat
-from alloop.store.records import NO_ANSWERS, PAUSED, UNFINISHED, Annotator, Asked, Query, Round, Source
+from alloop.store.records import NO_ANSWERS, PAUSED, UNFINISHED, Annotator, Asked, Round, Source
 from alloop.store.run import RUN_FILE, Store
 from alloop.store.study import STUDY_FILE
-from alloop.strategies.auto import revision_for
 from alloop.tasks.base import Label, Task
 
 _logger = logging.getLogger(__name__)
@@ -64,6 +61,7 @@ class Run:
             self._generation = self.store.generation()
             self._log = LogReader(self.store, self.dataset)
         self._rounds = Rounds(setup, self.store, self._log, log_prefix, first_model_file)
+        self.planner = Planner(setup, self.store, self._log, self._rounds)
         self.past = Past(setup, self.store, self._log, self._rounds)
         self._consultation = Consultation(self.store, self.tell)
 
@@ -158,7 +156,7 @@ class Run:
     def waiting(self) -> list[Asked]:
         """The open query's unanswered items, as far as the budget allows."""
         items = self.store.unanswered()
-        return items[: self.settings.room(self.store.spent(), len(items))]
+        return items[: self.planner.room(len(items))]
 
     def ask(self) -> list[Asked]:
         """What is waiting, after training and selecting if need be. Empty when the run has stopped."""
@@ -190,18 +188,25 @@ class Run:
 
     def train_if_answered(self) -> None:
         """Train now if `ask` would, so that a model is not a whole query behind."""
+        if self.setup.prior is not None and self.store.last_query() < 0 and not self.store.read_only:
+            with self.turn():
+                self.planner.add_query(for_person=True)  # of no items
         latest = self.store.latest_round()
         is_outdated = latest is not None and latest.revision != self.store.revision()
         if not self.store.read_only and (is_outdated or not self.waiting()) and self.is_training_due():
             with self.turn():
                 self.train_if_due()
 
+    def check_oracle(self, oracle: Any, batch: bool) -> None:
+        if oracle is None and batch:
+            raise SettingsError("batch=True says how an oracle is asked. Pass one, or leave it out.")
+        if oracle is None and self.dataset.hidden is None:
+            raise SettingsError(
+                "This data has no labels to simulate with. Pass oracle=..., or use ask and tell."
+            )
+
     def simulate(self, on_labels: Callable[[float], None]) -> None:
         """Let the data's hidden labels answer until the run stops. `on_labels` is told how many each time."""
-        if self.dataset.hidden is None:
-            raise SettingsError(
-                "This data has no labels to simulate with. Pass run(oracle=...), or use ask and tell."
-            )
         self._warn_of_overlap()
         noise = self.settings.noise
         with self.saving_model():
@@ -223,7 +228,7 @@ class Run:
                 self.store.require_writable()
                 try:
                     if batch:
-                        self._consultation.ask_all(oracle, [self.item(asked) for asked in query])
+                        self._consultation.ask_all(oracle, [self.item(asked) for asked in self._batch(query)])
                     else:
                         self._consultation.ask_one(oracle, self.item(query[0]))
                 except Pause:
@@ -232,6 +237,12 @@ class Run:
                 except NoAnswers as reason:
                     self._stop_for_lack_of_answers(reason)
                     return
+
+    def _batch(self, waiting: list[Asked]) -> list[Asked]:
+        """An audit may be far larger than the queries that an oracle was written for."""
+        if self.store.finishing() is None:
+            return waiting
+        return waiting[: self.setup.size_of_query(self.store.last_query())]
 
     def _stop_for_lack_of_answers(self, reason: NoAnswers) -> None:
         # The history says why a run stopped in its last row, so it needs one.
@@ -276,12 +287,12 @@ class Run:
                 continue  # answers may have come in meanwhile
             if self.store.latest_round() is not None:
                 self.renew_estimate()
-                reason = stop_reason(self.settings, self.task, self.store, self.pool().rows_left)
+                reason = self.stop_reason(self.pool().rows_left)
                 if reason is not None:
                     self.store.put("stopped", reason)
                     _logger.info("Stopped: %s.", reason)
                     break
-            self.add_query(for_person)
+            self.planner.add_query(for_person)
         return waiting
 
     def pool(self) -> LabelledPool:
@@ -306,41 +317,8 @@ class Run:
         has_new_answers = latest.last_annotation != self.store.last_annotation()
         return has_new_answers or not self.is_current(latest)
 
-    def add_query(self, for_person: bool, left_over: int = 0, imminent: Sequence[Id] = ()) -> None:
-        """The one after the latest round. It is shorter by the items `left_over` from earlier queries."""
-        self.store.require_writable()
-        latest = self.store.latest_round()
-        pool = self.pool()
-        settings = self.settings
-        spent = self.store.spent()
-        if latest is None:
-            number = 0
-            wanted = max(0, settings.initial - spent)
-            model = None
-        else:
-            number = latest.number + 1
-            wanted = settings.size_of_query(number)
-            model = self._rounds.model(latest)
-        count = min(pool.rows_left, settings.room(spent + left_over, max(0, wanted - left_over)))
-        start = time.perf_counter()
-        task = self.task if model is None else model.task
-        selector = QuerySelector(self.setup, task, pool, model, number, imminent)
-        items = selector.select(count, self._holdout_count(pool, count))
-        revision = revision_for(settings.strategy, self.setup.task)
-        query = Query(number, time.perf_counter() - start, self.setup.description, revision)
-
-        ids = [item.id for item in items]
-        item_views = None
-        if for_person:
-            item_views = stored_views(self.store, self.dataset, ids)
-        with self.store.transaction():
-            self.store.add_items(self.dataset.contents(ids), item_views)
-            self.store.add_query(query, items)
-
-    def _holdout_count(self, pool: LabelledPool, count: int) -> int:
-        """How many of the next `count` items keep the held-out share of all that were asked."""
-        due = int((self.settings.holdout or 0.0) * (len(self.store.asked()) + count) + 1e-9)
-        return min(count, max(0, due - len(pool.drawn)))
+    def stop_reason(self, rows_left: int) -> str | None:
+        return stop_reason(self.settings, self.task, self.store, rows_left)
 
 
 def prepared(directory: Path | None) -> Path | None:

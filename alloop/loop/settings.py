@@ -8,19 +8,21 @@ setting is one field here; a run that was stored without it takes its default.
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, StrictBool
 
 from alloop.data.dataset import Dataset
 from alloop.errors import SettingsError
-from alloop.models import losses, photos
+from alloop.models import catalog, losses, photos
 from alloop.models import registry as learners
 from alloop.models.base import LearnerSettings
+from alloop.models.neural import searching
 from alloop.strategies import registry as strategies
 from alloop.strategies.base import Strategy
+from alloop.strategies.relevance import Relevance
 
 DEFAULT_HOLDOUT = 0.1
 USUAL_LEASE = 900.0  # seconds
-STOPPING = frozenset({"budget", "target", "plateau"})  # any run may change these
+STOPPING = frozenset({"budget", "target", "plateau", "min_gain", "recall"})  # any run may change these
 # And these, which decide nothing in a simulated run.
 RECORDING = frozenset({"metrics", "keep", "overlap", "lease"})
 # A person's run may not change these either: its accuracy would come from other items than before.
@@ -29,10 +31,20 @@ _SUITED_TO_ONE_MODEL = ("training", "outputs", "which_output")
 _NONE_MEANS_UNSET = ("model", "strategy", "holdout", "training", "trainer", "metrics")
 
 
-def scheduled_size(initial: int, query_size: int | list[int], number: int) -> int:
+def has_prior(description: Mapping[str, Any]) -> bool:
+    """Whether the run starts from class names or guesses. Its round 0 then asks nothing."""
+    return bool(description.get("zero_shot") or description.get("guesses"))
+
+
+def scheduled_size(description: Mapping[str, Any], number: int) -> int:
     """Of a round's query. A schedule's last size repeats."""
-    if number < 1:
+    initial = description["initial"]
+    query_size = description["query_size"]
+    if initial and has_prior(description):
+        number -= 1
+    if initial and number < 1:
         return initial
+    number = max(1, number)
     if isinstance(query_size, int):
         return query_size
     return query_size[min(number, len(query_size)) - 1]
@@ -42,21 +54,21 @@ class Settings(LearnerSettings):
     """Everything that decides what a run does, besides its data. Loop's docstring explains each."""
 
     strategy: Any = "auto"
-    initial: PositiveInt = 20
+    zero_shot: StrictBool = False
+    initial: NonNegativeInt = 20
     query_size: PositiveInt | Annotated[list[PositiveInt], Field(min_length=1)] = 20
-    budget: PositiveInt | None = None
+    budget: NonNegativeInt | None = None
     seed: int = 0
     target: float | None = Field(None, ge=0)
     plateau: PositiveInt | None = None
+    min_gain: float | None = Field(None, gt=0, lt=1)
+    recall: float | None = Field(None, gt=0, le=1)
     holdout: float | None = Field(None, ge=0, le=0.5)
     noise: float = Field(0.0, ge=0, le=1)
     metrics: Any = None
     keep: Literal["last", "all"] | list[NonNegativeInt] = "last"
     overlap: float = Field(0.0, ge=0, le=1)
     lease: float = Field(USUAL_LEASE, gt=0, allow_inf_nan=False)
-
-    def size_of_query(self, number: int) -> int:
-        return scheduled_size(self.initial, self.query_size, number)
 
     def keeps(self, number: int) -> bool:
         """Whether a round's model is kept once there is a later one."""
@@ -106,22 +118,27 @@ def resolve_settings(
     values = {name: value for name, value in given.items() if _is_given(name, value)}
     Settings.of(values)  # so that a mistake is blamed on what was given
     stored = stored or {}
-    if stored:
-        values = _inherited(stored, values, unfitted_model) | values
-        if stored.get("training") and learners.is_same_kind(values["model"], stored):
-            values["training"] = _merged_training(stored["training"], values.get("training", {}))
     if "strategy" in values or "strategy" not in stored:
         chosen = strategies.resolve(values.get("strategy", Settings.model_fields["strategy"].default))
         values["strategy"] = resume_strategy(chosen, stored.get("strategy"))
     else:
         values["strategy"] = _stored_strategy(stored["strategy"])
+    readers = [values["strategy"], *other_strategies]
+    is_search = any(isinstance(strategy, Relevance) for strategy in readers)
+    if is_search and ("model" in values or not stored):
+        values |= searching.model_for(dataset, values, stored.get("model"))
+    if stored:
+        values = _inherited(stored, values, unfitted_model) | values
+        if stored.get("training") and learners.is_same_kind(values["model"], stored):
+            values["training"] = _merged_training(stored["training"], values.get("training", {}))
     if "model" not in values and photos.are_photos(dataset.inputs):
-        readers = [values["strategy"], *other_strategies]
         layers = tuple(layer for strategy in readers for layer in strategy.needs().layers)
         values["model"] = photos.default_model(dataset.inputs, values, layers)
+    if "model" not in values and values.get("zero_shot"):
+        values["model"] = catalog.fetched_encoder(dataset.inputs)
     if "holdout" not in values:
         is_measured = dataset.hidden is not None or dataset.test is not None
-        values["holdout"] = 0.0 if is_measured else DEFAULT_HOLDOUT
+        values["holdout"] = 0.0 if is_measured or is_search else DEFAULT_HOLDOUT
     return Settings.of(values)
 
 

@@ -14,9 +14,11 @@ from alloop.data.inputs import digest
 from alloop.errors import DataError, SettingsError, warn
 from alloop.loop.class_names import class_weights, keep_names_in_batches
 from alloop.loop.metrics import direction, measured, own_metrics
-from alloop.loop.settings import RECORDING, Settings
+from alloop.loop.settings import RECORDING, Settings, scheduled_size
 from alloop.models import losses
-from alloop.models.base import LearnerSettings, Model
+from alloop.models.base import LearnerSettings, Model, Seed, TrainingSet
+from alloop.models.priors.names import are_worded
+from alloop.models.priors.prior import Prior
 from alloop.models.registry import make_learner
 from alloop.references import closure_values, describe, differences
 from alloop.store.class_list import ClassList
@@ -24,11 +26,15 @@ from alloop.strategies import registry
 from alloop.strategies.base import Strategy
 from alloop.strategies.cross_check import CrossCheck
 from alloop.strategies.engine import trial_needs
+from alloop.strategies.relevance import Relevance, usual_class
 from alloop.tasks.base import Task, Trait
 from alloop.tasks.registry import stored_task
 
+_PRIOR_KEYS = ("zero_shot", "descriptions", "guesses")
 # The keys of a description that say which model is fitted.
-MODEL_KEYS = frozenset({"learner", "model_fingerprint", "encoder", "batches", *LearnerSettings.model_fields})
+MODEL_KEYS = frozenset(
+    {"learner", "model_fingerprint", "encoder", "batches", *_PRIOR_KEYS, *LearnerSettings.model_fields}
+)
 
 
 class Setup:
@@ -67,6 +73,7 @@ class Setup:
         if self.learner.loss is not None:
             self._model_description["loss"] = self.learner.loss.describe()
         self._note_feed()
+        self.prior = self._make_prior(stored is None)
         self.strategy_description = registry.recorded(settings.strategy)
         self._test_targets: dict[Task, tuple[np.ndarray, Tensor]] = {}
         self.metrics = own_metrics(settings.metrics, self.task)
@@ -74,7 +81,9 @@ class Setup:
         self._metrics_description = (stored or {}).get("metrics", {}) | self.measured_metrics
         self.check_strategies(settings.strategy)
         if stored is None:
-            self.learner.rehearse(self.task, settings.initial, dataset.column_labels)
+            self.learner.rehearse(
+                self.task, settings.initial or Settings.of({}).initial, dataset.column_labels
+            )
         self.test_fingerprint = None
         if dataset.test is not None:
             self.test_fingerprint = dataset.test.fingerprint()
@@ -88,6 +97,14 @@ class Setup:
             raise SettingsError(
                 f"target is a value of {self.task.metric_title} between 0 and 1, not {settings.target}."
             )
+        if settings.recall is not None and not isinstance(settings.strategy, Relevance):
+            raise SettingsError(
+                "recall is that of a search. Name the class to find: strategy('relevance', wanted=...), or --wanted."
+            )
+        if settings.min_gain is not None and Trait.CLASSES not in self.task.traits:
+            raise SettingsError(
+                f"min_gain goes by the classes predicted, so it does not apply to {self.task.name}."
+            )
         if settings.holdout and self.dataset.test is not None:
             warn(
                 f"holdout={settings.holdout} keeps labels out of training, but the test set is what measures "
@@ -97,6 +114,28 @@ class Setup:
             raise SettingsError(
                 f"noise swaps one class for another, so it does not apply to {self.task.name}."
             )
+
+    def _make_prior(self, is_new: bool) -> Prior | None:
+        settings = self.settings
+        dataset = self.dataset
+        self._model_description["zero_shot"] = settings.zero_shot
+        if not settings.zero_shot and dataset.guesses is None:
+            for name in ("initial", "budget"):
+                if getattr(settings, name) == 0:
+                    raise SettingsError(
+                        f"{name}=0 needs something to start from: zero_shot=True, or guesses."
+                    )
+            return None
+        prior = Prior(self.learner, self.task, settings.zero_shot, dataset.guesses)
+        if is_new and settings.zero_shot and not are_worded(self.task.classes, dataset.descriptions):
+            warn("zero_shot has no words to go by. Describe the classes: classes={name: description}.")
+        # An experiment stands for one set of descriptions and guesses. A person's may change with their rows.
+        is_experiment = dataset.hidden is not None
+        if is_experiment and settings.zero_shot and dataset.descriptions:
+            self._model_description["descriptions"] = _mark(list(dataset.descriptions.items()))
+        if dataset.guesses is not None:
+            self._model_description["guesses"] = _mark(dataset.guesses) if is_experiment else True
+        return prior
 
     def _note_feed(self) -> None:
         feed = self.dataset.inputs.feed
@@ -123,9 +162,26 @@ class Setup:
         """Refuse those that do not apply to the task, or that the model cannot feed."""
         for strategy in strategies:
             registry.check_fed(strategy, self.task, partial(self.learner.lacks, self.task))
+            if isinstance(strategy, Relevance) and strategy.wanted is None and usual_class(self.task) is None:
+                self._doubt_wanted_class()
             if isinstance(strategy, CrossCheck):
                 strategy.check_pool(self.dataset.inputs, self.settings.model)
         self.learner.check(self.task, trial_needs(strategies))
+
+    def _doubt_wanted_class(self) -> None:
+        remedy = "Name the class to find: strategy('relevance', wanted=...), or --wanted."
+        if self.settings.recall is not None:
+            raise SettingsError(f"It is not clear of which class the recall is. {remedy}")
+        warn(f"The strategy 'relevance' looks for {self.task.classes[-1]!r}, the last class. {remedy}")
+
+    def size_of_query(self, number: int) -> int:
+        return scheduled_size(self.description, number)
+
+    def fit(self, task: Task, labelled: TrainingSet, seed: Seed, start: Model | None = None) -> Model:
+        """From these labels, and from the prior if there is one."""
+        if self.prior is not None:
+            labelled = self.prior.extend(task, labelled)
+        return self.learner.fit(task, labelled, seed, start)
 
     def variant(self, **changes: Any) -> Self:
         """The same data and learner with another seed, budget or checked Strategy."""
@@ -165,6 +221,7 @@ class Setup:
     def with_new_defaults(self, stored: dict[str, Any]) -> dict[str, Any]:
         """A stored description, with the default of each setting that did not exist when it was made."""
         defaults = {name: field.default for name, field in Settings.model_fields.items()}
+        defaults |= {"descriptions": None, "guesses": None}
         completed = self.description | _only(defaults, frozenset(self.description)) | stored
         if stored.get("training"):
             completed["training"] = self.learner.training_defaults() | stored["training"]
@@ -249,6 +306,10 @@ def _strategy_values(strategy: Strategy) -> dict[str, Any]:
     if not values:
         return {}
     return {"strategy_values": values}
+
+
+def _mark(values: list[Any]) -> str:
+    return f"#{digest(ascii(values).encode()):016x}"
 
 
 def _only(description: dict[str, Any], keys: frozenset[str]) -> dict[str, Any]:

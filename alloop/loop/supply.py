@@ -9,7 +9,6 @@ from alloop.data.dataset import Id
 from alloop.loop.desk import Desk
 from alloop.loop.query import QuerySelector
 from alloop.loop.run import Run
-from alloop.loop.stopping import stop_reason
 from alloop.store import spares
 from alloop.store.leases import Seat
 from alloop.store.records import Asked
@@ -52,7 +51,7 @@ class Supply:
     def begin(self) -> None:
         """Do what takes no trained model, so that there are items at once."""
         if self.store.last_query() < 0:
-            self._run.add_query(for_person=True)
+            self._run.planner.add_query(for_person=True)
         if self._stop_reason() is not None:
             spares.clear(self.store)
         elif self.store.latest_round() is None and self._lacks_spares():
@@ -119,7 +118,9 @@ class Supply:
         reason = self._stop_reason()
         if reason is None:
             with self._counting("query"):
-                run.add_query(for_person=True, left_over=self._left_over(), imminent=self._imminent("query"))
+                run.planner.add_query(
+                    for_person=True, left_over=self._left_over(), imminent=self._imminent("query")
+                )
             return
         with self.store.transaction():
             spares.clear(self.store)
@@ -144,11 +145,20 @@ class Supply:
 
     def _size(self) -> int:
         """Of the latest query."""
-        return self._run.settings.size_of_query(self.store.last_query())
+        return self._run.setup.size_of_query(self.store.last_query())
 
     def _lacks_query(self) -> bool:
         latest = self.store.latest_round()
+        if self._awaits_step() or (self._is_finishing() and self._run.is_training_due()):
+            return False
         return self.store.last_query() == (latest.number if latest else -1)
+
+    def _is_finishing(self) -> bool:
+        return self.store.finishing() is not None
+
+    def _awaits_step(self) -> bool:
+        """Each step of finishing rests on every answer of the one before, second opinions included."""
+        return self._is_finishing() and bool(self._run.waiting() or self.desk.awaits_others())
 
     def _stop_reason(self) -> str | None:
         """Remembered, since a plateau is judged on every round."""
@@ -156,17 +166,19 @@ class Supply:
         with self.store.state() as state:
             latest = self.store.latest_round()
             rows_left = len(run.dataset) - len(state.answers) - len(state.unanswered)
-            grounds = (latest, run.settings.room(state.spent, 1), rows_left > 0)
-            if latest is None:
+            grounds: tuple[Any, ...] = (latest, run.planner.room(1), rows_left > 0)
+            if self._is_finishing():
+                grounds = (self.store.finishing(), state.last_annotation, self.store.revision())
+            if latest is None or self._awaits_step():
                 return None
             if grounds != self._stop_grounds:
-                self._stop = stop_reason(run.settings, run.task, self.store, rows_left)
+                self._stop = run.stop_reason(rows_left)
                 self._stop_grounds = grounds
             return self._stop
 
     def _wants_training(self) -> bool:
         run = self._run
-        if not run.is_training_due():
+        if not run.is_training_due() or self._awaits_step():
             return False
         latest = self.store.latest_round()
         if latest is not None and not run.is_current(latest):
@@ -183,9 +195,9 @@ class Supply:
     # Spares
 
     def _has_room(self) -> bool:
-        """Whether the budget allows more than is asked already."""
+        """Whether the budget allows more than is asked already. Finishing asks only what it needs."""
         waiting = len(self._run.waiting())
-        return self._run.settings.room(self.store.spent(), waiting + 1) > waiting
+        return not self._is_finishing() and self._run.planner.room(waiting + 1) > waiting
 
     def _lacks_spares(self) -> bool:
         """Whether they are from an older model or nearly used up, and more could be asked."""

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -19,8 +19,10 @@ from torch import Tensor
 from alloop.data.inputs import Inputs, chunks
 from alloop.errors import SettingsError
 from alloop.models import embedding, losses
+from alloop.models.propagation import Graph
 from alloop.numerics import one_thread
 from alloop.references import describe
+from alloop.seeds import stream
 from alloop.signals.batch import Needs, Signal, Signals
 from alloop.signals.calling import OutputKey
 from alloop.signals.scorer import SignalSource, collect_outputs
@@ -78,6 +80,13 @@ class Occasion:
         return replace(self, part=f"{self.part}/{part}".strip("/"))
 
 
+class PseudoLabels(NamedTuple):
+    """Unlabelled rows (n,) with the classes (n,) that they probably have."""
+
+    rows: np.ndarray
+    targets: Tensor
+
+
 @dataclass(frozen=True)
 class TrainingSet:
     """All that a fit may know of the labels."""
@@ -87,6 +96,16 @@ class TrainingSet:
     targets: Tensor  # (n, ...) their encoded labels
     column_labels: bool = False  # the user's labels had shape (n, 1)
     occasion: Occasion = Occasion()
+    pseudo: PseudoLabels | None = None  # from class names or guesses; to be learnt from, but trusted less
+
+    def with_pseudo_labels(self, most: int) -> Self:
+        """For a learner that has no way to trust them less: a sample of them follows the labels."""
+        if self.pseudo is None:
+            return self
+        chosen = np.sort(stream("pseudo-labels").permutation(len(self.pseudo.rows))[:most])
+        rows = np.concatenate([self.rows, self.pseudo.rows[chosen]])
+        targets = torch.cat([self.targets, self.pseudo.targets[chosen]])
+        return replace(self, rows=rows, targets=targets, pseudo=None)
 
 
 @dataclass(frozen=True)
@@ -207,7 +226,7 @@ class Learner(ABC):
         """A new model that depends on nothing but the arguments and the settings.
 
         The labels may lack any class, and may be a single one. `start` is the last round's model, for
-        a learner that supports `warm_start`.
+        a learner that supports `warm_start`. The training set's pseudo-labels, if any, are to be used too.
         """
 
     @classmethod
@@ -284,6 +303,17 @@ class Learner(ABC):
     def embedding(self) -> Embed | None:
         """A view of the pool that needs no label, worked out when it is first called. None if there is none."""
         return embedding.of_pool(self.pool)
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The pool's nearest neighbours by that embedding, which there must be."""
+        assert self.embedding is not None
+        return Graph(self.embedding, len(self.pool), self.device)
+
+    @property
+    def encoder(self) -> dict[str, Any] | None:
+        """The preprocessing state of the pretrained encoder that it builds on, if any."""
+        return None
 
     def pool_signals(self, model: Model) -> SignalSource:
         """The pool as strategies see it."""

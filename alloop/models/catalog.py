@@ -10,8 +10,8 @@ from torch import Tensor
 from alloop.data.frames import unsampled
 from alloop.data.images import ImageInputs
 from alloop.data.inputs import ArrayInputs, DatasetInputs, Inputs
-from alloop.errors import listing
-from alloop.models import encoders, networks, preprocess, ridge
+from alloop.errors import AlloopError, listing
+from alloop.models import encoders, networks, preprocess, ridge, svm
 from alloop.models.encoders.pictures import suitable_side
 from alloop.models.kernel import solving
 from alloop.models.kernel.network import Kernel
@@ -87,6 +87,14 @@ MODELS = {
         solve=ridge.solve,
         traits=frozenset({Trait.CLASS_SET}),
     ),
+    "svm": BuiltIn(
+        "A support vector machine on n-grams that favours the rarer class; for a search among texts.",
+        ridge.Ridge,
+        {},
+        preprocessing=preprocess.fit_weighted_keywords,
+        solve=svm.solve,
+        traits=frozenset({Trait.ONE_CLASS}),
+    ),
     "cifar-cnn": BuiltIn(
         "Three convolutions without dropout, from the published CIFAR-10 study.",
         networks.CifarCNN,
@@ -105,7 +113,7 @@ def default_model(task: Task, pool: Inputs) -> str:
     """The built-in that suits this task and these inputs best."""
     if pool.kind == "image":
         return "cnn"
-    if _holds_text(pool):
+    if encoded.holds_text(pool):
         return text_head(task)
     if _suits_kernel(task, pool):
         return "kernel"
@@ -159,12 +167,22 @@ def default_encoder(pool: Inputs) -> str | None:
     whole, _ = unsampled(pool)
     if isinstance(whole, ImageInputs):
         return f"{encoders.DEFAULTS['image']}@{suitable_side(whole)}px"
-    if not _holds_text(pool):
+    if not encoded.holds_text(pool):
         return None
     if encoders.available() and encoded.foreign_language(pool):
         return encoders.MULTILINGUAL
     return encoders.DEFAULTS["text"]
 
 
-def _holds_text(pool: Inputs) -> bool:
-    return pool.kind == "text" or bool(encoded.prose_columns(pool))
+def fetched_encoder(pool: Inputs) -> str | None:
+    """The same once its files are at hand. None if they cannot be had, which is said."""
+    name = default_encoder(pool)
+    if name is None:
+        return None
+    try:
+        encoders.fetch(name)
+    except AlloopError as error:
+        _logger.warning("Using a built-in model, which needs more labels. %s", error)
+        return None
+    _logger.info("The model is a head on the pretrained %s.", name)
+    return name

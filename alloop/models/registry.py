@@ -10,7 +10,7 @@ from alloop.models.base import Learner, LearnerSettings, Model
 from alloop.models.estimators.learner import EstimatorLearner
 from alloop.models.finetuning.learner import FineTuningLearner
 from alloop.models.kernel import network
-from alloop.models.neural import frozen, learner
+from alloop.models.neural import frozen, learner, searching
 from alloop.models.weights import as_state_dict
 from alloop.references import imported
 from alloop.tasks.base import Task
@@ -19,6 +19,7 @@ from alloop.tasks.classes import ClassName
 _KINDS: list[type[Learner]] = [
     learner.LightningLearner,
     frozen.FrozenEncoderLearner,
+    searching.EncoderSvmLearner,
     FineTuningLearner,
     EstimatorLearner,
 ]

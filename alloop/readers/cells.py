@@ -90,6 +90,7 @@ class Table:
             that lead to it. Fields are found and read as columns are, but are not written back.
         bookkeeping: Columns that the program which wrote the file added for itself.
         binary: Columns that hold bytes, alone or within records.
+        usual_inputs: The kind of each input column, where the format says which those are.
         layout: For each of encoding, sheet, separator and header that applies, how the file was read.
     """
 
@@ -111,6 +112,7 @@ class Table:
         self.fields: dict[str, tuple[str, Keys]] = {}
         self.bookkeeping: set[str] = set()
         self.binary: set[str] = set()
+        self.usual_inputs: dict[str, str] = {}
         self.layout: dict[str, str] = {}
         self._by_folded_name = {fold(name): name for name in columns}
         self._cleaned: dict[str, list[str]] = {}

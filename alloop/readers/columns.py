@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from alloop.errors import unknown
+from alloop.errors import SettingsError, unknown
 from alloop.readers import numbers, own_results
 from alloop.readers.cells import Table
 from alloop.readers.column_doubts import note_bytes, note_guessed_inputs
@@ -31,6 +31,7 @@ def from_table(
     task: str | None = None,
     usual_decimal: str | None = None,
     usual_label: LabelColumns | None = None,
+    guesses: str | None = None,
 ) -> Reading:
     """The arguments are those of `load_data`. For `label` and `id`, None means guess and "" means none.
 
@@ -39,6 +40,13 @@ def from_table(
     """
     if decimal not in (None, ".", ","):
         raise unknown("decimal mark", decimal, ".,")
+    set_aside = [table.column(guesses)] if guesses else []
+    if isinstance(label, str) and table.find(label) in set_aside:
+        raise SettingsError(
+            f"{guesses!r} cannot hold both labels and a machine's guesses. For no labels, pass label=''."
+        )
+    if inputs is None and table.usual_inputs:
+        inputs = table.usual_inputs
     is_plain = usual_label != own_results.LABEL  # that column may hold nothing but predictions
     if label is None and usual_label and is_plain and has_columns(table, usual_label):
         label = usual_label
@@ -48,14 +56,16 @@ def from_table(
     holds_answers = own_results.is_wanted(table, label)
     label_column = label or ""
     if not outputs and (label is None or holds_answers):
-        label_column = guess_label_column(table, classes, inputs, task)
+        label_column = guess_label_column(table, classes, inputs, task, set_aside)
     label_columns = [own_results.column_of(table, name) for name in outputs]
     if label_column and not outputs:
         label_columns = [label_column]
     if id is None:
         id = guess_id_column(table, label_columns)
     if inputs is None:
-        input_kinds = own_results.without_results(table, guess_inputs(table, label_columns, id))
+        input_kinds = own_results.without_results(
+            table, guess_inputs(table, [*label_columns, *set_aside], id)
+        )
     else:
         input_kinds = named_inputs(table, inputs, label_columns)
 
@@ -100,6 +110,8 @@ def from_table(
         "usual_decimal": mark if number_inputs else None,
         "task": task_option(kind, task),
     }
+    if guesses:
+        options["guesses"] = guesses
     return Reading(
         pool,
         [labels[row] for row in rows],
@@ -109,4 +121,5 @@ def from_table(
         table_rows=rows,
         options=options,
         notes=table.notes,
+        guesses=[table.cells(guesses)[row] for row in rows] if guesses else None,
     )

@@ -16,10 +16,14 @@ _MOST_PLACEHOLDERS = 3  # different ones in a column
 
 
 def guess_label_column(
-    table: Table, classes: Sequence[ClassName] | None, inputs: Columns | None, task: str | None
+    table: Table,
+    classes: Sequence[ClassName] | None,
+    inputs: Columns | None,
+    task: str | None,
+    set_aside: Sequence[str] = (),
 ) -> str:
     """A column with a usual name for labels, or one that holds the given classes. "" if there is none."""
-    taken = _input_names(inputs)
+    taken = _input_names(inputs) | set(map(fold, set_aside))
     free = [name for name in table.columns if fold(name) not in taken and name not in RESULT_COLUMNS]
     found = [name for name in free if fold(name) in LABEL_NAMES]
     if classes:

@@ -13,7 +13,7 @@ from alloop.data.core import Data, data_of, dataset_of
 from alloop.data.dataset import Dataset
 from alloop.data.inputs import Inputs, Subset
 from alloop.data.leaks import note_test_in_pool
-from alloop.data.notes import tell
+from alloop.data.notes import StrayGuesses, tell
 from alloop.errors import DataError, SettingsError
 from alloop.files import PathLike
 from alloop.readers import first_release, named, own_results
@@ -23,7 +23,7 @@ from alloop.readers.reading import Reading
 from alloop.readers.sources import NAMES, is_table
 from alloop.seeds import stream
 from alloop.tasks.base import Label, Trait
-from alloop.tasks.classes import ClassName, Spelling, checked_classes
+from alloop.tasks.classes import ClassName, Spelling, checked_classes, descriptions_in
 
 __all__ = ["NAMES", "load_data", "read", "read_test", "remember", "to_data"]
 
@@ -36,6 +36,7 @@ def load_data(
     label: LabelColumns | None = None,
     id: str | None = None,
     inputs: Columns | None = None,
+    guesses: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
     sheet: str | int | None = None,
@@ -56,6 +57,7 @@ def load_data(
             Several, as a list or with commas, are the outputs of a regression.
         id: Its column of ids. "" stands for the row numbers.
         inputs: Its input columns. Each may name its kind, as in "zip:category".
+        guesses: Its column of a machine's guesses, as for `Data`.
         decimal: Its decimal mark, where the file leaves that open.
         encoding: Of a text file, such as "cp1251", where the guess is wrong.
         sheet: A workbook's sheet, by name or by number from 1.
@@ -63,7 +65,7 @@ def load_data(
         separator: The character between cells, or "tab".
         test: A second source to test on, or the share of this one to set aside.
         classes: The class list, in the order of the model's outputs. A placeholder such as "?" that
-            is not in this list marks an unlabelled row.
+            is not in this list marks an unlabelled row. It may be {name: description}.
         task: As for `Data`. With "multilabel", a cell holds a list or names such as "card|fee".
         path: A local copy of a named set.
         limit: Keep a fixed random sample of this many rows as the pool.
@@ -75,6 +77,7 @@ def load_data(
         Data(60 inputs, classification, 3 classes)
     """
     arguments = dict(locals())
+    descriptions = descriptions_in(classes)
     if classes is not None:
         classes = arguments["classes"] = checked_classes(classes)
     if path is not None and not named.needs_download(source):
@@ -82,7 +85,9 @@ def load_data(
     if any(size is not None and size < 1 for size in (limit, test_limit)):
         raise SettingsError("limit and test_limit must be 1 or more.")
 
-    return _load(arguments, read, tell)
+    data = _load(arguments, read, tell)
+    dataset_of(data).descriptions = descriptions
+    return data
 
 
 def _load(arguments: dict[str, Any], reader: Reader, say: Callable[[list[str]], None] | None = None) -> Data:
@@ -116,6 +121,8 @@ def _load(arguments: dict[str, Any], reader: Reader, say: Callable[[list[str]], 
     if say is not None:
         say(reading.notes)
     data = to_data(reading, classes)
+    if say is not None:
+        say(dataset_of(data).notes[len(reading.notes) :])
     if not isinstance(test, int | float) and limit is None and test_limit is None:
         remember(data, source, reading, test)
     dataset_of(data).load_arguments = arguments
@@ -142,18 +149,18 @@ def other_readings(
         readers.append(read)
     if of_first_release:
         readers.append(first_release.read)
-    return [partial(_load_dataset, arguments, reader) for reader in readers]
+    return [partial(_load_dataset, arguments, reader, dataset) for reader in readers]
 
 
-def _load_dataset(arguments: dict[str, Any], reader: Reader) -> Dataset:
-    return dataset_of(_load(arguments, reader))
+def _load_dataset(arguments: dict[str, Any], reader: Reader, today: Dataset) -> Dataset:
+    return replace(dataset_of(_load(arguments, reader)), descriptions=today.descriptions)
 
 
 def read_test(
     source: PathLike, pool: Reading, classes: Sequence[ClassName] | None, reader: Reader = read
 ) -> Reading:
     """A second source, read as the pool was. A pool without labels takes on the task that this shows."""
-    options = {**pool.options, "id": "", "sheet": None}
+    options = {**pool.options, "id": "", "sheet": None, "guesses": None}
     if options["label"] == own_results.LABEL:
         options["label"] = None
     if not is_table(source):
@@ -197,6 +204,8 @@ def _sample(reading: Reading, rows: np.ndarray) -> Reading:
     sample = replace(reading, inputs=Subset(reading.inputs, rows), ids=[ids[row] for row in rows])
     if reading.labels is not None:
         sample.labels = [reading.labels[row] for row in rows]
+    if reading.guesses is not None:
+        sample.guesses = [reading.guesses[row] for row in rows]
     if reading.table:
         sample.table_rows = [reading.table_rows[row] for row in rows]
     return sample
@@ -226,15 +235,18 @@ def to_data(reading: Reading, classes: Sequence[ClassName] | None, simulate: boo
     if reading.test:
         test = _fully_labelled(reading.test, reading.task_kind.cell_help)
     task = reading.options.get("task")
-    if reading.table and not (classes or reading.options["label"] or task):
+    if reading.table and not (classes or reading.options["label"] or task or reading.guesses):
         raise DataError(
             f"Found no column of labels in {reading.table.path}. Name it as label (--label), or, if there is "
             "none yet, name the classes (--classes)."
         )
     classes = classes or reading.classes
-    dataset = build_dataset(reading.inputs, hidden, test, classes, known, reading.ids, task)
+    dataset = build_dataset(
+        reading.inputs, hidden, test, classes, known, reading.ids, task, guesses=reading.guesses
+    )
     dataset.reading_options = reading.options
-    dataset.notes = list(reading.notes)  # these say the same of the labels, and name the source
+    # The reading's say the same of the labels, and name the source.
+    dataset.notes = [*reading.notes, *(note for note in dataset.notes if isinstance(note, StrayGuesses))]
     return data_of(dataset)
 
 

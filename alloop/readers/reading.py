@@ -29,6 +29,7 @@ class Reading:
         options: Read another file with these to read it alike. "task" is None for the default task,
             unless that was named.
         notes: Sentences on what was guessed, respelt or left out.
+        guesses: A machine's label for each input, as its cell has it.
     """
 
     inputs: Inputs
@@ -40,6 +41,7 @@ class Reading:
     table_rows: Sequence[int] = ()
     options: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    guesses: list[str] | None = None
 
     @property
     def ids_or_row_numbers(self) -> Sequence[Any]:

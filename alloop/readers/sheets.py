@@ -13,9 +13,9 @@ from pyarrow import parquet
 
 from alloop import files
 from alloop.errors import SettingsError, unknown
-from alloop.readers import workbook
+from alloop.readers import ris, workbook
 
-SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".parquet")
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".parquet", ris.SUFFIX)
 _FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?")
 _NESTED = list | tuple | dict | np.ndarray
@@ -59,6 +59,8 @@ def write_table(path: Path, frame: pd.DataFrame, choices: Sequence[str] = (), se
             parquet.write_table(as_arrow(frame), file)
     elif suffix == ".xlsx":
         files.write(path, workbook.as_workbook(frame.apply(_flat_column), choices))
+    elif suffix == ris.SUFFIX:
+        files.write(path, ris.dumps(ris.records_of(frame.apply(_flat_column))))
     elif suffix == ".csv":
         files.write(path, _as_delimited(frame, separator, decimal_comma=separator == ";"))
     elif suffix == ".tsv":

@@ -30,7 +30,7 @@ def read(source: PathLike, copy: PathLike | None = None, classes: Classes = None
         source: As for `load_data`.
         copy: A local copy of a named set.
         classes: The class list, if it is known.
-        options: `label`, `id`, `inputs`, `decimal`, `task`, `encoding`, `sheet`, `header` and `separator`
+        options: `label`, `id`, `inputs`, `guesses`, `decimal`, `task`, `encoding`, `sheet`, `header` and `separator`
             as for `load_data`, or the `options` of an earlier Reading.
     """
     path = Path(source).expanduser()
@@ -88,7 +88,7 @@ def _named_columns(options: dict[str, Any]) -> list[str]:
     if isinstance(inputs, str):
         inputs = [inputs]
     label = options.get("label")
-    names = [*listed(label), options.get("id"), *inputs]
+    names = [*listed(label), options.get("id"), options.get("guesses"), *inputs]
     if isinstance(label, str) and label not in names:
         names.append(label)
     if not isinstance(inputs, Mapping):
@@ -98,7 +98,7 @@ def _named_columns(options: dict[str, Any]) -> list[str]:
 
 def _refuse_table_options(source: PathLike, options: dict[str, Any], reading: Reading) -> None:
     # Inputs as a mapping are those remembered from a table, and nobody's mistake.
-    given = [key for key in ("id", "inputs", "decimal") if options.get(key)]
+    given = [key for key in ("id", "inputs", "decimal", "guesses") if options.get(key)]
     given = [key for key in given if not isinstance(options[key], Mapping)]
     given += [key for key in OPTIONS if options.get(key) is not None and key not in reading.options]
     if given:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from alloop.errors import DataError
-from alloop.readers import excel, fasttext, prodigy
+from alloop.readers import excel, fasttext, prodigy, ris
 from alloop.readers.cells import MAX_BYTES, Table, has_known_name
 from alloop.readers.decoding import PACKED, decode, format_suffix, note_doubt
 from alloop.readers.delimited import split_rows
@@ -14,11 +14,12 @@ from alloop.readers.headers import from_rows
 from alloop.readers.layout import OPTIONS, Layout
 from alloop.readers.parquet import ParquetTable
 from alloop.readers.records import read_records
+from alloop.readers.references import ReferenceTable
 from alloop.readers.stray_quotes import note_swallowed
 
 _LINES = (".txt", ".train", ".valid", ".test")
 _JSON = (".json", ".jsonl", ".ndjson")
-_TEXT = (".csv", ".tsv", ".tab", *_LINES, *_JSON)
+_TEXT = (".csv", ".tsv", ".tab", *_LINES, *_JSON, ris.SUFFIX)
 SUFFIXES = (*_TEXT, *excel.SUFFIXES, ".parquet")
 _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _SAMPLE_CHARACTERS = 2**16
@@ -71,6 +72,8 @@ def _read(path: Path, layout: Layout, headerless: bool) -> Table:
         )
     if suffix in _JSON:
         return _noting_unused(read_records(path, [], layout.encoding), layout, ("encoding",))
+    if suffix == ris.SUFFIX:
+        return _noting_unused(ReferenceTable(path, layout.encoding), layout, ("encoding",))
     if suffix in excel.SUFFIXES:
         notes: list[str] = []
         sheet = excel.read_sheet(path, layout, notes)

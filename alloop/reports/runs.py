@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from alloop.loop import holdout
+from alloop.loop.advice import stored_advice
+from alloop.loop.finishing import steps
+from alloop.loop.finishing.statement import Delivery
 from alloop.loop.settings import Settings
 from alloop.loop.setup import MODEL_KEYS
 from alloop.readers.sheets import refuse_overwriting, write_table
@@ -86,14 +89,25 @@ def status(directory: Path) -> dict[str, str]:
     metrics = holdout.latest_metrics(store)
     if metrics:
         lines[metric_heading(task)] = holdout.describe(task, metrics)
+    lines |= _outlook(store)
     for number, phrases in sorted(_changes_by_round(store).items()):
         lines[f"From round {number}"] = "; ".join(phrases)
     return lines
 
 
+def _outlook(store: Store) -> dict[str, str]:
+    delivery = Delivery.read(store)
+    if delivery is not None:
+        return {"Finished": delivery.summary()}
+    if store.finishing() is not None:
+        return {"Finishing": steps.stage(store)}
+    advice = stored_advice(store)
+    return {} if advice is None else {"Advice": advice.text}
+
+
 def _label_counts(store: Store) -> dict[str, str]:
     """A budget counts every vote, also those on rows that have since been removed."""
-    budget = store.get("settings").get("budget")
+    budget = store.budget()
     of_budget = f" of {budget:,}" if budget else ""
     lines = {"Labels": f"{store.spent():,}{of_budget}"}
     if store.spent() != store.labelled():

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from alloop.data.dataset import Id
+from alloop.data.inputs import digest
 from alloop.store import checksums
 from alloop.store.class_list import ClassList
 from alloop.store.database import Database, Schema
@@ -23,6 +24,7 @@ from alloop.tasks.base import Label, Task
 from alloop.tasks.classes import ClassName
 
 _REVISION = "revision"
+_DESCRIPTIONS = "descriptions"
 
 
 class LabelStore(Database):
@@ -105,10 +107,19 @@ class LabelStore(Database):
             return {name: state.class_counts[name] for name in self._log.class_list.ids}
 
     def class_descriptions(self) -> dict[ClassName, str]:
-        """Of the classes that have one, in their order."""
+        """Of the classes that have one, in their order. What a person wrote goes before what the data says."""
         classes = self.class_list()
-        texts = classes.descriptions
+        texts = dict(self.get(_DESCRIPTIONS, [])) | classes.descriptions
         return {name: texts[number] for number, name in classes.names.items() if texts.get(number)}
+
+    def describe_from_data(self, descriptions: Mapping[ClassName, str]) -> None:
+        """Those of other classes stay, since a command reads the data without them."""
+        with self.transaction():
+            classes = self.class_list()
+            numbers = classes.ids | {name: classes.ids[now] for name, now in classes.renamed().items()}
+            given = {numbers[name]: text for name, text in descriptions.items() if name in numbers}
+            if given:
+                self.put(_DESCRIPTIONS, list((dict(self.get(_DESCRIPTIONS, [])) | given).items()))
 
     def class_revision(self) -> int:
         """It rises whenever a class is added, changed or described."""
@@ -119,6 +130,10 @@ class LabelStore(Database):
 
     def pool_digests(self) -> np.ndarray:
         return np.frombuffer(self.get("digests", b""), "<u8")
+
+    def pool_mark(self) -> str:
+        """It changes with any row, but not with their order."""
+        return f"{digest(np.sort(self.pool_digests()).tobytes()):016x}"
 
     def pool_ids(self) -> Sequence[Id]:
         return self.get("ids") or range(len(self.pool_digests()))

@@ -26,6 +26,7 @@ class Source(StrEnum):
 
 
 PAUSED = "paused"
+FINISHED = "finished"
 NO_ANSWERS = "no answers"
 UNFINISHED = (None, PAUSED, NO_ANSWERS)  # what `stopped` says of a run that has more to ask
 

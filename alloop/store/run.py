@@ -21,6 +21,7 @@ from alloop.store.schema import RUN_TABLES
 
 RUN_FILE = "run.sqlite"
 ESTIMATE = "estimate"  # a setting that only an estimate of accuracy has
+_FINISHING = "finishing"
 _SCHEMA = Schema(
     RUN_TABLES,
     {1: run_from_format_1},
@@ -115,17 +116,36 @@ class Store(LabelStore):
     def waiting(self) -> list[Asked]:
         """The unanswered items, as far as the stored budget allows."""
         items = self.unanswered()
-        budget = self.get("settings").get("budget")
+        budget = self.budget()
         if budget is None:
             return items
         return items[: max(0, budget - self.spent())]
+
+    def budget(self) -> int | None:
+        """The one in force. A run that is being finished has none."""
+        if self.finishing() is not None:
+            return None
+        return self.get("settings").get("budget")
+
+    def has_room(self) -> bool:
+        budget = self.budget()
+        return budget is None or self.spent() < budget
+
+    def finishing(self) -> dict[str, float] | None:
+        """The bound that the run is being finished to, if it is."""
+        return self.get(_FINISHING)
+
+    def set_finishing(self, bound: Mapping[str, float] | None) -> None:
+        with self.transaction():
+            self.put(_FINISHING, bound)
+            self.put("stopped", None)
 
     def stopped(self) -> str | None:
         """Why the run last stopped, unless an undo or a larger budget has since given it more to ask."""
         reason = self.get("stopped")
         if reason not in UNFINISHED and self.waiting():
             return None
-        if reason == "budget" and self.spent() < (self.get("settings").get("budget") or math.inf):
+        if reason == "budget" and self.has_room():
             return None
         return reason
 
@@ -182,7 +202,8 @@ class Store(LabelStore):
             rows = self.execute("SELECT checkpoint FROM rounds WHERE round >= ?", number)
             forgotten = self.get("forgotten_checkpoints", [])
             self.put("forgotten_checkpoints", forgotten + [name for (name,) in rows])
-            for table in ("queries", "asked", "rounds"):
+            self.execute("DELETE FROM draws WHERE item IN (SELECT item FROM asked WHERE round >= ?)", number)
+            for table in ("queries", "asked", "rounds", "probes"):
                 self.execute(f"DELETE FROM {table} WHERE round >= ?", number)
             self.execute("DELETE FROM annotations WHERE round >= ? AND source != 'known'", number)
             self.start_generation()

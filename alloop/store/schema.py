@@ -80,6 +80,15 @@ RUN_TABLES = (
         prediction TEXT NOT NULL,
         confidence REAL,
         holdout INTEGER NOT NULL)""",
+    """CREATE TABLE draws (
+        item INTEGER NOT NULL UNIQUE REFERENCES items,
+        pool TEXT NOT NULL,
+        population INTEGER NOT NULL,
+        last_annotation INTEGER NOT NULL)""",
+    """CREATE TABLE probes (
+        round INTEGER PRIMARY KEY,
+        labels INTEGER NOT NULL,
+        predictions BLOB NOT NULL)""",
     "CREATE INDEX rounds_by_number ON rounds (round)",
     """CREATE TRIGGER annotations_are_not_changed BEFORE UPDATE ON annotations
         BEGIN SELECT RAISE(ABORT, 'annotations are only added'); END""",

@@ -16,6 +16,7 @@ from alloop.strategies.base import Strategy
 from alloop.strategies.cross_check import CrossCheck
 from alloop.strategies.custom import acquisition
 from alloop.strategies.modal import ModalQuery, is_query_function, required_arguments
+from alloop.strategies.relevance import Relevance, wanted_class
 from alloop.strategies.requirements import required_signals
 from alloop.tasks.base import Task, Trait
 
@@ -33,6 +34,7 @@ _KINDS: list[type[Strategy]] = [
     heads.BayesianHead,
     heads.SecondOpinion,
     CrossCheck,
+    Relevance,
     surprise.Dsa,
     surprise.Surprise,
     surprise.Lsa,
@@ -153,6 +155,8 @@ def check_applies(chosen: Strategy, task: Task) -> None:
         if not type(chosen).__module__.startswith("alloop."):
             message += " If it should, change its class's requires; () means any task."
         raise SettingsError(message)
+    if isinstance(chosen, Relevance):
+        wanted_class(task, chosen.wanted)
 
 
 def check_fed(chosen: Strategy, task: Task, lacks: Callable[[Signal], str | None]) -> None:

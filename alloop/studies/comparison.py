@@ -267,7 +267,8 @@ class Comparison(Study):
 
     def _shares_first_model(self, run: RunKey) -> bool:
         strategy = self.strategies[run.strategy]
-        return self._models[run.model].learner.saves_quickly and not strategy.chooses_first_query
+        setup = self._models[run.model]
+        return setup.learner.saves_quickly and setup.prior is None and not strategy.chooses_first_query
 
     def run_job(self, job: Job, root: Path, advance: Advance) -> None:
         key, labels_before = job.args
@@ -305,8 +306,10 @@ class Comparison(Study):
         count = len(run.store.asked().keys() | run.store.answers().keys())
         if last_query < 0 or count >= self._budget:
             return
-        first_round = max(run.settings.initial, len(run.dataset.known))
-        if count < first_round + sum(map(run.settings.size_of_query, range(1, last_query + 1))):
+        first_round = len(run.dataset.known)
+        if run.setup.prior is None:
+            first_round = max(first_round, run.settings.initial)
+        if count < first_round + sum(map(run.setup.size_of_query, range(1, last_query + 1))):
             run.rewind(last_query)
 
     def job_returned(self, job: Job, root: Path) -> None:

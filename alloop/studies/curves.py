@@ -27,7 +27,7 @@ def stopped_early(results: pd.DataFrame) -> pd.DataFrame:
     """The last round of each run that ended before its budget did."""
     if "stopped" not in results:
         return results[:0]
-    return results[results["stopped"].isin(["target", "plateau"])]
+    return results[results["stopped"].isin(["target", "plateau", "min_gain", "recall"])]
 
 
 def labels_spent(results: pd.DataFrame) -> pd.DataFrame:

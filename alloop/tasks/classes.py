@@ -1,15 +1,16 @@
 """Class lists, and how typed names are matched with them."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from alloop.errors import DataError
-from alloop.text import fold
+from alloop.text import clean, fold
 from alloop.validation import plain
 
 ClassName = int | str | float
 MAX_CLASSES = 10_000
+MAX_DESCRIPTION = 2000  # characters
 
 
 class LabelsWithClasses(list[Any]):
@@ -36,6 +37,25 @@ def checked_classes(classes: Iterable[Any]) -> list[ClassName]:
         )
     refuse_repeats(listed, "class")
     return listed
+
+
+def descriptions_in(classes: Any) -> dict[ClassName, str]:
+    """Where a class list is {name: description}. Any other value, such as a class's number, is none."""
+    if not isinstance(classes, Mapping):
+        return {}
+    texts = {
+        plain(name): checked_description(text) for name, text in classes.items() if isinstance(text, str)
+    }
+    return {name: text for name, text in texts.items() if text}
+
+
+def checked_description(text: str) -> str:
+    text = clean(text).replace("\r\n", "\n")
+    if len(text) > MAX_DESCRIPTION:
+        raise DataError(
+            f"A description may have {MAX_DESCRIPTION:,} characters, not {len(text):,}. Shorten it."
+        )
+    return text
 
 
 def sorted_classes(found: set[Any]) -> list[ClassName]:

@@ -52,7 +52,9 @@ def unlabelled(table: pd.DataFrame) -> Any:
 
 def labelling_setup(table: pd.DataFrame) -> Setup:
     dataset = unlabelled(table)
-    settings = defaults.for_a_person(dataset, "hf:sentence-transformers/all-MiniLM-L6-v2")
+    settings = defaults.for_a_person(
+        dataset, {"model": "hf:sentence-transformers/all-MiniLM-L6-v2"}, is_new=False
+    )
     return Setup(dataset, resolve_settings(settings, dataset))
 
 

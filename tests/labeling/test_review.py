@@ -44,7 +44,14 @@ def team(site):
 def test_the_owner_reviews_everything_newest_first(team):
     owner = team.owner
     reply = owner.get("review")
-    assert reply["counts"] == {"skipped": 1, "bulk": 1, "disputed": 2, "flagged": 0, "edited": 0}
+    assert reply["counts"] == {
+        "skipped": 1,
+        "bulk": 1,
+        "disputed": 2,
+        "flagged": 0,
+        "edited": 0,
+        "suspects": 0,
+    }
     assert (reply["total"], reply["more"], reply["annotators"]) == (6, False, [None, "a", "b", "c"])
     assert listed(owner, "all") == [5, 4, 3, 2, 1, 0]
     assert listed(owner, "class", value="card") == [3, 0]

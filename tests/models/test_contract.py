@@ -85,6 +85,13 @@ CASES = [
     ),
     Case("frozen-encoder", "texts", lambda task, folder: save_bag_of_words(folder), inputs=as_words),
     Case(
+        "encoder-svm",
+        "texts",
+        lambda task, folder: save_bag_of_words(folder).replace("hf:", "svm:"),
+        tasks=("classification",),
+        inputs=as_words,
+    ),
+    Case(
         "finetuning",
         "texts",
         lambda task, folder: save_bag_of_words(folder).replace("hf:", "finetune:"),

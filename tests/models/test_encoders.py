@@ -152,9 +152,9 @@ def test_labelling_uses_an_encoder_by_default_and_says_so_when_it_cannot(bert, m
     caplog.set_level("INFO", "alloop")
     data = dataset_of(alloop.Data(TEXTS, classes=["a", "b"]))
     monkeypatch.setitem(encoders.DEFAULTS, "text", f"hf:{bert[1]}")
-    assert defaults.for_a_person(data, None)["semi_supervised"] and "pretrained" in caplog.text
+    assert defaults.for_a_person(data, {})["semi_supervised"] and "pretrained" in caplog.text
     monkeypatch.setattr(encoders, "available", lambda: False)
-    assert defaults.for_a_person(data, None)["model"] is None and "[encoders]" in caplog.text
+    assert defaults.for_a_person(data, {})["model"] is None and "[encoders]" in caplog.text
 
 
 @pytest.mark.parametrize("kept", [[], ["tokenizer_config.json"]])

@@ -185,5 +185,5 @@ def test_labels_spread_to_their_clusters_when_classes_are_taken_in_blocks(monkey
     points = torch.nn.functional.normalize(torch.eye(5)[cluster] + noise)
     graph = propagation.Graph(lambda rows: points[rows], 100, torch.device("cpu"))
     classes = torch.tensor([9000, 3, 77, 0, 512])
-    rows, guesses = graph.guess(np.arange(5), classes, 10_000)
+    rows, guesses = graph.pseudo_labels(np.arange(5), classes)
     assert len(rows) >= 70 and guesses.tolist() == classes[cluster[rows]].tolist()

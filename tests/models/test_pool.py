@@ -22,8 +22,8 @@ def test_one_label_spreads_along_each_moon(nodes, monkeypatch):
     X, y = make_moons(400, noise=0.04, random_state=0)
     on_a_sphere = torch.nn.functional.normalize(torch.tensor(np.c_[X, np.full(400, 5)]).float())
     labelled = np.array([y.argmin(), y.argmax()])
-    rows, guesses = propagation.Graph(lambda rows: on_a_sphere[rows], 400, "cpu").guess(
-        labelled, torch.tensor([0, 1]), 2
+    rows, guesses = propagation.Graph(lambda rows: on_a_sphere[rows], 400, "cpu").pseudo_labels(
+        labelled, torch.tensor([0, 1])
     )
     assert len(rows) > 0.6 * nodes and not set(rows) & set(labelled)
     assert guesses.tolist() == y[rows].tolist()
@@ -65,7 +65,7 @@ def test_the_embedding_keeps_radius_level_and_colour(kind):
         "colours": noise * np.eye(3)[y][..., None, None],
     }[kind]
     graph = propagation.Graph(of_pool(as_inputs(X)), 300, "cpu")
-    rows, guesses = graph.guess(np.arange(30), torch.tensor(y[:30]), 2)
+    rows, guesses = graph.pseudo_labels(np.arange(30), torch.tensor(y[:30]))
     assert (guesses.numpy() == y[rows]).mean() > 0.95
 
 

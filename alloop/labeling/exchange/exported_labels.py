@@ -7,10 +7,11 @@ import pandas as pd
 from alloop.data import views
 from alloop.data.dataset import Dataset
 from alloop.errors import AlloopError, warn
-from alloop.labeling.exchange.answer_files import RESERVED_COLUMNS
+from alloop.labeling.exchange.answer_files import RESERVED_COLUMNS, SUGGESTION
 from alloop.labeling.exchange.replacing import replacing
 from alloop.labeling.origin import own_files
 from alloop.labeling.project import Project
+from alloop.loop import judging
 from alloop.readers.sheets import refuse_overwriting, write_table
 from alloop.reports import label_files
 from alloop.reports.label_files import LABELS_FILE, VOTES_FILE, Answered, Listing
@@ -38,6 +39,34 @@ def export_votes(directory: Path, path: Path | None, location: str | None) -> li
     if not count:
         return ["There are no answers yet, so no file was written."]
     return [f"Wrote {count:,} answers to {path}."]
+
+
+def export_suspects(directory: Path, path: Path | None, location: str | None, overwrite: bool) -> list[str]:
+    """The labels that the model disputes, as rows of the file of labels. Returns what to say."""
+    path = path or output_folder(directory) / "suspects.csv"
+    project = Project.read(directory, location)
+    project.log_notes()
+    run = project.resume_run(None)
+    with run.turn():
+        disputed = judging.queue_suspects(run)
+    if disputed.empty:
+        return [f"The model disputes none of the {run.store.labelled():,} labels, so no file was written."]
+    every = label_files.labels(run.store, path, with_keys=True)
+    places = {item.id: place for place, item in enumerate(every.items) if not item.is_removed}
+    order = [places[id] for id in disputed["id"].tolist()]
+    listing = Listing(every.table.iloc[order].reset_index(drop=True), [every.items[place] for place in order])
+    listing.table.insert(
+        2, SUGGESTION, label_files.as_column(run.task, disputed["suggestion"].tolist(), path)
+    )
+    listing.table.insert(3, "alloop_score", disputed["score"].round(4).tolist())
+    table = _with_inputs(listing, run.store, run.dataset)
+    with replacing(directory, run.store, path, overwrite, table.columns):
+        write_table(path, table)
+    return [
+        f"Wrote the {len(table):,} of {run.store.labelled():,} labels that the model disputes to {path}, the likeliest "
+        "mistake first. Many will be right.",
+        f"Change the label of each wrong one, and then: alloop import {directory} {path}",
+    ]
 
 
 def write_votes_of_team(directory: Path, store: Store, dataset: Dataset) -> list[str]:

@@ -3,7 +3,6 @@
 import base64
 import itertools
 import json
-import math
 import re
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
@@ -169,16 +168,13 @@ class _Exporter:
         held = self.handout.held_by_others(self.store)
         if held and self.store.stopped() in UNFINISHED:
             return [f"No item is free, so no file was written. {held}"]
-        if self.store.stopped() in UNFINISHED and self.store.spent() < self._budget():
+        if self.store.stopped() in UNFINISHED and self.store.has_room():
             return ["The next items are being chosen, so no file was written. Try again shortly."]
         reason = self.store.get("stopped") or "budget"
         return [
             f"There is nothing more to ask ({reason}), so no file was written.",
             f"For the labels, add --labels: alloop export {self.directory} labels.csv --labels",
         ]
-
-    def _budget(self) -> float:
-        return self.store.get("settings").get("budget") or math.inf
 
     def write_labels_instead(self, reason: str) -> list[str]:
         why = f"No query can be made here. {reason}"

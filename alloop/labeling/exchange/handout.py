@@ -106,5 +106,4 @@ def _clock_time(moment: float) -> str:
 def _query_size(store: Store) -> int:
     if store.is_estimate():
         return len(store.asked())
-    settings = store.get("settings")
-    return scheduled_size(settings["initial"], settings["query_size"], store.last_query())
+    return scheduled_size(store.get("settings"), store.last_query())

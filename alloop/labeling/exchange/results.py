@@ -1,6 +1,7 @@
 """What a person leaves with: their table with labels and predictions, and the model."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,14 +14,17 @@ from alloop.labeling.exchange.exported_labels import write_votes_of_team
 from alloop.labeling.exchange.given import GivenRows, copied_rows, given_rows
 from alloop.labeling.origin import own_files
 from alloop.labeling.project import Project
-from alloop.loop import checkpoints, holdout
+from alloop.loop import checkpoints, holdout, recall
+from alloop.loop.advice import stored_advice
+from alloop.loop.finishing.statement import Delivery, write_statement
 from alloop.loop.identity import refuse_estimate
+from alloop.loop.predictions import predict_rows
 from alloop.loop.run import Run
 from alloop.loop.setup import MODEL_KEYS
 from alloop.models import checkpoint
 from alloop.models.base import Model
 from alloop.models.saved import StoredModel
-from alloop.readers import sheets, workbook
+from alloop.readers import ris, sheets, workbook
 from alloop.readers.cells import RESULT_COLUMNS
 from alloop.readers.own_results import ANSWERED, CONFIDENCE, KEY, LABEL, NOTE, PREDICTED, SOURCE
 from alloop.readers.reading import Reading
@@ -46,26 +50,43 @@ def write_results(project: Project, run: Run, path: Path | None = None) -> list[
     path = path or output_folder(project.directory) / table_name(project.reading, "labelled")
     check_output(path, project.reading, *own_files(project.directory))
     count = run.store.labelled()
-    if not count:
+    if not count and run.setup.prior is None:
         return ["There are no labels yet."]
     if not path.exists():  # in case training fails; earlier predictions stay until there are new ones
         _write_own_rows(path, project.reading, run, None)
     votes = write_votes_of_team(project.directory, run.store, project.dataset)
-    if _is_behind(run.store):
+    if _is_behind(run.store) or not count:
         run.train_if_due()
     model = run.final_model()
     latest = run.store.latest_round()
-    given = _write_own_rows(path, project.reading, run, model)
+    delivery = Delivery.read(run.store)
+    given = _write_own_rows(path, project.reading, run, model, delivery)
+    statement = write_statement(path.parent, delivery)
     if model is None or latest is None:
         return [f"{count:,} labels are in {path}. There are too few for a model.", *given.notes(), *votes]
     lines = [f"{count:,} labels. {metric_heading(run.task)}: {holdout.describe(run.task, latest.metrics)}."]
     if _has_held_out_labels(run.store):
         lines.append("The final model then trained on every label, the held-out ones too.")
-    lines += [*given.notes(), f"Labels and predictions: {path}", *votes]
+    lines += [*given.notes(), *_what_next(run, delivery), f"Labels and predictions: {path}", *votes]
+    if statement is not None:
+        lines.append(f"Statement: {statement}")
     if not run.store.read_only:
         ownership.write(project.directory / _MODEL_FILE, checkpoints.dump(run.setup, model))
         lines.append(f"Model: {project.directory / _MODEL_FILE}")
     return lines
+
+
+def _what_next(run: Run, delivery: Delivery | None) -> list[str]:
+    if delivery is not None:
+        return [delivery.summary()]
+    if run.store.finishing() is not None:
+        return [f"No bound holds yet. Go on with: alloop finish {run.store.directory}"]
+    advice = stored_advice(run.store)
+    if advice is None:
+        return []
+    if recall.search(run.store) is not None:
+        return [advice.text]
+    return [advice.text, f"To label every row to a known bound: alloop finish {run.store.directory}"]
 
 
 def write_predictions(
@@ -79,7 +100,9 @@ def write_predictions(
     if store is not None:
         given = copied_rows(store, reading)
     with ownership.replacing(path):
-        _write_rows(path, reading, stored.model.task, _row_results(reading, given, stored.model), [])
+        _write_rows(
+            path, reading, stored.model.task, _row_results(given, stored.model.predict(reading.inputs)), []
+        )
     return [*given.notes(), f"Wrote {len(reading.inputs):,} predictions to {path}"]
 
 
@@ -89,6 +112,8 @@ def check_output(path: Path, reading: Reading, *sources: files.PathLike) -> None
     suffix = path.suffix.lower()
     if suffix not in sheets.SUFFIXES:
         raise unknown("table format", suffix, sheets.SUFFIXES)
+    if suffix == ris.SUFFIX:
+        ris.check_columns(reading.table.columns if reading.table else ())
     if suffix == ".xlsx":
         workbook.check_size(len(reading.table or reading.inputs), len(RESULT_COLUMNS))
 
@@ -145,14 +170,12 @@ class _Results(NamedTuple):
     notes: dict[int, str]
 
 
-def _row_results(reading: Reading, given: GivenRows, model: Model | None) -> _Results:
-    count = len(reading.inputs)
-    values: list[Label | None] = [None] * count
-    sources: list[str | None] = [None] * count
-    confidences: list[float | None] = [None] * count
-    if model is not None:
-        values, confidences = model.predict(reading.inputs)
-        sources = [PREDICTED] * count
+_Predictions = tuple[list[Label | None], list[float | None]]  # for each row
+
+
+def _row_results(given: GivenRows, predictions: _Predictions) -> _Results:
+    values, confidences = predictions
+    sources = [None if value is None else PREDICTED for value in values]
     # Programs filter on the two values of alloop_source, so whatever else there is to say is a note.
     notes = dict.fromkeys(given.skipped, "skipped") | given.remarks
     for row, label in given.copies.items():
@@ -168,11 +191,26 @@ def _row_results(reading: Reading, given: GivenRows, model: Model | None) -> _Re
     return _Results(values, sources, pd.Series(confidences, dtype=float).round(4), notes)
 
 
-def _write_own_rows(path: Path, reading: Reading, run: Run, model: Model | None) -> GivenRows:
+def _own_predictions(run: Run, model: Model | None, delivery: Delivery | None) -> _Predictions:
+    """Once a run is finished they are the ones that its audit judged, whatever the model has learnt since."""
+    rows = run.dataset.inputs.rows
+    if delivery is not None:
+        pairs = [delivery.model_labels.get(row, (None, None)) for row in rows.tolist()]
+        return [label for label, _ in pairs], [confidence for _, confidence in pairs]
+    if model is None:
+        return [None] * len(rows), [None] * len(rows)
+    return predict_rows(run.setup, model, run.pool(), rows)
+
+
+def _write_own_rows(
+    path: Path, reading: Reading, run: Run, model: Model | None, delivery: Delivery | None = None
+) -> GivenRows:
     """What the table says is recorded first, so that no table is without its record."""
     store = run.store
     given = given_rows(store, reading)
-    results = _row_results(reading, given, model)
+    if delivery is not None:
+        given = replace(given, copies={}, disputed=0)
+    results = _row_results(given, _own_predictions(run, model, delivery))
     directory = None if store.read_only else store.directory
     keys = []
     if directory is not None:

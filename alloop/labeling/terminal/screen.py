@@ -101,6 +101,8 @@ class Screen:
         ]
         if (error := session.error) is not None:
             lines.append(_line(f"Training failed, and is tried again: {error[:_LONGEST_FAILURE]}", "yellow"))
+        elif session.may_stop:
+            lines.append(_line("More labels would add little, so you can stop.", "green"))
         else:  # the line is always there, or the item would jump under its reader
             lines.append(_line("The model is training." if session.is_training else "", "dim"))
         title = f"Item {question.id}"

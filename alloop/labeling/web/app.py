@@ -10,11 +10,11 @@ from fastapi.responses import HTMLResponse
 
 from alloop.errors import AlloopError, StoreError
 from alloop.labeling.session import Conflict, Session
-from alloop.labeling.web import answering, classes, finding, guidelines, reviewing, team
+from alloop.labeling.web import answering, classes, finding, finishing, guidelines, reviewing, team
 from alloop.labeling.web.guard import FILES, Guard, refusal
 from alloop.labeling.web.visitor import NotOwner
 
-_ROUTES = (answering, classes, finding, guidelines, reviewing, team)
+_ROUTES = (answering, classes, finding, finishing, guidelines, reviewing, team)
 # Any other error is the request's fault. The page keeps an answer that got 503, and sends it again.
 _STATUSES = {Conflict: 409, NotOwner: 403, StoreError: 503}
 # Stated here, since the system's own table can be wrong and a browser then refuses the file.

@@ -8,7 +8,9 @@ from pydantic import BaseModel
 from alloop.labeling import confusions
 from alloop.labeling.finding.search import PAGE
 from alloop.labeling.review import OWNERS_LISTS, Review, Show
-from alloop.labeling.web.visitor import Anyone
+from alloop.labeling.web.visitor import Anyone, Owner
+from alloop.loop import judging
+from alloop.store import suspects
 
 router = APIRouter(prefix="/api")
 
@@ -33,7 +35,14 @@ def review(
         "more": offset + PAGE < len(ids),
         "counts": lists.counts(),
         "annotators": lists.annotators(),
+        "judged": suspects.judged(visit.session.store),
     }
+
+
+@router.post("/suspects", status_code=204)
+def find_suspects(visit: Owner) -> None:
+    with visit.session.judging("Checking the labels") as run:
+        judging.queue_suspects(run)
 
 
 @router.post("/flag", status_code=204)

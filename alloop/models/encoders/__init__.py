@@ -19,6 +19,7 @@ from alloop.progress import progress
 
 PREFIX = "hf:"
 FINETUNE_PREFIX = "finetune:"
+SVM_PREFIX = "svm:"
 DEFAULTS = {"text": "hf:sentence-transformers/all-MiniLM-L6-v2", "image": "hf:facebook/dinov2-small"}
 MULTILINGUAL = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _BATCH_SIZES = {"text": 64, "image": 16}
@@ -31,7 +32,7 @@ def available() -> bool:
 
 def is_pretrained(model: Any) -> bool:
     """Whether this `model` setting names an encoder, frozen or not."""
-    return isinstance(model, str) and model.startswith((PREFIX, FINETUNE_PREFIX))
+    return isinstance(model, str) and model.startswith((PREFIX, FINETUNE_PREFIX, SVM_PREFIX))
 
 
 def _bare(name: str) -> str:

@@ -26,6 +26,8 @@ from alloop.signals.scorer import SignalSource
 from alloop.tasks.base import Task
 from alloop.tasks.classes import ClassName
 
+_MOST_PSEUDO_LABELS = 5000
+
 
 class EstimatorLearner(Learner):
     """Fits a clone of the user's estimator each round. `model` may also be a function that returns one."""
@@ -70,6 +72,7 @@ class EstimatorLearner(Learner):
 
     def fit(self, task: Task, training_set: TrainingSet, seed: Seed, start: Model | None = None) -> Model:
         estimator = _seeded_clone(self._estimator, seed)
+        training_set = training_set.with_pseudo_labels(_MOST_PSEUDO_LABELS)
         warn_of_unequal_outputs(estimator, task, training_set.targets)
         inputs = pipelines.estimator_inputs(estimator, training_set.inputs, training_set.rows)
         weights = {}

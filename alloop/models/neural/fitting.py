@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from alloop.errors import ModelError
-from alloop.models.base import Seed, TrainingSet
+from alloop.models.base import PseudoLabels, Seed, TrainingSet
 from alloop.models.losses import Criterion, Loss
 from alloop.models.neural.augmentation import jitter
 from alloop.models.neural.batches import Batches, Transform
@@ -27,8 +27,8 @@ from alloop.tasks.base import Task, Trait
 if TYPE_CHECKING:
     from alloop.models.neural.trainer import TrainerOptions
 
-_TRUST = 10  # a given label counts as this many guessed ones
-_LONGER = 3  # times the steps, where there are guessed labels to learn from
+_TRUST = 10  # a given label counts as this many pseudo-labels
+_LONGER = 3  # times the steps, where there are pseudo-labels to learn from
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,12 @@ class Fitting:
         if self.start is not None:
             with seeded(*seed, "start"):
                 self.start(module, labelled)
-        if self.graph is not None:
+        pseudo = labelled.pseudo
+        if pseudo is None and self.graph is not None:
+            pseudo = PseudoLabels(*self.graph.pseudo_labels(labelled.rows, labelled.targets))
+        if pseudo is not None:
             training = _lengthened(training, len(labelled.rows))
-            labelled = _with_guesses(labelled, self.graph, self.task)
+            labelled = _with_pseudo_labels(labelled, pseudo)
 
         batches = self._batches(module, labelled, stream(*seed, "batches"), self._transforms())
         validation = None
@@ -162,8 +165,7 @@ def _lengthened(training: Training, labels: int) -> Training:
     return training.model_copy(update={"min_steps": steps, "max_steps": steps})
 
 
-def _with_guesses(labelled: TrainingSet, graph: Graph, task: Task) -> TrainingSet:
-    guessed_rows, guesses = graph.guess(labelled.rows, labelled.targets, task.width)
-    rows = np.concatenate([np.tile(labelled.rows, _TRUST), guessed_rows])
-    targets = torch.cat([labelled.targets.repeat(_TRUST), guesses])
-    return replace(labelled, rows=rows, targets=targets)
+def _with_pseudo_labels(labelled: TrainingSet, pseudo: PseudoLabels) -> TrainingSet:
+    rows = np.concatenate([np.tile(labelled.rows, _TRUST), pseudo.rows])
+    targets = torch.cat([labelled.targets.repeat(_TRUST), pseudo.targets])
+    return replace(labelled, rows=rows, targets=targets, pseudo=None)

@@ -44,7 +44,6 @@ from alloop.models.neural.review import Review
 from alloop.models.neural.step_outputs import warn_of_rescaled_targets
 from alloop.models.neural.trained import load_modules, wrap_modules
 from alloop.models.neural.training import Training
-from alloop.models.propagation import Graph
 from alloop.models.weights import fill_empty_buffers, load_weights, restore_weights
 from alloop.references import describe
 from alloop.seeds import seeded
@@ -57,6 +56,7 @@ from alloop.tasks.base import Task, Trait
 from alloop.tasks.classes import ClassName
 
 _VALIDATION_SHARE = 0.2
+_MOST_SOLVED_PSEUDO_LABELS = 2000
 
 _logger = logging.getLogger(__name__)
 
@@ -218,11 +218,10 @@ class LightningLearner(Learner):
             return model.signals(self.pool)
         return super().pool_signals(model)
 
-    @cached_property
-    def _graph(self) -> Graph | None:
-        if not self.settings.semi_supervised or self.embedding is None:
-            return None
-        return Graph(self.embedding, len(self.pool), self.device)
+    @property
+    def encoder(self) -> preprocess.State | None:
+        state = self._builder.preprocessor.state
+        return state if "reads" in state else None
 
     # Making models
 
@@ -274,12 +273,14 @@ class LightningLearner(Learner):
 
     def _fitting(self, task: Task) -> Fitting:
         channels_last = self._builder.trains_channels_last
-        return Fitting(task, self.training, self._trainer, self._graph, channels_last, self._form, self.loss)
+        graph = self.graph if self.settings.semi_supervised else None
+        return Fitting(task, self.training, self._trainer, graph, channels_last, self._form, self.loss)
 
     def _fit_member(
         self, module: nn.Module, task: Task, labelled: TrainingSet, seed: Seed
     ) -> dict[str, float]:
         if self._built_in and self._built_in.solve:
+            labelled = labelled.with_pseudo_labels(_MOST_SOLVED_PSEUDO_LABELS)
             with seeded(*seed, "training"):
                 self._built_in.solve(module, task, Subset(labelled.inputs, labelled.rows), labelled.targets)
             check_finite(module)
@@ -357,7 +358,7 @@ class LightningLearner(Learner):
         refuse_unlogged(self._trainer.required_metrics(self.training.validation > 0), logged)
 
     def _rehearse_own_steps(self, task: Task, labelled: TrainingSet, is_made_up: bool = False) -> None:
-        verdict = self._rehearsal(task, labelled, is_made_up).of_own_steps()
+        verdict = self._rehearsal(task, replace(labelled, pseudo=None), is_made_up).of_own_steps()
         self._form = verdict.form
         self._is_form_settled = verdict.is_settled
 

@@ -61,6 +61,16 @@ def fit_keywords(pool: Inputs, outputs: int = 1) -> State:
     return with_keywords({"kind": "table", "prose": prose, "columns": others}, outputs)
 
 
+def fit_weighted_keywords(pool: Inputs, outputs: int = 1) -> State:
+    return with_idf(fit_keywords(pool, outputs), pool)
+
+
+def with_idf(state: State, pool: Inputs) -> State:
+    """A state with keywords, whose n-grams are now TF-IDF vectors."""
+    texts = encoded.readable(pool, state.get("prose"))
+    return {**state, "idf": ngrams.fit_idf(_ngrams(texts), state["width"])}
+
+
 def with_keywords(state: State, outputs: int) -> State:
     """A state whose vectors end in the n-grams that `ridge` reads."""
     return {**state, "keywords": True, "width": ngrams.width_for(outputs)}
@@ -92,10 +102,9 @@ def apply(state: State, inputs: Inputs) -> Inputs:
 
 
 def _keywords(state: State, inputs: Inputs) -> Inputs:
-    width = state.get("width", ngrams.WIDTH)
     if state["kind"] == "text":
-        return ngrams.unweighted(_ngrams(inputs), width)
-    keywords = ngrams.unweighted(tables.prose_ngrams(inputs, state["prose"]), width)
+        return ngrams.keywords(_ngrams(inputs), state)
+    keywords = ngrams.keywords(tables.prose_ngrams(inputs, state["prose"]), state)
     if state["columns"]:
         return Beside(tables.encode(inputs, state["columns"]), keywords)
     return keywords

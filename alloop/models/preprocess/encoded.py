@@ -68,7 +68,7 @@ def _with_columns(state: State, pool: Inputs, prose: list[str]) -> State:
     columns = tables.fit_columns(pool, without=prose)
     if not columns:
         return state
-    factor, shift = standardising(scaling_sample(ArrayInputs(_vectors(state, _readable(pool, prose)))))
+    factor, shift = standardising(scaling_sample(ArrayInputs(vectors(state, readable(pool, prose)))))
     length = math.sqrt(len(factor))
     scale = {"factor": (factor / length).tolist(), "shift": (shift / length).tolist()}
     return {**state, "kind": "table", "columns": columns, **scale}
@@ -84,10 +84,10 @@ def checked_part(state: State, inputs: Inputs) -> Inputs:
     """What the encoder reads of these inputs. Raises DataError if they are not of its kind."""
     if "columns" in state and inputs.kind != "table":
         raise DataError(f"The model takes table inputs, but these are {inputs.kind} inputs.")
-    readable = _readable(inputs, state.get("prose"))
-    if readable.kind != state["reads"]:
+    shown = readable(inputs, state.get("prose"))
+    if shown.kind != state["reads"]:
         raise DataError(f"The model takes {state['reads']} inputs, but these are {inputs.kind} inputs.")
-    return readable
+    return shown
 
 
 def columns_beside(state: State, inputs: Inputs) -> Inputs:
@@ -97,16 +97,16 @@ def columns_beside(state: State, inputs: Inputs) -> Inputs:
 
 
 def apply(state: State, inputs: Inputs) -> Inputs:
-    readable = checked_part(state, inputs)
-    vectors = _vectors(state, readable)
-    prepared: Inputs = ArrayInputs(vectors)
+    shown = checked_part(state, inputs)
+    encoded = vectors(state, shown)
+    prepared: Inputs = ArrayInputs(encoded)
     if "columns" in state:
-        vectors *= np.asarray(state["factor"], np.float32)
-        vectors += np.asarray(state["shift"], np.float32)
+        encoded *= np.asarray(state["factor"], np.float32)
+        encoded += np.asarray(state["shift"], np.float32)
         prepared = SideBySide([prepared, columns_beside(state, inputs)])
     if "keywords" in state:
-        grams = ngrams.Ngrams(readable.take(readable.rows))
-        return Beside(prepared, ngrams.unweighted(grams, state.get("width", ngrams.WIDTH)))
+        grams = ngrams.Ngrams(shown.take(shown.rows))
+        return Beside(prepared, ngrams.keywords(grams, state))
     return prepared
 
 
@@ -117,7 +117,8 @@ def vectors_alone(prepared: Inputs) -> Inputs:
     return prepared
 
 
-def _vectors(state: State, readable: Inputs) -> np.ndarray:
+def vectors(state: State, shown: Inputs) -> np.ndarray:
+    """The encoder's own (n, units), of texts or pictures."""
     encoder = encoders.Encoder(state["name"], state["reads"], state["revision"])
     if state.get("weights", encoder.weights) != encoder.weights:
         raise ModelError(
@@ -126,14 +127,14 @@ def _vectors(state: State, readable: Inputs) -> np.ndarray:
         )
     if "prompt" in state:
         prompt = state["prompt"]
-        texts = readable.take(readable.rows)
-        readable = TextInputs([prompt + text.removeprefix(prompt) for text in texts])
-    whole, rows = unsampled(readable)
+        texts = shown.take(shown.rows)
+        shown = TextInputs([prompt + text.removeprefix(prompt) for text in texts])
+    whole, rows = unsampled(shown)
     if isinstance(whole, ImageInputs) and (state.get("scale") or whole.scale):
         # What the encoder sees of a deep picture depends on the scale as well as on its bytes.
         scale = state.get("scale", ["its own"]) or whole.scale
         return encoder.embed(Subset(whole.as_fitted(state), rows), variant=json.dumps(scale))
-    return encoder.embed(readable)
+    return encoder.embed(shown)
 
 
 def prose_columns(inputs: Inputs) -> list[str]:
@@ -144,7 +145,11 @@ def prose_columns(inputs: Inputs) -> list[str]:
     return []
 
 
-def _readable(inputs: Inputs, prose: list[str] | None) -> Inputs:
+def holds_text(inputs: Inputs) -> bool:
+    return inputs.kind == "text" or bool(prose_columns(inputs))
+
+
+def readable(inputs: Inputs, prose: list[str] | None) -> Inputs:
     """What an encoder reads. Of a table, that is these columns together, or else all that hold text."""
     if inputs.kind in ("text", "image"):
         if inputs.feed is not None:
@@ -168,7 +173,7 @@ def _unreadable(inputs: Inputs) -> DataError:
 def foreign_language(pool: Inputs) -> str | None:
     """Of texts or a table with texts: a language's code, if much of them is not in English."""
     rows = np.sort(stream("language").permutation(len(pool))[:_SAMPLED_TEXTS])
-    sample = _readable(Subset(pool, rows), None)
+    sample = readable(Subset(pool, rows), None)
     return languages.foreign_language(sample.take(sample.rows))
 
 

@@ -126,6 +126,13 @@ def unweighted(ngrams: Ngrams, width: int = WIDTH) -> Inputs:
     return _vectors(ngrams, partial(_keywords, ngrams, width))
 
 
+def keywords(ngrams: Ngrams, state: dict[str, Any]) -> Inputs:
+    """Whichever of the two a preprocessing's state calls for."""
+    if "idf" in state:
+        return encode(ngrams, state["idf"])
+    return unweighted(ngrams, state.get("width", WIDTH))
+
+
 def _vectors(ngrams: Ngrams, compute: Callable[[np.ndarray], sparse.csr_matrix]) -> Inputs:
     values = _NGRAMS_A_CHARACTER * sum(map(len, ngrams.texts))
     return ComputedInputs(len(ngrams.texts), compute).held_if_small(values)

@@ -9,7 +9,8 @@ import { inWords, isSameLabel, personName } from "./words.js";
 
 const OUTCOMES = { sending: "Saving…", waiting: "Waiting", saved: "Saved", refused: "Not saved" };
 
-export const needsRuling = (card) => card.label !== null && (card.disputed || card.before !== null);
+export const needsRuling = (card) =>
+  card.label !== null && (card.disputed || card.before !== null || card.instead !== null);
 export const ownNote = (card) =>
   card.flags.find(({ annotator }) => annotator === state.annotator)?.note ?? "";
 const badge = (content, kind = "") => element("span", { class: `badge ${kind}` }, content);
@@ -110,6 +111,7 @@ export function noteAnswer(card, { label, status }) {
     own: true,
     disputed: false,
     before: null,
+    instead: null,
     ruled,
     votes: othersVotes,
   });

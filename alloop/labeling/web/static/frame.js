@@ -12,10 +12,16 @@ import { number, personName } from "./words.js";
 
 let digitsNotice = null;
 
+function tally() {
+  if (!state.finishing) return `${number(state.labels)} of ${number(state.goal)} labels`;
+  if (!state.left) return `${number(state.labels)} labels`;
+  return `${number(state.labels)} labels; ${number(state.left)} left in this step`;
+}
+
 function render() {
   setText(byId("project"), state.name);
   Object.assign(byId("bar"), { max: Math.max(1, state.goal), value: state.labels });
-  setText(byId("count"), `${number(state.labels)} of ${number(state.goal)} labels`);
+  setText(byId("count"), tally());
   draw(byId("who"), state.annotator, () => [
     "You: ",
     element("b", {}, isolated(personName(state.annotator))),

@@ -27,7 +27,8 @@ function listKeys() {
     [["↑", "↓"], "Go from item to item; the digits and signs above act on it"],
     [["Enter"], "Choose its label"],
     isOwner() && [["a", "b"], "Settle a disagreement with that vote"],
-    isOwner() && [["="], "Keep the label of a disputed or edited item"],
+    isOwner() && [["="], "Keep the label of a disputed, edited or suspect item"],
+    isOwner() && [["s"], "Give a suspect item the model's label"],
     [["Space"], "Leave an item out of a screenful, or put it back"],
     [["Ctrl+Enter"], "Save a screenful"],
   ];

@@ -18,7 +18,13 @@ import { inWords, number } from "./words.js";
 import { zoom } from "./zoom.js";
 
 const FEW_CLASSES = 10; // with more, people type names, so no letter is a command
-const STOPS = { budget: "the budget is spent", "empty pool": "every item has been asked" };
+const STOPS = {
+  budget: "the budget is spent",
+  "empty pool": "every item has been asked",
+  min_gain: "more labels would add little",
+  recall: "the search has reached its recall",
+  finished: "every row has a label, to the bound that was set",
+};
 
 const picker = new Picker("", answer);
 const notes = new Map(); // of the flags that this tab has set, by id
@@ -186,6 +192,7 @@ function render() {
   byId("cancel").hidden = !correcting;
   setText(byId("metric"), state.metric);
   setText(byId("accuracy"), state.accuracy);
+  setText(byId("advice"), state.advice ?? "");
 }
 
 // Keys

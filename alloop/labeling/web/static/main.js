@@ -5,6 +5,7 @@ import classes from "./classes.js";
 import { byId } from "./dom.js";
 import { on } from "./events.js";
 import find from "./find.js";
+import finish from "./finish.js";
 import { fitToVisitor } from "./frame.js";
 import { showHelp } from "./help.js";
 import { act, isField } from "./keys.js";
@@ -18,7 +19,7 @@ import { isLocked, isOwner, startPolling, state } from "./state.js";
 import team from "./team.js";
 
 // A screen has a title, open(query) and close(), and may have onKey(event) and isOwners.
-const SCREENS = new Map(Object.entries({ label, find, bulk, review, progress, classes, team }));
+const SCREENS = new Map(Object.entries({ label, find, bulk, review, progress, classes, team, finish }));
 let current = null;
 
 function isAllowed(name) {

@@ -130,6 +130,7 @@ export class Results {
       "*": () => go(bulkPlace(card)),
     };
     if (needsRuling(card)) keys["="] = () => this.#tap(card, card.label);
+    if (card.instead !== null) keys.s = () => this.#tap(card, card.instead);
     tally(card)
       .slice(0, VOTE_KEYS.length)
       .forEach(({ label }, position) => {
@@ -162,6 +163,12 @@ export class Results {
     if (needsRuling(card))
       choices.push(
         button([keyCap("="), " Keep the label"], () => this.#give(card, card.label), { class: "small" }),
+      );
+    if (card.instead !== null)
+      choices.push(
+        button([keyCap("s"), " Take the model's: ", inWords(card.instead)], () => this.#give(card, card.instead), {
+          class: "small",
+        }),
       );
     if (card.disputed || state.multiple || state.classes.length > MOST_BUTTONS) {
       choices.push(

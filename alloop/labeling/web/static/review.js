@@ -1,8 +1,9 @@
 // Review: lists of what has been answered or flagged, and the owner's queue of disagreements.
 
-import { get, latestOnly } from "./api.js";
+import { get, latestOnly, post } from "./api.js";
 import { byId, draw, element, quiet, setText } from "./dom.js";
 import { on } from "./events.js";
+import { attempt } from "./message.js";
 import { go, place } from "./places.js";
 import { Results } from "./results.js";
 import { classNames, isOwner } from "./state.js";
@@ -15,17 +16,21 @@ const FILTERS = {
   skipped: "Skipped",
   bulk: "Given in bulk",
   edited: "Edited",
+  suspects: "May be wrong",
 };
-const OWNERS_FILTERS = ["disputed", "edited"];
+const OWNERS_FILTERS = ["disputed", "edited", "suspects"];
 const HINTS = {
   disputed:
     "The least certain come first. A vote's letter settles one, as does a class's digit; = keeps the label.",
   edited: "These rows changed after they were labelled. = keeps a label.",
+  suspects: "The likeliest mistakes come first, and many are right. = keeps a label; s takes the suggestion.",
 };
 const USUAL_HINT = "↓ goes to the list. There, a digit or Enter changes a label.";
+const CHECK_WAIT = 60 * 60_000; // milliseconds
 
 const results = new Results(byId("reviewed"), byId("review-more"));
 const note = byId("review-note");
+const checkButton = byId("find-suspects");
 const fetchSummary = latestOnly(() => get("review", showing));
 let showing = null; // { show, value } while this screen is open
 
@@ -49,7 +54,27 @@ function fillSelect(select, title, show, options) {
   select.classList.toggle("active", showing.show === show);
 }
 
-function renderSummary({ total, counts, annotators }) {
+function renderSuspectsTools(judged) {
+  byId("suspects-tools").hidden = showing.show !== "suspects";
+  if (checkButton.disabled) return;
+  setText(checkButton, judged === null ? "Check the labels" : "Check again");
+  const how = "Models that did not see a label judge it, which takes five trainings.";
+  setText(byId("suspects-note"), judged === null ? how : `The last check was of ${counted(judged, "label")}.`);
+}
+
+async function checkLabels() {
+  checkButton.disabled = true;
+  setText(byId("suspects-note"), "Checking. Labelling can go on meanwhile.");
+  try {
+    await post("suspects", {}, CHECK_WAIT);
+  } finally {
+    checkButton.disabled = false;
+    if (showing?.show === "suspects") await open(showing);
+  }
+}
+
+function renderSummary({ total, counts, annotators, judged }) {
+  renderSuspectsTools(judged);
   const filters = Object.keys(FILTERS).filter((show) => isOwner() || !OWNERS_FILTERS.includes(show));
   draw(byId("filters"), [counts, showing.show], () => filters.map((show) => filterLink(show, counts)));
   fillSelect(
@@ -65,7 +90,9 @@ function renderSummary({ total, counts, annotators }) {
     annotators.map((name) => [name ?? "", personName(name)]),
   );
   const amount = `${counted(total, "item")}${isOwner() ? "" : " of yours"}.`;
-  setText(note, total ? `${amount} ${HINTS[showing.show] ?? USUAL_HINT}` : "Nothing is left in this list.");
+  const isUnchecked = showing.show === "suspects" && judged === null;
+  const empty = isUnchecked ? "" : "Nothing is left in this list.";
+  setText(note, total ? `${amount} ${HINTS[showing.show] ?? USUAL_HINT}` : empty);
 }
 
 async function open({ show = "all", value = "" }) {
@@ -92,6 +119,7 @@ async function recount() {
 
 for (const id of ["by-class", "by-annotator"])
   byId(id).addEventListener("change", (event) => go(event.target.value));
+checkButton.addEventListener("click", () => attempt(checkLabels));
 for (const name of ["undone", "flagged"]) on(name, recount);
 on("answer", ({ status }) => {
   if (status === "saved") recount();

@@ -1,0 +1,77 @@
+"""The command that labels everything to a stated bound."""
+
+from typing import Annotated
+
+from typer import Option
+
+from alloop.cli.exchange import Moved
+from alloop.cli.labeling import LOOPBACK, Files, Host, Suggest, Web, check_ways, hold
+from alloop.cli.options import Directory, say
+from alloop.errors import SettingsError
+
+
+def finish(
+    directory: Directory,
+    max_error: Annotated[
+        float | None, Option(help="The most that the share of wrong labels may be; by default 0.05.")
+    ] = None,
+    confidence: Annotated[float | None, Option(help="How sure that is to be; by default 0.95.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say about how much work is left.")] = False,
+    cancel: Annotated[bool, Option("--cancel", help="Go back to ordinary labelling.")] = False,
+    web: Web = False,
+    files: Files = False,
+    suggest: Suggest = False,
+    host: Host = LOOPBACK,
+    port: int | None = None,
+    annotator: Annotated[str | None, Option(help="Your name in the terminal.")] = None,
+    model: Annotated[str | None, Option(help="module:name, for a model of your own.")] = None,
+    data: Moved = None,
+) -> None:
+    """Label every row: by the model where an audit shows that to be safe, and by you elsewhere.
+
+    It goes beyond the run's budget. You leave with the whole table, and a statement of the bound on its wrong
+    labels. The same command again resumes.
+    """
+    from alloop.labeling.exchange.results import write_results
+    from alloop.labeling.project import Project
+    from alloop.loop import judging
+    from alloop.loop.answers import known_annotator
+    from alloop.loop.finishing import steps
+    from alloop.loop.identity import is_experiment
+    from alloop.store.run import Store
+
+    check_ways(web, files, host, port)
+    if dry_run and cancel:
+        raise SettingsError("Choose one of --dry-run and --cancel.")
+    if cancel:
+        steps.end(Store.existing(directory))
+        say(
+            "The run is not being finished. Every answer is kept, and `alloop finish` takes an audit up again."
+        )
+        return
+    stored = Store.existing(directory, read_only=True)
+    promise = steps.latest_promise(stored, max_error=max_error, confidence=confidence)
+    name = known_annotator(stored, annotator)
+    project = Project.read(directory, data)
+    say(*project.notes)
+    run = project.resume_run(model)
+    run.train_if_answered()
+    with run.turn():
+        say(f"The aim is {promise}.", judging.forecast_in_words(run, promise))
+    if dry_run:
+        return
+    steps.begin(run.store, promise)
+    with run.turn():
+        if is_experiment(run.store, run.dataset):
+            run.simulate(lambda count: None)
+        is_done = (files or steps.is_kept(run.store, promise)) and not run.ask()
+        if is_done:
+            say(*write_results(project, run))
+    if is_done:
+        return
+    if files:
+        say(
+            f"Ready. Repeat `alloop export {directory} query.xlsx` and `alloop import` until nothing more is asked."
+        )
+    else:
+        hold(project, run, web, host, port, suggest, name)

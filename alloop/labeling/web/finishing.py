@@ -1,0 +1,53 @@
+"""The owner's routes for the end of a run: advice on stopping, the work that is left, and finishing."""
+
+from typing import Any
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from alloop.labeling.web.visitor import Owner
+from alloop.loop import judging
+from alloop.loop.advice import stored_advice
+from alloop.loop.finishing import steps
+from alloop.loop.finishing.bound import Promise
+from alloop.loop.finishing.statement import Delivery
+
+router = APIRouter(prefix="/api")
+
+
+class Bound(BaseModel):
+    max_error: float
+    confidence: float
+
+
+@router.get("/finish")
+def standing(visit: Owner) -> dict[str, Any]:
+    visit.session.refuse_in_estimate("Finishing")
+    store = visit.session.store
+    advice = stored_advice(store)
+    promise = steps.latest_promise(store)
+    delivery = Delivery.read(store)
+    is_under_way = store.finishing() is not None and not steps.is_kept(store, promise)
+    return {
+        **dict(promise),
+        "advice": advice and advice.text,
+        "stage": steps.stage(store) if is_under_way else None,
+        "statement": delivery and delivery.statement(),
+    }
+
+
+@router.post("/forecast")
+def forecast(visit: Owner, body: Bound) -> dict[str, str]:
+    with visit.session.judging("Finishing") as run:
+        return {"text": judging.forecast_in_words(run, Promise.of(dict(body)))}
+
+
+@router.post("/finish", status_code=204)
+def begin(visit: Owner, body: Bound) -> None:
+    visit.session.refuse_in_estimate("Finishing")
+    steps.begin(visit.session.store, Promise.of(dict(body)))
+
+
+@router.post("/finish/cancel", status_code=204)
+def cancel(visit: Owner) -> None:
+    steps.end(visit.session.store)
