@@ -31,7 +31,7 @@ from alloop.reports.runs import is_writable, output_folder
 from alloop.store import ownership
 from alloop.store.database import DamagedStore
 from alloop.store.keys import sample_key
-from alloop.store.records import UNFINISHED, Asked
+from alloop.store.records import FINISHED, UNFINISHED, Asked
 from alloop.store.run import Store
 from alloop.tasks.base import Trait
 
@@ -171,6 +171,10 @@ class _Exporter:
         if self.store.stopped() in UNFINISHED and self.store.has_room():
             return ["The next items are being chosen, so no file was written. Try again shortly."]
         reason = self.store.get("stopped") or "budget"
+        if reason == FINISHED:
+            return [
+                f"There is nothing more to ask. For the table and its statement: alloop finish {self.directory}"
+            ]
         return [
             f"There is nothing more to ask ({reason}), so no file was written.",
             f"For the labels, add --labels: alloop export {self.directory} labels.csv --labels",
