@@ -36,7 +36,7 @@ def finish(
     from alloop.labeling.project import Project
     from alloop.loop import judging
     from alloop.loop.answers import known_annotator
-    from alloop.loop.finishing import steps
+    from alloop.loop.finishing import mode
     from alloop.loop.identity import is_experiment
     from alloop.store.run import Store
 
@@ -44,13 +44,13 @@ def finish(
     if dry_run and cancel:
         raise SettingsError("Choose one of --dry-run and --cancel.")
     if cancel:
-        steps.end(Store.existing(directory))
+        mode.end(Store.existing(directory))
         say(
             "The run is not being finished. Every answer is kept, and `alloop finish` takes an audit up again."
         )
         return
     stored = Store.existing(directory, read_only=True)
-    promise = steps.latest_promise(stored, max_error=max_error, confidence=confidence)
+    promise = mode.latest_promise(stored, max_error=max_error, confidence=confidence)
     name = known_annotator(stored, annotator)
     project = Project.read(directory, data)
     say(*project.notes)
@@ -60,11 +60,11 @@ def finish(
         say(f"The aim is {promise}.", judging.forecast_in_words(run, promise))
     if dry_run:
         return
-    steps.begin(run.store, promise)
+    mode.begin(run.store, promise)
     with run.turn():
         if is_experiment(run.store, run.dataset):
             run.simulate(lambda count: None)
-        is_done = (files or steps.is_kept(run.store, promise)) and not run.ask()
+        is_done = (files or mode.is_kept(run.store, promise)) and not run.ask()
         if is_done:
             say(*write_results(project, run))
     if is_done:

@@ -212,14 +212,14 @@ def label(
 
 def _on_finishing(run: "Run") -> list[str]:
     """Finishing that was begun goes on. Once it is done, this command labels as before."""
-    from alloop.loop.finishing import steps
+    from alloop.loop.finishing import mode
     from alloop.store.records import FINISHED
 
-    promise = steps.promise_of(run.store)
+    promise = mode.promise_of(run.store)
     if promise is None:
         return []
     if run.store.get("stopped") == FINISHED:
-        steps.end(run.store)
+        mode.end(run.store)
         return []
     return [
         f"The run is being finished, to {promise}. To stop that: alloop finish {run.store.directory} --cancel"

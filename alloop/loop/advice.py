@@ -75,10 +75,10 @@ def _on_search(search: Search, target: float | None) -> Advice:
     found = (
         f"{search.found:,} of the class {search.wanted} are found, and {search.unread:,} items are unread."
     )
+    if search.skipped:
+        found += f" The {search.skipped:,} that were skipped count as not wanted."
     if not search.unread:
-        return Advice(
-            f"You can stop: {search.found:,} of the class {search.wanted} are found, and all is read.", True
-        )
+        return Advice(f"You can stop. {found}", True)
     if search.has_reached(target or _USUAL_RECALL):
         sure = f"With {recall.CONFIDENCE:.0%} confidence, that is at least {100 * (target or _USUAL_RECALL):g}% of all."
         return Advice(f"You can stop. {found} {sure}", True)

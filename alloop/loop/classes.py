@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from alloop.errors import DataError, SettingsError, unknown
 from alloop.loop import checkpoints
+from alloop.loop.finishing import mode
 from alloop.loop.outdated import note_outdated_figure
 from alloop.store import class_changes
 from alloop.store.class_list import REGROUPING, Action
@@ -135,6 +136,7 @@ def _changing(store: Store, in_any_run: bool = False) -> Iterator[None]:
         if not in_any_run:
             _refuse_fixed_classes(store)
         yield
+        mode.follow_changes(store)
 
 
 def _refuse_fixed_classes(store: Store) -> None:

@@ -10,6 +10,7 @@ from alloop.data.dataset import Dataset
 from alloop.errors import MismatchError, listing, warn
 from alloop.loop import holdout, reserve
 from alloop.loop.class_names import record_test_set
+from alloop.loop.finishing import mode
 from alloop.loop.former_data import best_reading, match_test_set
 from alloop.loop.known import merge_known
 from alloop.loop.oracles import simulated_label
@@ -138,6 +139,7 @@ def record_pool(store: Store, dataset: Dataset) -> None:
         spares.clear(store)  # they are known by their ids alone
     store.put("digests", digests)
     store.put("ids", ids)
+    mode.follow_changes(store)
 
 
 def _record_reserve(store: Store, dataset: Dataset) -> None:

@@ -1,6 +1,7 @@
 """Questions about a run that its model answers: the work that is left, the worth of more labels, wrong labels.
 
-None of them asks for a label. Hold the run's turn around each.
+None of them asks for a label. Hold the run's directory around each. Beside a trainer they are safe, since they
+only read the log, and a checkpoint is written whole or not at all.
 """
 
 import logging
@@ -10,7 +11,7 @@ import pandas as pd
 from alloop.errors import SettingsError
 from alloop.loop import stability, suspects
 from alloop.loop.advice import Advice, on_gain, stored_advice
-from alloop.loop.finishing import steps
+from alloop.loop.finishing import mode, steps
 from alloop.loop.finishing.bound import Promise
 from alloop.loop.finishing.forecast import Forecast
 from alloop.loop.run import Run
@@ -22,8 +23,8 @@ _logger = logging.getLogger(__name__)
 
 def forecast(run: Run, promise: Promise) -> Forecast | None:
     """None before there is a model."""
-    steps.require_classes(run.task)
-    if steps.is_kept(run.store, promise):
+    mode.require_classes(run.task)
+    if mode.is_kept(run.store, promise):
         return Forecast(0, 0, 0, 0)
     with run.saving_model():
         model = run.model()

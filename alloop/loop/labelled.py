@@ -81,6 +81,7 @@ class LogReader:
         self._answered: set[int] = set()
         self._asked_count = 0
         self._relabelled_by = self._store.class_list().relabelled_by
+        self._withdrawals = self._store.withdrawals()
         self._last_annotation = 0
 
     def rows(self, ids: Iterable[Id]) -> list[int]:
@@ -105,7 +106,11 @@ class LogReader:
 
     def _read_until(self, last_annotation: int) -> None:
         is_relabelled = self._store.class_list().relabelled_by != self._relabelled_by
-        if is_relabelled or last_annotation < self._last_annotation:
+        if (
+            is_relabelled
+            or self._store.withdrawals() != self._withdrawals
+            or last_annotation < self._last_annotation
+        ):
             self.restart()
         self._read_asked()
         annotations = self._store.annotations(self._last_annotation, last_annotation)

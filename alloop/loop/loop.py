@@ -14,17 +14,17 @@ from alloop.loop import checkpoints, holdout, judging
 from alloop.loop.advice import Advice
 from alloop.loop.answers import known_annotator
 from alloop.loop.crowd import weighing
-from alloop.loop.finishing import steps
+from alloop.loop.finishing import mode
 from alloop.loop.finishing.bound import Promise
 from alloop.loop.finishing.forecast import Forecast
-from alloop.loop.finishing.statement import Delivery, Finished, write_statement
+from alloop.loop.finishing.statement import STATEMENT_FILE, Delivery, Finished
 from alloop.loop.oracles import BatchOracle, Item, Oracle
 from alloop.loop.run import Run
 from alloop.loop.settings import Settings, default
 from alloop.loop.supply import Supply
 from alloop.models.saved import SavedModel, StoredModel
 from alloop.progress import progress
-from alloop.store import links, tables
+from alloop.store import links, ownership, tables
 from alloop.store.leases import Seat
 from alloop.store.records import Asked
 from alloop.strategies.registry import StrategyLike
@@ -143,9 +143,13 @@ class Loop:
         Returns:
             The history: one row for each round, with its labels and metrics.
         """
-        self._run.check_oracle(oracle, batch)
-        with self._run.locked():
-            steps.end(self._run.store)
+        run = self._run
+        run.check_oracle(oracle, batch)
+        with run.locked():
+            # So that a program of run and then finish resumes where it was.
+            if run.store.finishing() is not None and run.has_met_own_rules():
+                return self.history()
+            mode.end(run.store)
             self._label(oracle, batch)
         return self.history()
 
@@ -182,14 +186,14 @@ class Loop:
         run = self._run
         run.check_oracle(oracle, batch)
         with run.locked():
-            if not (run.store.read_only and steps.is_kept(run.store, promise)):
-                steps.begin(run.store, promise)
+            if not (run.store.read_only and mode.is_kept(run.store, promise)):
+                mode.begin(run.store, promise)
                 self._label(oracle, batch, judging.announced_labels(run, promise))
-            if not steps.is_kept(run.store, promise):
+            if not mode.is_kept(run.store, promise):
                 return None
             delivery = Delivery.read(run.store) or Delivery(run.store, None)
             if run.store.directory is not None and not run.store.read_only:
-                write_statement(run.store.directory, delivery)
+                ownership.write(run.store.directory / STATEMENT_FILE, delivery.statement())
             return delivery.finished()
 
     def _label(self, oracle: Oracle | BatchOracle | None, batch: bool, expected: int | None = None) -> None:

@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from alloop.data.dataset import Id
 from alloop.loop import recall, reserve
 from alloop.loop.desk import stored_views
-from alloop.loop.finishing import steps
+from alloop.loop.finishing import mode, steps
+from alloop.loop.finishing.bound import Promise
 from alloop.loop.labelled import LabelledPool, LogReader
 from alloop.loop.query import Batch, QuerySelector
 from alloop.loop.rounds import Rounds
@@ -36,7 +38,11 @@ class Planner:
         store = self._store
         setup = self._setup
         store.require_writable()
-        promise = steps.promise_of(store)
+        promise = mode.promise_of(store)
+        if (
+            promise is not None and store.unanswered()
+        ):  # as after an undo just now; each step rests on the last
+            return
         if promise is not None or setup.settings.recall is not None:
             reserve.close(store)
         latest = store.latest_round()
@@ -44,18 +50,18 @@ class Planner:
         model = None if latest is None else self._rounds.model(latest)
         pool = self._pool()
         count = min(pool.rows_left, self.room(max(0, self._wanted(number) - left_over), left_over))
-        start = time.perf_counter()
+        add = partial(self._add, number, time.perf_counter(), for_person=for_person, promise=promise)
         if promise is not None and model is not None:
             batch = steps.Finisher(setup, store, pool, model, promise, number).next_batch()
-            self._add(number, start, batch, for_person)
+            add(batch)
         elif model is not None and recall.wants_draws(store, setup):
             with store.transaction():  # so that nothing else is asked between drawing and storing
-                self._add(number, start, recall.draw(setup, store, self._pool(), number, count), for_person)
+                add(recall.draw(setup, store, self._pool(), number, count))
         else:
             task = self._rounds.task if model is None else model.task
             selector = QuerySelector(setup, task, pool, model, number, imminent)
             items = selector.select(count, self._holdout_count(pool, count))
-            self._add(number, start, Batch(items), for_person)
+            add(Batch(items))
 
     def _pool(self) -> LabelledPool:
         return self._log.pool_after(self._store.last_annotation())
@@ -72,7 +78,9 @@ class Planner:
         due = int(pool.holdout_share * (len(self._store.asked()) + count) + 1e-9)
         return int(np.clip(due - len(pool.drawn), 0, count))
 
-    def _add(self, number: int, start: float, batch: Batch, for_person: bool) -> None:
+    def _add(
+        self, number: int, start: float, batch: Batch, for_person: bool, promise: Promise | None
+    ) -> None:
         setup = self._setup
         store = self._store
         revision = revision_for(setup.settings.strategy, setup.task)
@@ -82,6 +90,10 @@ class Planner:
         if for_person:
             item_views = stored_views(store, setup.dataset, ids)
         with store.transaction():
+            if mode.promise_of(store) != promise:  # it was begun, changed or called off meanwhile
+                return
             store.add_items(setup.dataset.contents(ids), item_views)
             store.add_query(query, batch.items)
             batch.record()
+            if promise is not None:
+                mode.note_query(store, number)

@@ -1,7 +1,6 @@
 """Selects a query: from rows of the pool to ids, with no label wasted on a copy."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -203,21 +202,21 @@ class QuerySelector:
         if source is None:
             shuffled = stream(*self._seed, "first").permutation(candidates)
             return shuffled[:count], np.full(count, np.nan)
-        if self._coverage is not None:
-            candidates = self._thinned(candidates, count, self._coverage.interest)
-            pending = pending + self._coverage.covered.tolist()
+        coverage = self._coverage(count)
+        if coverage is not None:
+            candidates = self._thinned(candidates, count, coverage.interest)
+            pending = pending + coverage.covered.tolist()
         suspects = self._likely_wrong_guesses(candidates, count)
         rows, scores = self._picks(source, suspects, min(count // 2, len(suspects)), pending)
         others = np.setdiff1d(candidates, rows) if len(rows) else candidates
         more_rows, more_scores = self._picks(source, others, count - len(rows), pending + rows.tolist())
         return np.concatenate([rows, more_rows]), np.concatenate([scores, more_scores])
 
-    @cached_property
-    def _coverage(self) -> Coverage | None:
+    def _coverage(self, count: int) -> Coverage | None:
         prior = self._setup.prior
         if prior is None or self._model is None or not self._covers():
             return None
-        return prior.coverage(self._task, self._pool.training_set(self._task))
+        return prior.coverage(self._task, self._pool.training_set(self._task), count)
 
     def _thinned(self, candidates: np.ndarray, count: int, interest: np.ndarray) -> np.ndarray:
         """A sample in which each has about that chance to be, so that covering it is worth that much."""

@@ -83,6 +83,7 @@ class Search:
     wanted: ClassName
     found: int
     unread: int
+    skipped: int
     sample: Sample
 
     def has_reached(self, recall: float) -> bool:
@@ -101,7 +102,13 @@ def search(store: Store) -> Search | None:
         read = np.array([state.items[id].content for id in state.answers], np.uint64)
         unread = len(np.setdiff1d(store.pool_digests(), read))
         found = len({state.items[id].content for id in finds})
-        return Search(wanted, found, unread, _sample(state, draws.read(store), finds))
+        return Search(
+            wanted,
+            found,
+            unread,
+            len(state.answers) - state.labelled,
+            _sample(state, draws.read(store), finds),
+        )
 
 
 def _wanted(store: Store) -> ClassName | None:
@@ -120,24 +127,20 @@ def _is_find(state: RunState, task: Task, id: Id, wanted: ClassName) -> bool:
 
 
 def _sample(state: RunState, drawn: list[Draw], finds: list[Id]) -> Sample:
-    """It ends at the first draw without an answer, since people may put off the hard ones."""
-    drawn = list(takewhile(lambda draw: draw.id in state.answers, drawn))
-    turn = {id: place for place, id in enumerate(state.asked)}
+    """It ends where an item is still open: that may be a find, and people may put off the hard ones."""
+    turn = {id: place for place, id in enumerate(takewhile(state.answers.__contains__, state.asked))}
+    drawn = list(takewhile(lambda draw: draw.id in turn, drawn))
     turns = np.array([turn[draw.id] for draw in drawn], int)
     moments = np.array([draw.last_annotation for draw in drawn], int)
-    gone_from: dict[int, int] = {}  # by content, the first draw that could no longer have met it
-    # An item that is still open may yet be a find, which would make a draw's miss less telling.
-    maybe_wanted = {state.items[id].content for id in (*finds, *state.unanswered)}
-    for id in (*state.answers, *state.unanswered):
+    found = {state.items[id].content for id in finds}
+    gone_from = dict.fromkeys(found, len(drawn))  # the first draw that could no longer have met each
+    for id in state.answers:
         content = state.items[id].content
-        if content in maybe_wanted:
+        if content in found:
             after_asking = np.searchsorted(turns, turn.get(id, len(turn)), side="right")
             after_answering = np.searchsorted(moments, _first_answered(state, id))
-            gone_from[content] = min(
-                gone_from.get(content, len(drawn)), int(after_asking), int(after_answering)
-            )
+            gone_from[content] = min(gone_from[content], int(after_asking), int(after_answering))
     found_before = np.bincount(np.fromiter(gone_from.values(), int), minlength=len(drawn) + 1).cumsum()
-    found = {state.items[id].content for id in finds}
     return Sample(
         np.array([state.items[draw.id].content in found for draw in drawn], bool),
         np.array([draw.population for draw in drawn], int),
@@ -145,9 +148,7 @@ def _sample(state: RunState, drawn: list[Draw], finds: list[Id]) -> Sample:
     )
 
 
-def _first_answered(state: RunState, id: Id) -> float:
-    if id not in state.answers:
-        return math.inf
+def _first_answered(state: RunState, id: Id) -> int:
     return min(own[0].seq for own in state.ballots[id].given.values())
 
 

@@ -21,7 +21,7 @@ from alloop.loop.planning import Planner
 from alloop.loop.rounds import Rounds
 from alloop.loop.settings import resolve_settings
 from alloop.loop.setup import Setup
-from alloop.loop.stopping import stop_reason
+from alloop.loop.stopping import own_stop_reason, stop_reason
 from alloop.models.base import Model
 from alloop.store import leases
 from alloop.store.database import is_writable
@@ -316,6 +316,10 @@ class Run:
             return True
         has_new_answers = latest.last_annotation != self.store.last_annotation()
         return has_new_answers or not self.is_current(latest)
+
+    def has_met_own_rules(self) -> bool:
+        """Whether it would ask nothing more if it were not being finished."""
+        return own_stop_reason(self.settings, self.task, self.store, self.pool().rows_left) is not None
 
     def stop_reason(self, rows_left: int) -> str | None:
         return stop_reason(self.settings, self.task, self.store, rows_left)

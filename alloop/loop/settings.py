@@ -123,6 +123,9 @@ def resolve_settings(
         values["strategy"] = resume_strategy(chosen, stored.get("strategy"))
     else:
         values["strategy"] = _stored_strategy(stored["strategy"])
+    if isinstance(values["strategy"], Relevance):
+        has_recall = values.get("recall", stored.get("recall")) is not None
+        values["strategy"] = values["strategy"].pinned(dataset.task, has_recall)
     readers = [values["strategy"], *other_strategies]
     is_search = any(isinstance(strategy, Relevance) for strategy in readers)
     if is_search and ("model" in values or not stored):

@@ -26,7 +26,7 @@ from alloop.strategies import registry
 from alloop.strategies.base import Strategy
 from alloop.strategies.cross_check import CrossCheck
 from alloop.strategies.engine import trial_needs
-from alloop.strategies.relevance import Relevance, usual_class
+from alloop.strategies.relevance import Relevance
 from alloop.tasks.base import Task, Trait
 from alloop.tasks.registry import stored_task
 
@@ -162,17 +162,11 @@ class Setup:
         """Refuse those that do not apply to the task, or that the model cannot feed."""
         for strategy in strategies:
             registry.check_fed(strategy, self.task, partial(self.learner.lacks, self.task))
-            if isinstance(strategy, Relevance) and strategy.wanted is None and usual_class(self.task) is None:
-                self._doubt_wanted_class()
+            if isinstance(strategy, Relevance):
+                strategy.pinned(self.task, self.settings.recall is not None)  # for its doubts, in a study
             if isinstance(strategy, CrossCheck):
                 strategy.check_pool(self.dataset.inputs, self.settings.model)
         self.learner.check(self.task, trial_needs(strategies))
-
-    def _doubt_wanted_class(self) -> None:
-        remedy = "Name the class to find: strategy('relevance', wanted=...), or --wanted."
-        if self.settings.recall is not None:
-            raise SettingsError(f"It is not clear of which class the recall is. {remedy}")
-        warn(f"The strategy 'relevance' looks for {self.task.classes[-1]!r}, the last class. {remedy}")
 
     def size_of_query(self, number: int) -> int:
         return scheduled_size(self.description, number)

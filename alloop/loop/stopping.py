@@ -1,7 +1,7 @@
 """When a run stops, and why."""
 
 from alloop.loop import advice, recall
-from alloop.loop.finishing import steps
+from alloop.loop.finishing import mode
 from alloop.loop.settings import Settings
 from alloop.store.records import FINISHED
 from alloop.store.run import Store
@@ -10,9 +10,14 @@ from alloop.tasks.base import Task
 
 def stop_reason(settings: Settings, task: Task, store: Store, rows_left: int) -> str | None:
     """What the history's `stopped` will say; None if the run goes on."""
-    promise = steps.promise_of(store)
+    promise = mode.promise_of(store)
     if promise is not None:
-        return FINISHED if steps.is_kept(store, promise) else None
+        return FINISHED if mode.is_kept(store, promise) else None
+    return own_stop_reason(settings, task, store, rows_left)
+
+
+def own_stop_reason(settings: Settings, task: Task, store: Store, rows_left: int) -> str | None:
+    """By the settings alone."""
     if settings.recall is not None and rows_left and _has_recall(store, settings.recall):
         return "recall"
     if settings.target is not None:

@@ -157,8 +157,8 @@ class Supply:
         return self.store.finishing() is not None
 
     def _awaits_step(self) -> bool:
-        """Each step of finishing rests on every answer of the one before, second opinions included."""
-        return self._is_finishing() and bool(self._run.waiting() or self.desk.awaits_others())
+        """Each step of finishing rests on an answer to every item of the one before."""
+        return self._is_finishing() and bool(self._run.waiting())
 
     def _stop_reason(self) -> str | None:
         """Remembered, since a plateau is judged on every round."""

@@ -15,7 +15,7 @@ from alloop.errors import SettingsError
 from alloop.loop.out_of_sample import cross_validate
 from alloop.loop.setup import Setup
 from alloop.models import nearness
-from alloop.models.base import Embed, TrainingSet
+from alloop.models.base import TrainingSet
 from alloop.seeds import stream
 from alloop.tasks.base import Label, Task, Trait
 
@@ -23,6 +23,8 @@ FEWEST_LABELS = 10
 _FOLDS = 5
 # Chosen on HWU64, digits, phoneme and 1,000 pictures of CIFAR-10N.
 _NOISE = 1.0
+_REACHES = (1, 0.3, 0.1)  # of the typical squared distance
+_ANY_LABEL = 0.1  # the chance of a label that owes nothing to its row
 _PLAINLY_WRONG = 0.5  # by how much another class is more probable
 _KERNEL_SLOPE = 10.0
 _MOST_CENTRES = 3000
@@ -70,10 +72,11 @@ def _by_probability(setup: Setup, task: Task, labelled: TrainingSet) -> tuple[li
     is_trusted = None
     opinions = []
     if setup.learner.embedding is not None:
-        first = _kernel_opinion(setup.learner.embedding, labelled, task.width)
-        probs = _combined([first], labels)
+        points = setup.learner.embedding(labelled.rows).cpu().numpy()
+        reach = _best_reach(points, labels, task.width)
+        probs = _combined([_kernel_opinion(points, labels, task.width, reach)], labels)
         is_trusted = is_alone | (probs.max(1) - _of_labels(probs, labels) < _PLAINLY_WRONG)
-        opinions.append(_kernel_opinion(setup.learner.embedding, labelled, task.width, is_trusted))
+        opinions.append(_kernel_opinion(points, labels, task.width, reach, is_trusted))
     opinions.append(_outputs(setup, task, labelled, is_trusted).log_softmax(1).clamp_min(-30).numpy())
     probs = _combined(opinions, labels)
     suggestions = np.where(is_alone, labels, probs.argmax(1))
@@ -84,22 +87,30 @@ def _of_labels(probs: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return probs[np.arange(len(labels)), labels]
 
 
+def _best_reach(points: np.ndarray, labels: np.ndarray, width: int) -> float:
+    """The kernel's width under which the labels are likeliest. A model that is too smooth distrusts right ones."""
+
+    def fit(reach: float) -> float:
+        probs = _combined([_kernel_opinion(points, labels, width, reach)], labels)
+        return np.log(_of_labels(probs, labels) + _ANY_LABEL / width).mean()
+
+    return max(nearness.typical_distance(points) * np.array(_REACHES), key=fit)
+
+
 def _kernel_opinion(
-    embedding: Embed, labelled: TrainingSet, width: int, is_trusted: np.ndarray | None = None
+    points: np.ndarray, labels: np.ndarray, width: int, reach: float, is_trusted: np.ndarray | None = None
 ) -> np.ndarray:
     """(n, classes) logits, from the labels of other rows nearby."""
-    points = embedding(labelled.rows).cpu().numpy()
     centres = stream("suspects").permutation(len(points))
     if is_trusted is not None:
         centres = centres[is_trusted[centres]]
     centres = centres[:_MOST_CENTRES]
-    distance = nearness.typical_distance(points)
-    truth = labelled.targets.numpy()[centres, None] == np.arange(width)
-    among = nearness.kernel(points[centres], points[centres], distance)
+    truth = labels[centres, None] == np.arange(width)
+    among = nearness.kernel(points[centres], points[centres], reach)
     weights, left_out = nearness.regress(among, truth, _NOISE)
     parts = chunks(np.arange(len(points)), _MOST_CENTRES)
     scores = np.concatenate(
-        [nearness.kernel(points[part], points[centres], distance) @ weights for part in parts]
+        [nearness.kernel(points[part], points[centres], reach) @ weights for part in parts]
     )
     scores[centres] = left_out
     return _KERNEL_SLOPE * scores

@@ -10,7 +10,7 @@ import pandas as pd
 
 from alloop.loop import holdout
 from alloop.loop.advice import stored_advice
-from alloop.loop.finishing import steps
+from alloop.loop.finishing import mode
 from alloop.loop.finishing.statement import Delivery
 from alloop.loop.settings import Settings
 from alloop.loop.setup import MODEL_KEYS
@@ -96,11 +96,12 @@ def status(directory: Path) -> dict[str, str]:
 
 
 def _outlook(store: Store) -> dict[str, str]:
+    stage = mode.stage(store)
+    if stage is not None:
+        return {"Finishing": stage}
     delivery = Delivery.read(store)
     if delivery is not None:
         return {"Finished": delivery.summary()}
-    if store.finishing() is not None:
-        return {"Finishing": steps.stage(store)}
     advice = stored_advice(store)
     return {} if advice is None else {"Advice": advice.text}
 

@@ -16,6 +16,7 @@ from alloop.tasks.base import Label, Task, Trait
 from alloop.tasks.registry import stored_task
 
 GENERATION = "generation"  # the key of a count that rises whenever rows are changed rather than added
+WITHDRAWALS = "withdrawals"
 
 
 class Log:
@@ -23,7 +24,7 @@ class Log:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._generation = 0
+        self._generation = (0, 0)
         self.forget()
 
     def forget(self) -> None:
@@ -35,7 +36,7 @@ class Log:
         """Rows are parsed after the file is let go, since a reader holds up every other process's commit."""
         select = self._database.execute
         with self._one_version():
-            generation = self._database.get(GENERATION, 0)
+            generation = (self._database.get(GENERATION, 0), self._database.get(WITHDRAWALS, 0))
             if generation != self._generation:
                 self.forget()
                 self._generation = generation

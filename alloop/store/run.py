@@ -15,6 +15,7 @@ from alloop.errors import StoreError
 from alloop.store import traces
 from alloop.store.database import Schema, refuse_if_deleted
 from alloop.store.labels import LabelStore
+from alloop.store.log import WITHDRAWALS
 from alloop.store.migrations import run_from_format_1
 from alloop.store.records import UNFINISHED, Asked, Query, Round
 from alloop.store.schema import RUN_TABLES
@@ -86,6 +87,24 @@ class Store(LabelStore):
                 rows.append((item.round, key, item.score, prediction, item.confidence, item.holdout))
             self.execute_many("INSERT INTO asked VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
             self.put("stopped", None)
+
+    def withdraw(self, ids: Sequence[Id]) -> None:
+        """These unanswered items are as if never asked. An answer that comes for one all the same is kept."""
+        if not ids:
+            return
+        with self.transaction():
+            items = self.items()
+            keys = [(items[id].key,) for id in ids]
+            for table in ("asked", "leases"):
+                self.execute_many(f"DELETE FROM {table} WHERE item = ?", keys)
+            self.put(WITHDRAWALS, self.withdrawals() + 1)
+
+    def withdrawals(self) -> int:
+        """It rises whenever asked items are withdrawn."""
+        return self.get(WITHDRAWALS, 0)
+
+    def is_all_answered(self) -> bool:
+        return len(self.answers()) == len(self.pool_digests())
 
     def queries(self, first: int = 0) -> list[Query]:
         rows = self.execute(

@@ -1,6 +1,6 @@
 """Starting from class names, and from a machine's guesses.
 
-Usage: python scripts/benchmarks/starting.py [names | guesses]
+Usage: python scripts/benchmarks/starting.py [banking77_names | imdb_names | guesses]
 labelling_sets.py says where the data is.
 """
 
@@ -39,8 +39,17 @@ def curve(data: alloop.Data, model: str | None, seed: int, step: int, **settings
     return loop.run().set_index("labels").accuracy
 
 
-def names() -> None:
+def banking77_names() -> None:
     """Test accuracy by labels, with MiniLM."""
+    names("Banking77")
+
+
+def imdb_names() -> None:
+    """The same where the encoder goes by topic, and the classes do not."""
+    names("IMDB")
+
+
+def names(name: str) -> None:
     pool = {"semi_supervised": True, "budget": 400}
     ways = {
         "names and the pool": (None, {"zero_shot": True, **pool}),
@@ -52,16 +61,13 @@ def names() -> None:
         "shuffled names": ("shuffled", {"zero_shot": True, "budget": 400}),
         "random labelling": (None, {"strategy": "random", "budget": 1000}),
     }
-    for name in ("Banking77", "IMDB"):
-        print(name)
-        labelled = SETS[name]()
-        for title, (how, settings) in ways.items():
-            sets = [renamed(labelled, how, seed) if how else labelled for seed in SEEDS]
-            curves = [
-                curve(one.data(), one.model, seed, 50, **settings)
-                for seed, one in zip(SEEDS, sets, strict=True)
-            ]
-            show(title, curves, [0, 100, 200, 400, 600, 1000])
+    labelled = SETS[name]()
+    for title, (how, settings) in ways.items():
+        sets = [renamed(labelled, how, seed) if how else labelled for seed in SEEDS]
+        curves = [
+            curve(one.data(), one.model, seed, 50, **settings) for seed, one in zip(SEEDS, sets, strict=True)
+        ]
+        show(title, curves, [0, 100, 200, 400, 600, 1000])
 
 
 def guesses() -> None:
@@ -109,4 +115,4 @@ def on_the_pool(loop: alloop.Loop, guessed: np.ndarray, y: np.ndarray) -> dict[s
 
 
 if __name__ == "__main__":
-    run_cases(names, guesses)
+    run_cases(banking77_names, imdb_names, guesses)

@@ -49,7 +49,7 @@ def test_by_files_to_a_finished_table_whose_statement_is_withdrawn_when_rows_com
     assert "more labels are needed" in run("finish", "run", "--max-error", 0.1, "--dry-run")
     assert len(stored("run")) == 40 and "(budget)" in run("export", "run", "query.csv")
     run("finish", "run", "--max-error", 0.1, "--files")
-    assert "Step 2 of 3" in run("status", "run") and "No bound holds yet" in run("predict", "run")
+    assert "Step 2 of 3" in run("status", "run") and "is not yet met" in run("predict", "run")
     assert "being finished" in run(*LABEL)
     answer_all(run)
     said = run("finish", "run")

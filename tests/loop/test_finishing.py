@@ -7,6 +7,7 @@ import signal
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
@@ -174,7 +175,7 @@ def pausing(item):
     raise alloop.Pause
 
 
-def test_after_a_pause_a_team_goes_on_by_ask_and_tell_and_run_goes_back_to_the_budget(tmp_path):
+def test_after_a_pause_a_team_goes_on_by_ask_and_tell(tmp_path):
     loop = loop_on(unlabelled(), directory=tmp_path, overlap=0.2)
     with pytest.warns(alloop.AlloopWarning, match="overlap"):
         assert loop.finish(0.1, oracle=pausing) is None
@@ -184,8 +185,76 @@ def test_after_a_pause_a_team_goes_on_by_ask_and_tell_and_run_goes_back_to_the_b
         loop.tell({item.id: truthful(item) for item in items}, annotator=name)
     assert items is None and len(loop.annotations()) > len(loop.labels()) > 30
     assert len(loop.labels()) < 400 and Delivery.read(run_of(loop).store) is not None
+    assert loop.run(pytest.fail).stopped.iloc[-1] == "finished"
+
+
+def paused_in_the_audit(loop, max_error=0.05):
+    def oracle(item):
+        if audit_of(loop) and len(audit_of(loop).unanswered) < audit_of(loop).terms.size - 5:
+            raise alloop.Pause
+        return truthful(item)
+
+    assert loop.finish(max_error, oracle=oracle) is None
+    return audit_of(loop)
+
+
+def test_calling_it_off_withdraws_the_audits_items_and_going_on_asks_the_same(tmp_path):
+    audit = paused_in_the_audit(loop_on(unlabelled(), directory=tmp_path))
+    left = audit.unanswered
+    spent = Store.existing(tmp_path).spent()
+    loop = loop_on(unlabelled(), directory=tmp_path, budget=spent + 3)
+    assert loop.run(truthful).stopped.iloc[-1] == "budget" and not run_of(loop).store.unanswered()
+    loop.tell({left[0]: int(Y[left[0]])})  # as from a file that was handed out before
+    assert loop.finish(0.05, oracle=truthful) and audit_of(loop).ids == audit.ids
+
+
+def test_a_program_of_run_and_finish_resumes_to_the_same_result(tmp_path):
+    first = loop_on(unlabelled(), directory=tmp_path)
+    first.run(truthful)
+    paused_in_the_audit(first)
+    results = []
+    for directory in (tmp_path, None):
+        loop = loop_on(unlabelled(), directory=directory)
+        loop.run(truthful)
+        results.append(loop.finish(oracle=truthful).labels)
+    assert results[0].equals(results[1])
+
+
+def test_a_bound_that_is_loosened_asks_no_more_than_it_needs():
+    loop = loop_on(unlabelled())
+    paused_in_the_audit(loop, 0.01)
+    assert "at most 60%" in loop.finish(0.6, oracle=pytest.fail).statement
+
+
+def test_a_new_class_voids_the_audit_and_what_was_asked_for_it(tmp_path):
+    loop = loop_on(unlabelled(), directory=tmp_path)
+    paused_in_the_audit(loop)
+    classes.add(Store.existing(tmp_path), "3")
+    assert audit_of(loop) is None and not run_of(loop).store.unanswered()
+    assert loop.finish(oracle=truthful)
+
+
+def test_one_annotator_can_finish_though_second_opinions_are_open():
+    loop = loop_on(unlabelled(), overlap=0.3, budget=None)
     with pytest.warns(alloop.AlloopWarning, match="overlap"):
-        assert loop.run(pytest.fail).stopped.iloc[-1] == "budget"
+        loop.finish(0.1, oracle=pausing)
+    while items := loop.ask(annotator="a"):
+        loop.tell({item.id: truthful(item) for item in items}, annotator="a")
+    assert Delivery.read(run_of(loop).store) is not None
+
+
+class WithoutConfidence(ClassifierMixin, BaseEstimator):
+    def fit(self, X, y):
+        self.classes_ = np.unique(y)
+        return self
+
+    def predict(self, X):
+        return X[:, :3].argmax(1)
+
+
+def test_a_model_without_confidences_is_audited_in_a_random_order():
+    done = loop_on(model=WithoutConfidence(), strategy="random").finish(0.1, 0.999).labels
+    assert (done.label != Y).mean() <= 0.1 and (done.source == "model").any()
 
 
 def test_a_batch_oracle_gets_no_more_than_a_query_at_once():
@@ -252,6 +321,7 @@ def test_sets_of_classes_and_known_labels_with_their_own_ids():
     ids = [f"r{row}" for row in range(600)]
     data = alloop.Data(X, sets, ids=ids, task="multilabel", known=dict(zip(ids[:100], sets, strict=False)))
     done = loop_on(data).finish(0.1).labels
+    assert len(set(map(id, done.label[done.source == "model"]))) == (done.source == "model").sum()
     assert done.id.tolist() == ids and (done.source[:100] == "known").all()
     assert np.mean([label != true for label, true in zip(done.label, sets, strict=True)]) <= 0.1
 

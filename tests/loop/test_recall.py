@@ -115,6 +115,26 @@ def test_a_draw_that_is_put_off_ends_the_sample_and_new_rows_start_it_anew(tmp_p
     assert not draws.read(run_of(grown).store) and grown.ask()
 
 
+def test_draws_say_nothing_while_someone_holds_earlier_items():
+    X, y = haystack(hidden=30)
+    loop = search(alloop.Data(X, classes=["rare", "usual"]))
+    store = run_of(loop).store
+    held = loop.ask(annotator="b")
+    while not draws.read(store) or draws.read(store)[0].id not in store.answers():
+        loop.tell({item.id: y[item.id] for item in loop.ask(annotator="a")}, annotator="a")
+    assert not len(recall.search(store).sample.is_wanted) and not loop.advice().stop
+    loop.tell({item.id: y[item.id] for item in held}, annotator="b")
+    assert len(recall.search(store).sample.is_wanted)
+
+
+def test_a_class_that_was_wanted_by_its_name_stays_wanted(tmp_path):
+    data = alloop.Data(haystack()[0], classes=["include", "exclude"])
+    store = run_of(alloop.Loop(data, strategy="relevance", recall=0.95, directory=tmp_path)).store
+    classes.rename(store, "include", "keep")
+    classes.add(store, "maybe")
+    assert "of the class keep" in str(alloop.Loop(data, strategy="relevance", directory=tmp_path).advice())
+
+
 def test_the_wanted_class_may_be_renamed(tmp_path):
     X, y = haystack()
     loop = search(alloop.Data(X, classes=["rare", "usual"]), directory=tmp_path)

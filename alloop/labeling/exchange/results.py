@@ -16,7 +16,8 @@ from alloop.labeling.origin import own_files
 from alloop.labeling.project import Project
 from alloop.loop import checkpoints, holdout, recall
 from alloop.loop.advice import stored_advice
-from alloop.loop.finishing.statement import Delivery, write_statement
+from alloop.loop.finishing import mode
+from alloop.loop.finishing.statement import STATEMENT_FILE, Delivery, withdraw_statement
 from alloop.loop.identity import refuse_estimate
 from alloop.loop.predictions import predict_rows
 from alloop.loop.run import Run
@@ -36,6 +37,7 @@ from alloop.store.run import Store
 from alloop.tasks.base import Label, Task
 
 _MODEL_FILE = "model.safetensors"
+_TABLE_STEM = "labelled"
 
 
 def table_name(reading: Reading, stem: str) -> str:
@@ -47,7 +49,7 @@ def table_name(reading: Reading, stem: str) -> str:
 
 def write_results(project: Project, run: Run, path: Path | None = None) -> list[str]:
     """Train on every answer so far, and write the table and the model. Returns what to say."""
-    path = path or output_folder(project.directory) / table_name(project.reading, "labelled")
+    path = path or output_folder(project.directory) / table_name(project.reading, _TABLE_STEM)
     check_output(path, project.reading, *own_files(project.directory))
     count = run.store.labelled()
     if not count and run.setup.prior is None:
@@ -60,15 +62,18 @@ def write_results(project: Project, run: Run, path: Path | None = None) -> list[
     model = run.final_model()
     latest = run.store.latest_round()
     delivery = Delivery.read(run.store)
+    statement = _statement_beside(path, project.directory)
+    withdraw_statement(statement)
     given = _write_own_rows(path, project.reading, run, model, delivery)
-    statement = write_statement(path.parent, delivery)
+    if delivery is not None:
+        ownership.write(statement, f"{delivery.statement()}\nThis is about {path.name}.\n")
     if model is None or latest is None:
         return [f"{count:,} labels are in {path}. There are too few for a model.", *given.notes(), *votes]
     lines = [f"{count:,} labels. {metric_heading(run.task)}: {holdout.describe(run.task, latest.metrics)}."]
     if _has_held_out_labels(run.store):
         lines.append("The final model then trained on every label, the held-out ones too.")
     lines += [*given.notes(), *_what_next(run, delivery), f"Labels and predictions: {path}", *votes]
-    if statement is not None:
+    if delivery is not None:
         lines.append(f"Statement: {statement}")
     if not run.store.read_only:
         ownership.write(project.directory / _MODEL_FILE, checkpoints.dump(run.setup, model))
@@ -76,11 +81,19 @@ def write_results(project: Project, run: Run, path: Path | None = None) -> list[
     return lines
 
 
+def _statement_beside(table: Path, directory: Path) -> Path:
+    if table.parent.resolve() == directory.resolve() and table.stem == _TABLE_STEM:
+        return table.with_name(STATEMENT_FILE)
+    return table.with_name(f"{table.stem}-{STATEMENT_FILE}")
+
+
 def _what_next(run: Run, delivery: Delivery | None) -> list[str]:
-    if delivery is not None:
-        return [delivery.summary()]
-    if run.store.finishing() is not None:
-        return [f"No bound holds yet. Go on with: alloop finish {run.store.directory}"]
+    kept = [] if delivery is None else [delivery.summary()]
+    if mode.stage(run.store) is not None:
+        aim = mode.latest_promise(run.store)
+        return [*kept, f"The aim of {aim}, is not yet met. Go on with: alloop finish {run.store.directory}"]
+    if kept:
+        return kept
     advice = stored_advice(run.store)
     if advice is None:
         return []

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from alloop.labeling.web.visitor import Owner
 from alloop.loop import judging
 from alloop.loop.advice import stored_advice
-from alloop.loop.finishing import steps
+from alloop.loop.finishing import mode
 from alloop.loop.finishing.bound import Promise
 from alloop.loop.finishing.statement import Delivery
 
@@ -25,13 +25,12 @@ def standing(visit: Owner) -> dict[str, Any]:
     visit.session.refuse_in_estimate("Finishing")
     store = visit.session.store
     advice = stored_advice(store)
-    promise = steps.latest_promise(store)
+    promise = mode.latest_promise(store)
     delivery = Delivery.read(store)
-    is_under_way = store.finishing() is not None and not steps.is_kept(store, promise)
     return {
         **dict(promise),
         "advice": advice and advice.text,
-        "stage": steps.stage(store) if is_under_way else None,
+        "stage": mode.stage(store),
         "statement": delivery and delivery.statement(),
     }
 
@@ -45,9 +44,9 @@ def forecast(visit: Owner, body: Bound) -> dict[str, str]:
 @router.post("/finish", status_code=204)
 def begin(visit: Owner, body: Bound) -> None:
     visit.session.refuse_in_estimate("Finishing")
-    steps.begin(visit.session.store, Promise.of(dict(body)))
+    mode.begin(visit.session.store, Promise.of(dict(body)))
 
 
 @router.post("/finish/cancel", status_code=204)
 def cancel(visit: Owner) -> None:
-    steps.end(visit.session.store)
+    mode.end(visit.session.store)

@@ -16,6 +16,8 @@ _TERMS = "audit"
 _CONTENTS = "audit contents"
 _CONFIDENCES = "audit confidences"
 _LABELS = "audit labels"
+_ITEMS = "audit items"
+_WORTH_A_SECOND = 4  # rows left to people, for each audited one
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Ranking:
 
 @dataclass(frozen=True)
 class Terms:
-    """All that is settled before the first audited label is seen."""
+    """But for the last, they are settled before the first audited label is seen."""
 
     max_error: float
     confidence: float
@@ -47,10 +49,10 @@ class Terms:
     population: int  # the rows that were unlabelled
     size: int
     tolerated: int  # mistakes among the accepted labels that were audited
-    round: int  # whose query begins with the audit
+    round: int  # of its query
     basis: str
     forecast: Sequence[int]  # the low, likely and high count of labels, from its first item to the end
-    is_abandoned: bool = False
+    is_abandoned: bool | None = None  # for a second audit; None until that is decided
 
     @property
     def promise(self) -> Promise:
@@ -59,12 +61,14 @@ class Terms:
 
 def basis(store: Store) -> str:
     """It changes with the rows and the meaning of the classes, but not with the rows' order or a class's name."""
-    return f"{store.pool_mark()}/{store.class_list().regrouped_at}"
+    return f"{store.pool_mark()}/{store.class_list().regrouped_at}/{len(store.class_list().ids)}"
 
 
-def record(store: Store, terms: Terms, ranking: Ranking) -> None:
+def record(store: Store, terms: Terms, ranking: Ranking, ids: Sequence[Id]) -> None:
     """Hold the transaction that adds its query."""
     store.put(_TERMS, asdict(terms))
+    items = store.items()
+    store.put(_ITEMS, [items[id].key for id in ids])
     store.put(_CONTENTS, ranking.contents.astype("<u8").tobytes())
     store.put(_CONFIDENCES, ranking.confidences.astype("<f4").tobytes())
     store.put(_LABELS, [store.format_label(label) for label in ranking.labels])
@@ -78,32 +82,41 @@ def last_promise(store: Store) -> dict[str, float]:
 class Audit:
     """As the answers stand when it is first asked. Rows are those of the store's pool."""
 
-    def __init__(self, store: Store, terms: Terms) -> None:
+    def __init__(self, store: Store, terms: Terms, ids: list[Id]) -> None:
         self._store = store
         self.terms = terms
+        self.ids = ids  # of the audited items
 
     @classmethod
     def read(cls, store: Store) -> Self | None:
         """The latest, unless rows or classes have changed since."""
-        stored = store.get(_TERMS)
-        if stored is None:
-            return None
-        with store.decoding("its audit"):
-            terms = Terms(**stored)
-        if terms.basis != basis(store):
-            return None
-        return cls(store, terms)
+        with store.state() as state, store.decoding("its audit"):
+            stored = store.get(_TERMS)
+            keys = store.get(_ITEMS)
+            if stored is None or stored["basis"] != basis(store) or not state.item_ids.keys() >= set(keys):
+                return None
+            return cls(store, Terms(**stored), [state.item_ids[key] for key in keys])
 
     @classmethod
     def for_promise(cls, store: Store, promise: Promise) -> Self | None:
-        """The latest, if it is to prove this promise or a stricter one."""
+        """The latest, if it is to prove this promise, or has proved a stricter one."""
         audit = cls.read(store)
-        if audit is None or not audit.terms.promise.implies(promise):
-            return None
-        return audit
+        if audit is None or audit.terms.promise == promise:
+            return audit
+        if audit.terms.promise.implies(promise) and audit.is_complete:
+            return audit
+        return None
 
-    def abandon(self) -> None:
-        self._store.put(_TERMS, asdict(replace(self.terms, is_abandoned=True)))
+    @property
+    def has_failed(self) -> bool:
+        """Whether it leaves so much to people that more training and a second audit should cost less."""
+        terms = self.terms
+        if terms.is_abandoned is not None:
+            return terms.is_abandoned
+        return not terms.is_second and not self.unanswered and len(self.rest()) > _WORTH_A_SECOND * terms.size
+
+    def settle(self, is_abandoned: bool) -> None:
+        self._store.put(_TERMS, asdict(replace(self.terms, is_abandoned=is_abandoned)))
 
     @cached_property
     def ranking(self) -> Ranking:
@@ -112,12 +125,6 @@ class Audit:
             labels = list(map(cache(store.parse_label), store.get(_LABELS)))
             contents = np.frombuffer(store.get(_CONTENTS), "<u8")
             return Ranking(contents, labels, np.frombuffer(store.get(_CONFIDENCES), "<f4"))
-
-    @cached_property
-    def ids(self) -> list[Id]:
-        """The audited items."""
-        asked = [item.id for item in self._store.asked_since(0) if item.round == self.terms.round]
-        return asked[: self.terms.size]
 
     @cached_property
     def unanswered(self) -> list[Id]:

@@ -57,7 +57,7 @@ class Outlook:
         rows = self._open_rows
         contents, firsts = np.unique(self._digests[rows], return_index=True)
         labels, confidences = predict_rows(self._setup, self._model, self._pool, rows[firsts])
-        sureness = np.array(confidences, np.float32)
+        sureness = _as_numbers(confidences)
         copied = self._labels_by_content()
         for place in np.flatnonzero(np.isin(contents, np.fromiter(copied, np.uint64, len(copied)))).tolist():
             labels[place] = copied[int(contents[place])]
@@ -102,7 +102,7 @@ class Outlook:
     def _lines(self) -> np.ndarray:
         labels = self._store.labels()
         items = [
-            item for item in self._store.asked_since(0) if item.confidence is not None and item.id in labels
+            item for item in self._store.asked_since(0) if item.prediction is not None and item.id in labels
         ]
         picks = [item for item in items if item.score is not None]
         picks = picks[-int(np.clip(len(labels) // 2, _LEAST_RECENT, _MOST_RECENT)) :]
@@ -146,7 +146,12 @@ def _as_asked(items: list[Asked], labels: dict[Id, Label]) -> Evidence:
 
 def _judged(predictions: list[Label], confidences: list[float | None], labels: list[Label]) -> Evidence:
     is_wrong = [prediction != label for prediction, label in zip(predictions, labels, strict=True)]
-    return Evidence(np.array(confidences, float), np.array(is_wrong, bool), np.ones(len(labels)))
+    return Evidence(_as_numbers(confidences), np.array(is_wrong, bool), np.ones(len(labels)))
+
+
+def _as_numbers(confidences: list[float | None]) -> np.ndarray:
+    """A model that gives none is as sure of one row as of another. The bound holds for any order."""
+    return np.nan_to_num(np.array(confidences, np.float32), nan=0.5)
 
 
 def _discounted(evidence: Evidence) -> Evidence:

@@ -1,5 +1,6 @@
 """The finished pool, and the statement of what is promised of it."""
 
+import copy
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,7 +54,7 @@ class Delivery:
     @classmethod
     def read(cls, store: Store) -> Self | None:
         """None unless the run was to be finished, and each row has an answer or a label that an audit covers."""
-        if len(store.answers()) == len(store.pool_digests()):
+        if store.is_all_answered():
             return cls(store, None) if store.finishing() or last_promise(store) else None
         audit = Audit.read(store)
         if audit is None or not audit.is_complete:
@@ -67,7 +68,7 @@ class Delivery:
         sources = []
         for row, id in enumerate(ids):
             if row in self.model_labels:
-                labels.append(self.model_labels[row][0])
+                labels.append(copy.copy(self.model_labels[row][0]))
                 sources.append(MODEL)
             else:
                 labels.append(answers[id].label)
@@ -139,12 +140,7 @@ class Delivery:
         return " ".join(sentences)
 
 
-def write_statement(folder: Path, delivery: Delivery | None) -> Path | None:
-    """Beside the labels that it is about. Without a delivery, an earlier statement is withdrawn."""
-    path = folder / STATEMENT_FILE
-    if delivery is not None:
-        ownership.write(path, delivery.statement())
-        return path
+def withdraw_statement(path: Path) -> None:
+    """Call it before the labels that it is about are replaced."""
     if ownership.is_own(path):
         ownership.write(path, _WITHDRAWN)
-    return None

@@ -45,6 +45,11 @@ def are_worded(classes: Sequence[ClassName], descriptions: Mapping[ClassName, st
     return any(re.search(r"[^\W\d_]{2}", wording(name, descriptions.get(name))) for name in classes)
 
 
+def fading(labels: int, width: int) -> float:
+    """From 1 to 0: what is left of the names' weight, with so many labels of so many classes."""
+    return float(np.clip(2 - 2 * labels / (_LAST_LABELS * width), 0, 1))
+
+
 class Names:
     """Compares the pool's texts with the names, by the model's own encoder or else by their n-grams."""
 
@@ -78,11 +83,11 @@ class Names:
         width = len(self._wordings)
         if not len(rows):
             return np.ones(width)
-        fading = 1 - len(rows) / (_LAST_LABELS * width)
-        if fading <= 0:
+        strength = fading(len(rows), width)
+        if not strength:
             return np.zeros(width)
         named = np.asarray(self.probabilities(labels)(rows).argmax(1)).ravel()
-        return min(1, 2 * fading) * _trust(named, labels, width)
+        return strength * _trust(named, labels, width)
 
     def spread(self, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Shortlists:
         """For the graph's nodes. The names enter it as labels that lie thinly on the texts that resemble them."""

@@ -14,7 +14,7 @@ from alloop.models.base import Learner, PseudoLabels, TrainingSet
 from alloop.models.preprocess import encoded
 from alloop.models.priors.balancing import Shortlists
 from alloop.models.priors.guesses import NO_GUESS, Guesses, Trust
-from alloop.models.priors.names import Names
+from alloop.models.priors.names import Names, fading
 from alloop.models.propagation import DOUBTFUL, surest
 from alloop.seeds import stream
 from alloop.tasks.base import Label, Task, Trait
@@ -98,9 +98,11 @@ class Prior:
             chances.append(1 - is_right)
         return np.concatenate(chances)
 
-    def coverage(self, task: Task, labelled: TrainingSet) -> Coverage | None:
-        """None unless names are all that there is to go by, and still count."""
-        verdict = None if self._guesses is not None else self._verdict(task, labelled)
+    def coverage(self, task: Task, labelled: TrainingSet, count: int) -> Coverage | None:
+        """None unless names are all that there is to go by, and will count in full after `count` more labels."""
+        if self._guesses is not None or fading(len(labelled.rows) + count + 1, task.width) < 1:
+            return None
+        verdict = self._verdict(task, labelled)
         if verdict is None:
             return None
         second, first = np.sort(verdict.found.probs())[:, -2:].T

@@ -1,0 +1,93 @@
+"""Whether a run is being finished, and how far that has come. It needs the store alone."""
+
+from alloop.errors import SettingsError
+from alloop.loop.finishing import audit as audits
+from alloop.loop.finishing.audit import Audit
+from alloop.loop.finishing.bound import Promise
+from alloop.store import spares
+from alloop.store.run import Store
+from alloop.tasks.base import Task, Trait
+
+_QUERY = "finishing query"
+
+
+def require_classes(task: Task) -> None:
+    if Trait.CLASSES not in task.traits:
+        raise SettingsError(
+            f"Finishing bounds the share of wrong classes, so it does not apply to {task.name}."
+        )
+
+
+def begin(store: Store, promise: Promise) -> None:
+    """From now on the run asks what this promise needs, whatever its budget and its stopping rules."""
+    require_classes(store.task())
+    store.require_writable()
+    with store.transaction():
+        if promise_of(store) != promise:
+            _withdraw_query(store)
+            store.set_finishing(dict(promise))
+            spares.clear(store)
+
+
+def end(store: Store) -> None:
+    """Back to the budget and the stopping rules. An audit stands, and is taken up by the next `begin`."""
+    if store.finishing() is None:
+        return
+    store.require_writable()
+    with store.transaction():
+        _withdraw_query(store)
+        store.set_finishing(None)
+
+
+def note_query(store: Store, number: int) -> None:
+    """This one is asked for the promise alone."""
+    store.put(_QUERY, {"round": number, "basis": audits.basis(store)})
+
+
+def follow_changes(store: Store) -> None:
+    """Call it once rows or classes may have changed. What was asked for an audit that is now void is not wanted."""
+    query = store.get(_QUERY)
+    if query is not None and query["basis"] != audits.basis(store):
+        _withdraw_query(store)
+        store.put("stopped", None)
+
+
+def _withdraw_query(store: Store) -> None:
+    query = store.get(_QUERY)
+    if query is not None:
+        store.withdraw([item.id for item in store.unanswered() if item.round == query["round"]])
+        store.put(_QUERY, None)
+
+
+def promise_of(store: Store) -> Promise | None:
+    stored = store.finishing()
+    return None if stored is None else Promise.of(stored)
+
+
+def latest_promise(store: Store, **given: float | None) -> Promise:
+    """What is given, and otherwise what the run was last finished to."""
+    stored = store.finishing() or audits.last_promise(store)
+    return Promise.of(stored | {name: value for name, value in given.items() if value is not None})
+
+
+def is_kept(store: Store, promise: Promise) -> bool:
+    """Whether nothing more is to be asked for it."""
+    if store.is_all_answered():
+        return True
+    audit = Audit.for_promise(store, promise)
+    return audit is not None and audit.is_complete
+
+
+def stage(store: Store) -> str | None:
+    """Where finishing stands, in a sentence. None unless it is under way."""
+    promise = promise_of(store)
+    if promise is None or is_kept(store, promise):
+        return None
+    audit = Audit.for_promise(store, promise)
+    aim = f"The aim is {promise}."
+    if audit is None or audit.has_failed:
+        return f"{aim} Step 1 of 3: the model learns from the rows that it doubts."
+    if audit.unanswered:
+        left = f"{len(audit.unanswered):,} of {audit.terms.size:,} left"
+        return f"{aim} Step 2 of 3: an audit of random rows, with {left}."
+    return f"{aim} Step 3 of 3: the rows that the audit does not cover, with {len(audit.rest()):,} left."
