@@ -45,6 +45,13 @@ def check_type(name: str, value: Any, annotation: Any) -> None:
         raise SettingsError(f"Bad value {value!r:.80} for {name!r}: {error.errors()[0]['msg']}.") from None
 
 
+def as_share(name: str | None, value: Any) -> Any:
+    """The value, unless it was meant as a percentage."""
+    if isinstance(value, int | float) and 1 < value <= 100:
+        raise SettingsError(f"{name} is a share from 0 to 1. For {value:g}%, give {value / 100:g}.")
+    return value
+
+
 def plain(value: Any) -> Any:
     """A NumPy or torch scalar as the Python value it holds."""
     if isinstance(value, np.generic) or getattr(value, "ndim", None) == 0:

@@ -86,7 +86,7 @@ def import_answers(
 ) -> None:
     """Read answers or corrections from a file, in part or again."""
     from alloop.labeling.exchange import importing
-    from alloop.reports.runs import is_estimate
+    from alloop.reports.runs import is_estimate, is_finishing
 
     layout = {"encoding": encoding, "sheet": sheet, "header": header, "separator": separator}
     outcome = importing.import_answers(directory, file, overwrite, annotator, reviewed, **layout)
@@ -95,6 +95,8 @@ def import_answers(
     )
     if is_estimate(directory):
         next_step = f"`alloop status {directory}` for the estimate"
+    elif is_finishing(directory):
+        next_step = f"`alloop export {directory}` for more items, until it says that none is left"
     say(*outcome.notes, outcome.summary(), *outcome.problems[:_MOST_PROBLEMS])
     if len(outcome.problems) > _MOST_PROBLEMS:
         say(

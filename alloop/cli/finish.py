@@ -1,6 +1,6 @@
 """The command that labels everything to a stated bound."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -8,6 +8,9 @@ from alloop.cli.exchange import Moved
 from alloop.cli.labeling import LOOPBACK, Files, Host, Suggest, Web, check_ways, hold
 from alloop.cli.options import Directory, say
 from alloop.errors import SettingsError
+
+if TYPE_CHECKING:
+    from alloop.store.run import Store
 
 
 def finish(
@@ -44,10 +47,7 @@ def finish(
     if dry_run and cancel:
         raise SettingsError("Choose one of --dry-run and --cancel.")
     if cancel:
-        mode.end(Store.existing(directory))
-        say(
-            "The run is not being finished. Every answer is kept, and `alloop finish` takes an audit up again."
-        )
+        say(_cancel(Store.existing(directory)))
         return
     stored = Store.existing(directory, read_only=True)
     promise = mode.latest_promise(stored, max_error=max_error, confidence=confidence)
@@ -75,3 +75,13 @@ def finish(
         )
     else:
         hold(project, run, web, host, port, suggest, name)
+
+
+def _cancel(store: "Store") -> str:
+    from alloop.loop.finishing import mode
+
+    was_under_way = mode.stage(store) is not None
+    mode.end(store)
+    if was_under_way:
+        return "Finishing is called off. Every answer is kept, and `alloop finish` takes it up again."
+    return "There was nothing to cancel: the run is not in the middle of finishing."

@@ -213,12 +213,11 @@ def label(
 def _on_finishing(run: "Run") -> list[str]:
     """Finishing that was begun goes on. Once it is done, this command labels as before."""
     from alloop.loop.finishing import mode
-    from alloop.store.records import FINISHED
 
     promise = mode.promise_of(run.store)
     if promise is None:
         return []
-    if run.store.get("stopped") == FINISHED:
+    if mode.is_kept(run.store, promise):
         mode.end(run.store)
         return []
     return [

@@ -1,5 +1,6 @@
 """A machine's guesses as the user gave them, to a class or None for each row."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from alloop.errors import DataError, listing
 from alloop.tasks.base import Label, Task, Trait
 from alloop.tasks.classes import ClassName, Spelling
 from alloop.tasks.placeholders import find_placeholders
-from alloop.text import as_text
+from alloop.text import as_text, fold
 from alloop.validation import is_indexable, plain
 
 
@@ -44,17 +45,24 @@ def _value(guess: Any) -> Any:
 
 def named_classes(guesses: Sequence[Any], labels: Sequence[Label]) -> list[Label]:
     """Where there is no class list: the guesses that name further classes than these labels do."""
-    named = dict.fromkeys(guess for guess in guesses if guess is not None)
-    marks = find_placeholders(named)
-    spelling = Spelling(set(labels))
-    return [guess for guess in named if guess not in marks and spelling(as_text(guess)) is None]
+    tally = Counter(guess for guess in guesses if guess is not None)
+    marks = find_placeholders(tally)
+    taken = {_letters(as_text(label)) for label in set(labels)}
+    further: dict[str, Label] = {}  # each under its commonest spelling
+    for guess, _ in tally.most_common():
+        if guess not in marks and _letters(as_text(guess)) not in taken:
+            further.setdefault(_letters(as_text(guess)), guess)
+    return list(further.values())
 
 
 def attach(dataset: Dataset, guesses: Sequence[Any]) -> None:
     """A language model may answer anything, so what is no class counts as no guess. That is noted."""
     spelling = Spelling(dataset.task.classes)
     tally = Counter(guess for guess in guesses if guess is not None)
-    classes = {guess: _class_of(guess, dataset.task, spelling) for guess in tally}
+    by_letters: dict[str, list[ClassName]] = {}
+    for name in dataset.task.classes:
+        by_letters.setdefault(_letters(str(name)), []).append(name)
+    classes = {guess: _class_of(guess, dataset.task, spelling, by_letters) for guess in tally}
     strays = Counter({guess: tally[guess] for guess in tally if classes[guess] is None})
     examples = listing([as_text(guess)[:40] for guess, _ in strays.most_common()], 5)
     if not tally:
@@ -65,16 +73,26 @@ def attach(dataset: Dataset, guesses: Sequence[Any]) -> None:
             f"{listing(dataset.task.classes, 5)}."
         )
     if strays:
-        note = f"{strays.total():,} guesses are none of the classes, and are left out: {examples}."
+        note = f"Left out {strays.total():,} of the guesses, which are none of the classes: {examples}."
         dataset.notes.append(StrayGuesses(note))
     dataset.guesses = [classes.get(guess) for guess in guesses]
 
 
-def _class_of(guess: Any, task: Task, spelling: Spelling) -> ClassName | None:
+def _class_of(
+    guess: Any, task: Task, spelling: Spelling, by_letters: dict[str, list[ClassName]]
+) -> ClassName | None:
     name = spelling(as_text(guess))
-    if name is None and not isinstance(guess, str) and guess in task.classes:  # True beside 1
-        return task.check(guess)
-    return name
+    if name is not None:
+        return name
+    if not isinstance(guess, str):
+        return task.check(guess) if guess in task.classes else None  # as True beside 1
+    alike = by_letters.get(_letters(guess), [])
+    return alike[0] if len(alike) == 1 else None
+
+
+def _letters(text: str) -> str:
+    """Equal for PlayMusic, "play_music." and **Play Music**, but not for 1 and -1, or for C and C++."""
+    return re.sub(r"(?<=[^\W\d])[-_\s]+(?=[^\W\d])", "", fold(text).strip("\"'`*_“”‘’ .!"))
 
 
 def require_one_class(kind: type[Task]) -> None:

@@ -9,6 +9,7 @@ from alloop.errors import DataError, SettingsError, listing, printable
 from alloop.labeling.choices import completions, shortcuts
 from alloop.loop import answers
 from alloop.loop.desk import Desk
+from alloop.loop.finishing import mode
 from alloop.loop.loop import Loop, run_of
 from alloop.loop.oracles import Item
 from alloop.loop.run import Run
@@ -135,8 +136,9 @@ def _meant(run: Run, typed: str, names: list[str]) -> Label:
 
 
 def _progress(run: Run) -> str:
-    if run.store.finishing() is not None:
-        return f"{run.store.labelled():,} labels, and {len(run.waiting()):,} left in this step."
+    stage = mode.stage(run.store)
+    if stage is not None:
+        return f"{run.store.labelled():,} labels. {stage}"
     goal = run.goal
     return f"{run.store.spent():,} of {goal:,} labels."
 

@@ -20,6 +20,7 @@ from alloop.labeling.training.trainer import Trainer
 from alloop.loop import answers
 from alloop.loop import classes as class_changes
 from alloop.loop.desk import Desk, record_items
+from alloop.loop.finishing import mode
 from alloop.loop.run import Run
 from alloop.store import edits, flags, suspects
 from alloop.store.ballots import Ballot
@@ -346,7 +347,14 @@ class Session:
     def progress(self) -> dict[str, Any]:
         figures = self._figures.now()
         left = len(self.work.waiting())
-        is_finishing = self.store.finishing() is not None
-        if is_finishing:  # its end is not known, but that of the step is
-            figures |= {"labels": self.store.labelled(), "goal": self.store.labelled() + left, "advice": None}
-        return figures | {"left": left, "finishing": is_finishing}
+        if self.store.finishing() is None:
+            return figures | {"left": left, "finishing": None}
+        step, ahead = mode.position(self.store) or (0, left)
+        labels = self.store.labelled()
+        return figures | {
+            "left": left,
+            "finishing": step,
+            "labels": labels,
+            "goal": labels + ahead,
+            "advice": None,
+        }

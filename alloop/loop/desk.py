@@ -51,17 +51,29 @@ class Desk:
                 [lease for lease in every_lease if lease.seat != seat and lease.until > now]
             )
             room = self._room(sum(map(len, holders.values())))
-            ids = [lease.id for lease in own if self._is_for(seat, lease.id, holders)][:room]
+            rivals = self._rivals(seat, holders)
+            ids = [lease.id for lease in own if self._is_for(seat, lease.id, rivals)][:room]
             self._fill(ids, min(count, room), iter(self.overlap.second_opinions()), seat, holders)
             # Or else whoever works first would spend the whole budget, and nothing would be checked.
             if self._store.budget() is not None:
                 room -= len(self.overlap.heard_once().difference(holders, ids))
             self._fill(ids, min(count, room), self._new_items(with_spares), seat, holders)
+            if not ids and rivals is not holders:
+                self._fill(ids, count, self._new_items(with_spares=False), seat, rivals)
             # Renewing writes to the disk, so it waits until half of the time is gone.
             is_fresh = all(lease.until > now + self._seconds() / 2 for lease in own)
             if ids != [lease.id for lease in own] or not is_fresh:
                 leases.grant(store, seat, ids, self._seconds())
             return [store.asked()[id] for id in ids]
+
+    def _rivals(self, seat: Seat, holders: dict[Id, list[Seat]]) -> dict[Id, list[Seat]]:
+        """A step of finishing awaits its last item, so there a person may have one that another tab of theirs holds."""
+        if self._store.finishing() is None:
+            return holders
+        return {
+            id: [other for other in seats if other.annotator != seat.annotator]
+            for id, seats in holders.items()
+        }
 
     def _fill(
         self, ids: list[Id], count: int, offers: Iterator[Id], seat: Seat, holders: dict[Id, list[Seat]]

@@ -95,5 +95,3 @@ class Planner:
             store.add_items(setup.dataset.contents(ids), item_views)
             store.add_query(query, batch.items)
             batch.record()
-            if promise is not None:
-                mode.note_query(store, number)

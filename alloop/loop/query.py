@@ -60,6 +60,11 @@ class QuerySelector:
         self._seed = (setup.settings.seed, number)
         self._digests = setup.dataset.inputs.digests
 
+    @property
+    def seeks_doubt(self) -> bool:
+        """Whether the strategy is after what the model does not know."""
+        return not isinstance(self._setup.settings.strategy, Random | Relevance)
+
     def select(self, count: int, holdout_count: int) -> list[Asked]:
         """`count` unused items, of which `holdout_count` are random ones for measuring.
 
@@ -227,11 +232,7 @@ class QuerySelector:
     def _likely_wrong_guesses(self, candidates: np.ndarray, count: int) -> np.ndarray:
         """Half of a query goes to these. The other half finds the mistakes that a machine makes throughout."""
         prior = self._setup.prior
-        if (
-            prior is None
-            or self._model is None
-            or isinstance(self._setup.settings.strategy, Random | Relevance)
-        ):
+        if prior is None or self._model is None or not self.seeks_doubt:
             return candidates[:0]
         sample = np.sort(stream(*self._seed, "guesses").permutation(candidates)[:MOST_CANDIDATES])
         suspicions = prior.suspicions(self._task, self._pool.training_set(self._task), sample)

@@ -6,6 +6,7 @@ alternate with the strategy's picks in any way, and nothing is assumed of the ra
 """
 
 import math
+import textwrap
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice, takewhile
@@ -109,6 +110,23 @@ def search(store: Store) -> Search | None:
             len(state.answers) - state.labelled,
             _sample(state, draws.read(store), finds),
         )
+
+
+def statement(store: Store) -> str | None:
+    """What a search that has reached its recall promises, and how."""
+    target = store.get("settings").get("recall")
+    found = search(store)
+    if target is None or found is None or not found.has_reached(target):
+        return None
+    drawn = found.sample.is_wanted
+    text = (
+        f"With {CONFIDENCE:.0%} confidence, the {found.found:,} distinct items that were labelled {found.wanted} are "
+        f"at least {100 * target:g}% of all such items. {found.unread:,} items are unread, and {found.skipped:,} were "
+        f"skipped, which count as not wanted. {len(drawn):,} items were drawn at random from those that were unread "
+        f"at the time, and {drawn.sum():,} of them were wanted. A sequential hypergeometric test on those draws, or "
+        "the small number of unread items, rules out that more were missed. The given labels are taken to be right."
+    )
+    return textwrap.fill(text, 100) + "\n"
 
 
 def _wanted(store: Store) -> ClassName | None:

@@ -8,7 +8,7 @@ setting is one field here; a run that was stored without it takes its default.
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt, StrictBool
+from pydantic import Field, NonNegativeInt, PositiveInt, StrictBool, ValidationInfo, field_validator
 
 from alloop.data.dataset import Dataset
 from alloop.errors import SettingsError
@@ -19,6 +19,7 @@ from alloop.models.neural import searching
 from alloop.strategies import registry as strategies
 from alloop.strategies.base import Strategy
 from alloop.strategies.relevance import Relevance
+from alloop.validation import as_share
 
 DEFAULT_HOLDOUT = 0.1
 USUAL_LEASE = 900.0  # seconds
@@ -69,6 +70,11 @@ class Settings(LearnerSettings):
     keep: Literal["last", "all"] | list[NonNegativeInt] = "last"
     overlap: float = Field(0.0, ge=0, le=1)
     lease: float = Field(USUAL_LEASE, gt=0, allow_inf_nan=False)
+
+    @field_validator("recall", "min_gain", mode="before")
+    @classmethod
+    def _no_percentage(cls, value: Any, field: ValidationInfo) -> Any:
+        return as_share(field.field_name, value)
 
     def keeps(self, number: int) -> bool:
         """Whether a round's model is kept once there is a later one."""

@@ -99,7 +99,7 @@ class Setup:
             )
         if settings.recall is not None and not isinstance(settings.strategy, Relevance):
             raise SettingsError(
-                "recall is that of a search. Name the class to find: strategy('relevance', wanted=...), or --wanted."
+                "recall is that of a search. Name the class to find, as the wanted of 'relevance' (--wanted)."
             )
         if settings.min_gain is not None and Trait.CLASSES not in self.task.traits:
             raise SettingsError(

@@ -16,10 +16,10 @@ from alloop.models.preprocess.beside import columns_before_ngrams
 from alloop.models.ridge import Ridge
 from alloop.tasks.base import Task
 
-# Chosen on seven of Cohen's drug reviews. The n-grams of a text have length 1.
+# Chosen on eleven of Cohen's drug reviews. The n-grams of a text have length 1.
 _C = 0.1
 _RARE_WEIGHT = 10  # of all the labels of a class together, against all the others
-_VECTOR_VARIANCE = 0.1
+_VECTOR_VARIANCE = 0.08
 _SLOPE = 4.0  # logits for each unit of the decision function
 
 

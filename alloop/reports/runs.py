@@ -40,6 +40,10 @@ def is_estimate(directory: Path) -> bool:
     return Store.existing(directory, read_only=True).is_estimate()
 
 
+def is_finishing(directory: Path) -> bool:
+    return mode.promise_of(Store.existing(directory, read_only=True)) is not None
+
+
 def has_team(directory: Path) -> bool:
     return bool(links.annotators(Store.existing(directory, read_only=True)))
 

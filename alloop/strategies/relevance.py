@@ -56,7 +56,7 @@ class Relevance(Strategy):
             return self
         wanted = wanted_class(task, None)
         if _usual_class(task) is None:
-            remedy = "Name the class to find: strategy('relevance', wanted=...), or --wanted."
+            remedy = "Name the class to find, as the wanted of 'relevance' (--wanted)."
             if has_recall:
                 raise SettingsError(f"It is not clear of which class the recall is. {remedy}")
             warn(f"The strategy 'relevance' looks for {wanted!r}, the last class. {remedy}")

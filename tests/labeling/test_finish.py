@@ -74,7 +74,7 @@ def test_finishing_can_be_called_off(run):
 
 def test_a_bad_bound_is_refused(run, cli):
     run(*LABEL, *QUICK)
-    assert "'max_error'" in cli("finish", "run", "--max-error", 5)[1]
+    assert "For 5%, give 0.05" in cli("finish", "run", "--max-error", 5)[1]
     assert "holds no alloop run" in cli("finish", "nowhere")[1]
 
 
@@ -100,7 +100,7 @@ def test_a_column_of_guesses_is_no_input_and_no_label_whatever_it_is_called(run,
     guesses = [label if row % 4 else "No idea" for row, label in enumerate(LABELS)]
     pd.DataFrame({"text": TEXTS, "label": guesses}).to_csv("data.csv", index=False)
     said = run(*LABEL, *QUICK, "--guesses", "label")
-    assert "50 guesses are none of the classes" in said and "text (text)\n" in said
+    assert "Left out 50 of the guesses" in said and "text (text)\n" in said
     assert not stored("run") and "no labels yet" in run("export", "run", "labels.csv", "--labels")
     run("predict", "run")
     table = frame("run/labelled.csv")
@@ -124,6 +124,7 @@ def test_a_search_from_ris_to_ris(run, monkeypatch):
     )
     answer_all(run, truth)
     assert "at least 80% of all" in run("predict", "run") and len(stored("run")) < 200
+    assert "at least 80% of all such items" in " ".join(Path("run/statement.txt").read_text().split())
     table = read_table(Path("run/labelled.ris"))
     assert table.cells("abstract") == TEXTS and table.cells("alloop_source").count("label") == len(
         stored("run")
@@ -180,7 +181,8 @@ def test_the_owner_finishes_from_the_page_beyond_the_budget(tmp_path):
         assert "max_error" in site.owner.refused(route, bound | {"max_error": 2})
     assert "more labels are needed" in site.owner.post("forecast", bound)["text"]
     site.owner.post("finish", bound)
-    assert "Step" in site.owner.get("finish")["stage"]
+    assert "at most 10%" in site.owner.get("finish")["stage"]
+    assert site.visitor("a").get("state")["finishing"] == 2
     state = label_all()
     standing = site.owner.get("finish")
     assert state["stopped"] == "finished" and 40 < state["labels"] < 100

@@ -19,6 +19,7 @@ from alloop.loop.finishing.audit import Audit
 from alloop.loop.finishing.bound import chance_of_failing, tolerated_mistakes
 from alloop.loop.finishing.statement import Delivery
 from alloop.loop.loop import run_of
+from alloop.store.leases import Seat
 from alloop.store.run import Store
 from tests.support import finish, points, start
 
@@ -79,7 +80,7 @@ def test_every_row_is_labelled_once_and_the_statement_tells_how(tmp_path):
     assert len(loop.labels()) == len(asked) and loop.history().stopped.iloc[-1] == "finished"
     assert all(item.prediction is None for item in asked if item.id in audit_of(loop).ids)
     words = " ".join(done.statement.split())
-    assert "With 90% confidence, at most 10% of the 600 rows (60 rows) have a wrong label" in words
+    assert "With 90% confidence, at most 10% of the 600 rows have a wrong label: no more than 60" in words
     assert f"The model labelled {600 - len(asked)} rows" in words and "taken to be right" in words
     assert (tmp_path / "statement.txt").read_text() == done.statement == repr(done)
 
@@ -150,7 +151,7 @@ def test_no_error_at_all_and_pools_that_need_no_audit():
     assert (loop_on().finish(0.0, 0.999).labels.label == Y).all()
     few_left = loop_on(alloop.Data(X[:32], Y[:32])).finish(0.1)
     assert (few_left.labels.source == "model").sum() == 2 and "no audit" in few_left.statement
-    assert "The model labelled none" in loop_on(alloop.Data(X[:20], Y[:20])).finish().statement
+    assert "The model labelled 0 rows" in loop_on(alloop.Data(X[:20], Y[:20])).finish().statement
 
 
 def dying(directory, count):
@@ -220,6 +221,15 @@ def test_a_program_of_run_and_finish_resumes_to_the_same_result(tmp_path):
     assert results[0].equals(results[1])
 
 
+def test_a_step_does_not_wait_for_a_tab_that_its_own_user_has_left():
+    loop = loop_on(unlabelled())
+    loop.finish(oracle=pausing)
+    desk = loop._supply.desk
+    [left_behind] = desk.take(Seat("a", "closed"), 1)
+    loop.tell({item.id: truthful(item) for item in desk.take(Seat("a", "open"), 99)}, annotator="a")
+    assert not desk.take(Seat("b"), 1) and desk.take(Seat("a", "open"), 1) == [left_behind]
+
+
 def test_a_bound_that_is_loosened_asks_no_more_than_it_needs():
     loop = loop_on(unlabelled())
     paused_in_the_audit(loop, 0.01)
@@ -275,7 +285,7 @@ def test_skipped_rows_have_no_label_and_count_against_the_model():
     assert (
         len(skipped)
         and skipped.label.isna().all()
-        and f"{len(skipped)} rows were skipped" in " ".join(done.statement.split())
+        and f"{len(skipped)} were skipped" in " ".join(done.statement.split())
     )
     audit = audit_of(loop)
     assert all(

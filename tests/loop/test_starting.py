@@ -241,11 +241,19 @@ def test_names_and_guesses_work_together():
 
 
 def test_guesses_as_a_machine_writes_them():
-    with pytest.warns(alloop.AlloopWarning, match="2 guesses are none of the classes.*I cannot tell"):
+    with pytest.warns(alloop.AlloopWarning, match="Left out 2 of the guesses.*I cannot tell"):
         data = alloop.Data(
             TEXTS[:6], classes=NAMES, guesses=[" Refund ", None, np.nan, "", "I cannot tell", "n/a"]
         )
     assert dataset_of(data).guesses == ["refund", *[None] * 5]
+    spelt = ["Play Music", '"play_music".', "**C++**", "c"]
+    assert dataset_of(alloop.Data(TEXTS[:4], classes=["PlayMusic", "C", "C++"], guesses=spelt)).guesses == [
+        "PlayMusic",
+        "PlayMusic",
+        "C++",
+        "C",
+    ]
+    assert alloop.Data(TEXTS[:4], guesses=["a b", "A_b.", "a b", "C"], known={0: "c"}).classes == ["a b", "c"]
     numbers = alloop.Data(X[:3], classes=[0, 1], guesses=pd.Series([1.0, None, 0.0]))
     assert dataset_of(numbers).guesses == [1, None, 0]
     assert alloop.Data(TEXTS, guesses=LABELS).classes == sorted(NAMES)

@@ -177,6 +177,7 @@ class _Exporter:
             ]
         return [
             f"There is nothing more to ask ({reason}), so no file was written.",
+            f"For the completed table: alloop predict {self.directory}",
             f"For the labels, add --labels: alloop export {self.directory} labels.csv --labels",
         ]
 

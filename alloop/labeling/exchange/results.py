@@ -65,15 +65,20 @@ def write_results(project: Project, run: Run, path: Path | None = None) -> list[
     statement = _statement_beside(path, project.directory)
     withdraw_statement(statement)
     given = _write_own_rows(path, project.reading, run, model, delivery)
-    if delivery is not None:
-        ownership.write(statement, f"{delivery.statement()}\nThis is about {path.name}.\n")
+    promised = delivery.statement() if delivery else recall.statement(run.store)
+    if promised is not None:
+        about = f"This is about {path.name}, where the model's labels have the {SOURCE} {PREDICTED!r}."
+        ownership.write(statement, f"{promised}\n{about}\n")
     if model is None or latest is None:
         return [f"{count:,} labels are in {path}. There are too few for a model.", *given.notes(), *votes]
-    lines = [f"{count:,} labels. {metric_heading(run.task)}: {holdout.describe(run.task, latest.metrics)}."]
-    if _has_held_out_labels(run.store):
-        lines.append("The final model then trained on every label, the held-out ones too.")
+    lines = [f"{count:,} labels."]
+    # A bound or a recall is the figure that counts, and a search holds no labels out.
+    if delivery is None and recall.search(run.store) is None:
+        lines[0] += f" {metric_heading(run.task)}: {holdout.describe(run.task, latest.metrics)}."
+        if _has_held_out_labels(run.store):
+            lines.append("The final model then trained on every label, the held-out ones too.")
     lines += [*given.notes(), *_what_next(run, delivery), f"Labels and predictions: {path}", *votes]
-    if delivery is not None:
+    if promised is not None:
         lines.append(f"Statement: {statement}")
     if not run.store.read_only:
         ownership.write(project.directory / _MODEL_FILE, checkpoints.dump(run.setup, model))

@@ -96,7 +96,7 @@ class Screen:
         session = self._session
         progress = session.progress()
         lines = [
-            _line(f"{progress['labels']:,} of {progress['goal']:,} labelled. {message}", "bold"),
+            _line(f"{_tally(progress)} {message}", "bold"),
             _line(f"{progress['metric']}: {progress['accuracy']}", "dim"),
         ]
         if (error := session.error) is not None:
@@ -224,6 +224,12 @@ class Screen:
         commands = ", ".join(f"{key} {action}" for action, _, key in _COMMANDS)
         lines += [_line(f"{help} +name adds a class.", "dim"), _line(commands, "dim")]
         return [*lines, _line(f"Class: {draft.typed}")]
+
+
+def _tally(progress: dict[str, Any]) -> str:
+    if progress["finishing"]:
+        return f"{progress['labels']:,} of about {progress['goal']:,} labelled; step {progress['finishing']} of 3."
+    return f"{progress['labels']:,} of {progress['goal']:,} labelled."
 
 
 def _line(text: str, style: str = "") -> Text:

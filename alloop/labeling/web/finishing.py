@@ -38,7 +38,11 @@ def standing(visit: Owner) -> dict[str, Any]:
 @router.post("/forecast")
 def forecast(visit: Owner, body: Bound) -> dict[str, str]:
     with visit.session.judging("Finishing") as run:
-        return {"text": judging.forecast_in_words(run, Promise.of(dict(body)))}
+        promise = Promise.of(dict(body))
+        allowed = (
+            f"That allows {promise.allowed(len(run.dataset)):,} wrong labels among {len(run.dataset):,} rows."
+        )
+        return {"text": f"{allowed} {judging.forecast_in_words(run, promise)}"}
 
 
 @router.post("/finish", status_code=204)

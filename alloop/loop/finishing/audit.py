@@ -17,7 +17,7 @@ _CONTENTS = "audit contents"
 _CONFIDENCES = "audit confidences"
 _LABELS = "audit labels"
 _ITEMS = "audit items"
-_WORTH_A_SECOND = 4  # rows left to people, for each audited one
+_WORTH_A_SECOND = 7  # rows left to people, for each audited one
 
 
 @dataclass(frozen=True)

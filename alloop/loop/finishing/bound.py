@@ -8,12 +8,12 @@ the model.
 
 import math
 from bisect import bisect_right
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 from scipy.stats import hypergeom
 
-from alloop.validation import Options
+from alloop.validation import Options, as_share
 
 
 def percent(share: float) -> str:
@@ -25,6 +25,11 @@ class Promise(Options):
 
     max_error: Annotated[float, Field(ge=0, lt=1, strict=True)] = 0.05
     confidence: Annotated[float, Field(ge=0.5, lt=1, strict=True)] = 0.95
+
+    @field_validator("max_error", "confidence", mode="before")
+    @classmethod
+    def _no_percentage(cls, value: Any, field: ValidationInfo) -> Any:
+        return as_share(field.field_name, value)
 
     def __str__(self) -> str:
         return f"at most {percent(self.max_error)} wrong labels, with {percent(self.confidence)} confidence"

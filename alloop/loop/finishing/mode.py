@@ -1,14 +1,22 @@
 """Whether a run is being finished, and how far that has come. It needs the store alone."""
 
+from typing import NamedTuple
+
 from alloop.errors import SettingsError
 from alloop.loop.finishing import audit as audits
 from alloop.loop.finishing.audit import Audit
 from alloop.loop.finishing.bound import Promise
 from alloop.store import spares
+from alloop.store.records import FINISHED
 from alloop.store.run import Store
 from alloop.tasks.base import Task, Trait
 
 _QUERY = "finishing query"
+_STEPS = {
+    1: "the model learns until it doubts few rows",
+    2: "an audit of random rows",
+    3: "the rows that the audit did not show to be safe",
+}
 
 
 def require_classes(task: Task) -> None:
@@ -39,9 +47,22 @@ def end(store: Store) -> None:
         store.set_finishing(None)
 
 
-def note_query(store: Store, number: int) -> None:
-    """This one is asked for the promise alone."""
-    store.put(_QUERY, {"round": number, "basis": audits.basis(store)})
+class Position(NamedTuple):
+    step: int  # 1 trains, 2 is the audit, and 3 the rest
+    left: int  # about so many labels, in this step and the later ones
+
+
+def note_query(store: Store, number: int, step: int, beyond: int) -> None:
+    """This one is asked for the promise alone. About `beyond` labels are expected after it."""
+    store.put(_QUERY, {"round": number, "basis": audits.basis(store), "step": step, "beyond": beyond})
+
+
+def position(store: Store) -> Position | None:
+    """As of the latest query, and so quick to tell. None before finishing has asked one, and once it is done."""
+    query = store.get(_QUERY)
+    if query is None or store.stopped() == FINISHED:
+        return None
+    return Position(query["step"], len(store.unanswered()) + query["beyond"])
 
 
 def follow_changes(store: Store) -> None:
@@ -83,11 +104,7 @@ def stage(store: Store) -> str | None:
     promise = promise_of(store)
     if promise is None or is_kept(store, promise):
         return None
-    audit = Audit.for_promise(store, promise)
-    aim = f"The aim is {promise}."
-    if audit is None or audit.has_failed:
-        return f"{aim} Step 1 of 3: the model learns from the rows that it doubts."
-    if audit.unanswered:
-        left = f"{len(audit.unanswered):,} of {audit.terms.size:,} left"
-        return f"{aim} Step 2 of 3: an audit of random rows, with {left}."
-    return f"{aim} Step 3 of 3: the rows that the audit does not cover, with {len(audit.rest()):,} left."
+    found = position(store)
+    if found is None:
+        return f"The aim is {promise}."
+    return f"The aim is {promise}. Step {found.step} of 3: {_STEPS[found.step]}. About {found.left:,} labels are left."

@@ -21,8 +21,8 @@ MODEL = "model"
 SKIPPED = "skipped"
 _WIDTH = 100
 _WITHDRAWN = (
-    "No bound is promised at present: the rows, the classes or the audit's labels have changed since the last\n"
-    "statement. Finish the run again for a new one.\n"
+    "No bound is promised at present: the rows, the classes or the labels have changed since the last statement.\n"
+    "Take the run to its end again for a new one.\n"
 )
 
 
@@ -88,13 +88,16 @@ class Delivery:
     def _promise_and_method(self) -> list[str]:
         rows = len(self._store.pool_digests())
         given = self._store.labelled()
+        counts = f"The model labelled {len(self.model_labels):,} rows, "
+        counts += f"and {given:,} ({given / rows:.1%}) have a given label."
+        if skipped := len(self._store.answers()) - given:
+            counts += f" {skipped:,} were skipped, and have none."
         if self._audit is None:
-            return [f"{given:,} of the {rows:,} rows have a label that was given. The model labelled none."]
+            return [f"Every one of the {rows:,} rows was asked or known. {counts}"]
         terms = self._audit.terms
         promise = (
             f"With {percent(terms.confidence)} confidence, at most {percent(terms.max_error)} of the {rows:,} rows "
-            f"({terms.promise.allowed(rows):,} rows) have a wrong label. The model labelled "
-            f"{len(self.model_labels):,} rows, and {given:,} ({given / rows:.1%}) have a label that was given."
+            f"have a wrong label: no more than {terms.promise.allowed(rows):,}, and probably fewer. {counts}"
         )
         if not terms.size:
             return [promise, "That holds even if every label of the model's is wrong, so there was no audit."]
@@ -104,18 +107,17 @@ class Delivery:
         terms = audit.terms
         places, is_mistake = audit.verdicts
         is_accepted = places < audit.accepted
-        text = (
+        other_audit = "was spent on an earlier audit" if terms.is_second else "was kept for a second audit"
+        return (
             f"The model was frozen, and its labels for the {terms.population:,} open rows were put in order of its "
             f"confidence. {terms.size:,} of those rows were drawn at random, and labelled without a suggestion. "
-            f"Its labels were accepted from the top down while that audit showed at most {terms.tolerated:,} "
-            f"mistakes: {is_accepted.sum():,} audited rows lie in the accepted part, and the model was wrong on "
-            f"{np.sum(is_mistake & is_accepted):,}. Every other row was asked. By an exact hypergeometric test, the "
-            f"chance that this lets too many wrong labels through is at most {percent(terms.risk)}, however poor "
-            "the model."
+            "Its labels were accepted from the top down, as far as that audit allowed; any rows below were asked. "
+            f"Among the {is_accepted.sum():,} audited rows of the accepted part, the mistakes were "
+            f"{np.sum(is_mistake & is_accepted):,}, and the limit was {terms.tolerated:,}. By an exact "
+            "hypergeometric test, the chance that this lets too many wrong labels through is at most "
+            f"{percent(terms.risk)}, however poor the model. The rest of the {percent(1 - terms.confidence)} risk "
+            f"{other_audit}."
         )
-        if terms.is_second:
-            return f"{text} The rest of the risk was spent on an earlier audit, after which the model trained on."
-        return text
 
     def _caveats(self) -> str:
         store = self._store
@@ -132,10 +134,6 @@ class Delivery:
         if edited := len(edits.awaiting_review(store)):
             sentences.append(
                 f"{edited:,} rows were edited after they were labelled, and have not been reviewed."
-            )
-        if skipped := len(store.answers()) - store.labelled():
-            sentences.append(
-                f"{skipped:,} rows were skipped. They have no label, and the bound is not about them."
             )
         return " ".join(sentences)
 

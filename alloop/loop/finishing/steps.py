@@ -1,10 +1,12 @@
 """The queries of a run that is being finished: doubtful rows, which also train; the audit; and then the rest."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from alloop.loop.finishing import audit as audits
+from alloop.loop.finishing import mode
 from alloop.loop.finishing.audit import Audit, Terms
 from alloop.loop.finishing.bound import Promise
 from alloop.loop.finishing.forecast import Forecast
@@ -17,9 +19,10 @@ from alloop.seeds import stream
 from alloop.store.records import Asked
 from alloop.store.run import Store
 
-_GROWTH = 0.25  # of the labels, from one training to the next
+# Chosen on HWU64, CLINC150, ATIS, digits and phoneme.
+_GROWTH = 0.2  # of the labels, from one training to the next
 _LEAST_STEP = 0.01  # of the pool
-_MOST_CHECKS = 30  # in one query
+_MOST_CHECKS = 25  # in one query
 _WORTH_TRAINING = 0.2  # doubtful rows for each audited one
 
 
@@ -57,8 +60,21 @@ class Finisher:
             audit.settle(is_abandoned=True)
             return self._before_audit()
         if audit.unanswered:  # they were withdrawn when finishing was called off
-            return Batch([Asked(id, self._number) for id in audit.unanswered])
-        return Batch(self._selector().suggested(audit.rest()), partial(audit.settle, is_abandoned=False))
+            items = [Asked(id, self._number) for id in audit.unanswered]
+            return self._batch(items, 2, _during(audit).labels)
+        items = self._selector().suggested(audit.rest())
+        return self._batch(items, 3, len(items), partial(audit.settle, is_abandoned=False))
+
+    def _batch(
+        self, items: list[Asked], step: int, left: int, record: Callable[[], None] = lambda: None
+    ) -> Batch:
+        """About `left` labels are still to come, these included."""
+
+        def record_all() -> None:
+            record()
+            mode.note_query(self._store, self._number, step, max(0, left - len(items)))
+
+        return Batch(items, record_all)
 
     def _before_audit(self) -> Batch:
         outlook = self._outlook()
@@ -68,13 +84,16 @@ class Finisher:
             return self._draw_audit(outlook)
         step = max(size, _GROWTH * len(self._pool.labels), _LEAST_STEP * len(self._setup.dataset))
         items = self._training_items(outlook, round(min(step, max(size, plan.doubtful / 2))))
-        return Batch(items) if items else self._draw_audit(outlook)
+        return self._batch(items, 1, plan.forecast.labels) if items else self._draw_audit(outlook)
 
     def _training_items(self, outlook: Outlook, count: int) -> list[Asked]:
-        """Rows that people would have to label anyway, and some random ones that correct the forecast."""
+        """The strategy's picks, and some random rows that correct the forecast."""
         selector = self._selector()
-        checks = min(count // 3, _MOST_CHECKS)
-        picks = selector.select_among(outlook.rows[-outlook.plan.doubtful :], count - checks)
+        checks = min(count // 4, _MOST_CHECKS)
+        candidates = outlook.rows
+        if not selector.seeks_doubt:  # so it gets only the rows that people would have to label anyway
+            candidates = candidates[-(count - checks) :]
+        picks = selector.select_among(candidates, count - checks)
         used = self._pool.used.copy()
         used[[self._setup.dataset.row(item.id) for item in picks]] = True
         is_candidate = np.isin(outlook.rows, unasked_inputs(self._setup.dataset.inputs.digests, ~used, used))
@@ -102,9 +121,8 @@ class Finisher:
         rows = rng.permutation(np.sort(outlook.rows))[: terms.size]
         # With no suggestion that could sway the answer.
         items = [Asked(self._setup.dataset.ids[row], self._number) for row in rows.tolist()]
-        return Batch(
-            items, partial(audits.record, self._store, terms, outlook.ranking, [item.id for item in items])
-        )
+        record = partial(audits.record, self._store, terms, outlook.ranking, [item.id for item in items])
+        return self._batch(items, 2, plan.forecast.labels, record)
 
     def _outlook(self) -> Outlook:
         return Outlook(self._setup, self._store, self._pool, self._model, self._promise, self._audit)

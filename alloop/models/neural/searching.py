@@ -30,7 +30,7 @@ class EncoderSvmLearner(FrozenEncoderLearner):
         state = encoded.fit(
             self.pool, encoders.PREFIX + self.settings.model.removeprefix(encoders.SVM_PREFIX)
         )
-        state = preprocess.with_idf(preprocess.with_keywords(state, task.width), self.pool)
+        state = preprocess.with_terms(preprocess.with_keywords(state, task.width), self.pool)
         return NetworkBuilder("svm", self.pool, state)
 
 

@@ -12,7 +12,7 @@ from alloop.data.frames import unsampled
 from alloop.data.images import ImageInputs
 from alloop.data.inputs import ArrayInputs, Inputs
 from alloop.errors import DataError, SettingsError
-from alloop.models.preprocess import encoded, ngrams, raw, tables, tokens, tuned
+from alloop.models.preprocess import encoded, ngrams, raw, tables, terms, tokens, tuned
 from alloop.models.preprocess.beside import Beside
 
 State = dict[str, Any]
@@ -62,13 +62,18 @@ def fit_keywords(pool: Inputs, outputs: int = 1) -> State:
 
 
 def fit_weighted_keywords(pool: Inputs, outputs: int = 1) -> State:
-    return with_idf(fit_keywords(pool, outputs), pool)
+    return with_terms(fit_keywords(pool, outputs), pool)
 
 
-def with_idf(state: State, pool: Inputs) -> State:
-    """A state with keywords, whose n-grams are now TF-IDF vectors."""
+def with_terms(state: State, pool: Inputs) -> State:
+    """A state with keywords, which are now the TF-IDF vectors that `svm` reads."""
     texts = encoded.readable(pool, state.get("prose"))
-    return {**state, "idf": ngrams.fit_idf(_ngrams(texts), state["width"])}
+    grams = _ngrams(texts)
+    return {
+        **state,
+        "idf": ngrams.fit_idf(grams, state["width"]),
+        "terms": terms.fit(grams.texts, state["width"]),
+    }
 
 
 def with_keywords(state: State, outputs: int) -> State:

@@ -47,9 +47,9 @@ class ComputedInputs(Inputs):
         values = sample.nnz * len(rows) // sample.shape[0]
         return ComputedInputs(len(rows), Subset(self, rows).native).held_if_small(values)
 
-    def held_if_small(self, values: int) -> Inputs:
+    def held_if_small(self, values: int, most: int | None = None) -> Inputs:
         """As one matrix, which is quicker to read, unless about this many values would take much memory."""
-        if values > _MOST_HELD:
+        if values > (most or _MOST_HELD):
             return self
         # Filled in place: stacking a list of blocks would take the memory twice.
         data = array("f")

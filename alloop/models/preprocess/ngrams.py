@@ -15,6 +15,7 @@ from scipy import sparse
 
 from alloop.data.inputs import Inputs
 from alloop.errors import warn
+from alloop.models.preprocess import terms
 from alloop.models.preprocess.computed import ComputedInputs
 
 _BUCKETS = 2**13  # for words, and as many again for characters
@@ -127,9 +128,9 @@ def unweighted(ngrams: Ngrams, width: int = WIDTH) -> Inputs:
 
 
 def keywords(ngrams: Ngrams, state: dict[str, Any]) -> Inputs:
-    """Whichever of the two a preprocessing's state calls for."""
-    if "idf" in state:
-        return encode(ngrams, state["idf"])
+    """The n-grams that a preprocessing's state calls for."""
+    if "terms" in state:
+        return terms.encode(ngrams.texts, state["terms"], encode(ngrams, state["idf"]))
     return unweighted(ngrams, state.get("width", WIDTH))
 
 

@@ -1,5 +1,7 @@
 """The Finish screen, and the queue of labels that may be wrong."""
 
+import re
+
 import pandas as pd
 from playwright.sync_api import expect
 
@@ -30,8 +32,10 @@ def test_from_the_forecast_to_the_statement(tmp_path, serve, visit):
     assert fits(page)
     page.click("#finish-begin")
     shown(page)
-    for left in range(len(site.store.waiting()), 0, -1):
-        expect(page.locator("#count")).to_contain_text(f"; {left} left in this step")
+    for labels in range(100, 100 + len(site.store.waiting())):
+        expect(page.locator("#count")).to_contain_text(
+            re.compile(rf"^{labels} of about \d+ labels; step 2 of 3")
+        )
         page.keyboard.press(str(NAMES.index(LABELS[int(shown(page))]) + 1))
     expect(page.locator("#item")).to_contain_text("every row has a label")
     go(page, "Finish")

@@ -23,6 +23,8 @@ function render(standing) {
   byId("finish-stage").hidden = standing.stage === null;
   setText(byId("finish-stage-text"), standing.stage ?? "");
   byId("finish-start").hidden = standing.stage !== null;
+  byId("finish-advice-panel").hidden = standing.statement !== null;
+  setText(byId("bound-heading"), standing.statement ? "A stricter bound" : "Label every row, to a known bound");
   byId("finish-done").hidden = standing.statement === null;
   draw(byId("statement"), standing.statement, () =>
     (standing.statement ?? "").split("\n\n").map((paragraph) => element("p", {}, paragraph)),
@@ -32,7 +34,10 @@ function render(standing) {
 async function load() {
   shownAt = grounds();
   const standing = await fetchStanding();
-  if (standing) render(standing);
+  if (!standing) return null;
+  const wasUnderWay = !byId("finish-stage").hidden;
+  render(standing);
+  if (wasUnderWay && standing.stage === null) forecast();
   return standing;
 }
 

@@ -12,10 +12,11 @@ import { number, personName } from "./words.js";
 
 let digitsNotice = null;
 
+// `state.finishing` is null, or the step of finishing; 0 before its first and after its last.
 function tally() {
-  if (!state.finishing) return `${number(state.labels)} of ${number(state.goal)} labels`;
-  if (!state.left) return `${number(state.labels)} labels`;
-  return `${number(state.labels)} labels; ${number(state.left)} left in this step`;
+  if (state.finishing === null) return `${number(state.labels)} of ${number(state.goal)} labels`;
+  if (state.finishing === 0) return `${number(state.labels)} labels`;
+  return `${number(state.labels)} of about ${number(state.goal)} labels; step ${state.finishing} of 3`;
 }
 
 function render() {

@@ -131,7 +131,7 @@ function notice() {
   if (state.awaited === "model")
     return "The model is choosing the next items. You can correct earlier answers meanwhile.";
   if (state.awaited === "others")
-    return "What is left is with other people or tabs, or awaits someone else's second opinion.";
+    return "What is left is with other people or tabs, or awaits someone else's second opinion. What is left unanswered comes free after a while.";
   const finished = state.stopped ? `Finished: ${STOPS[state.stopped] ?? state.stopped}.` : "Finished.";
   if (!isOwner()) return `${finished} Nothing is left for you to label.`;
   if (!state.trains) return "Finished. Press Ctrl-C in the terminal to see the estimate.";

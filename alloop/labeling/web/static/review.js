@@ -23,7 +23,7 @@ const HINTS = {
   disputed:
     "The least certain come first. A vote's letter settles one, as does a class's digit; = keeps the label.",
   edited: "These rows changed after they were labelled. = keeps a label.",
-  suspects: "The likeliest mistakes come first, and many are right. = keeps a label; s takes the suggestion.",
+  suspects: "The likeliest mistakes come first. Press = to keep a label, or s to take the model's.",
 };
 const USUAL_HINT = "↓ goes to the list. There, a digit or Enter changes a label.";
 const CHECK_WAIT = 60 * 60_000; // milliseconds
@@ -75,6 +75,7 @@ async function checkLabels() {
 
 function renderSummary({ total, counts, annotators, judged }) {
   renderSuspectsTools(judged);
+  if (judged === null) delete counts.suspects; // 0 would read as all clear
   const filters = Object.keys(FILTERS).filter((show) => isOwner() || !OWNERS_FILTERS.includes(show));
   draw(byId("filters"), [counts, showing.show], () => filters.map((show) => filterLink(show, counts)));
   fillSelect(
