@@ -9,6 +9,7 @@ import pandas as pd
 
 from alloop.errors import SettingsError, warn
 from alloop.loop.labelled import LogReader
+from alloop.loop.predictions import predict_rows
 from alloop.loop.query import QuerySelector
 from alloop.loop.rounds import Rounds
 from alloop.loop.setup import Setup
@@ -70,14 +71,15 @@ class Past:
                 "that round's labels as they read now."
             )
         else:
-            self._warn_if_different(model, record.number)
+            self._warn_if_different(model, record)
         return model
 
     def _is_regrouped_since(self, record: Round) -> bool:
         return record.revision < self._store.class_list().regrouped_at
 
-    def _warn_if_different(self, model: Model, number: int) -> None:
+    def _warn_if_different(self, model: Model, record: Round) -> None:
         """The next query holds what the original model said of its items."""
+        number = record.number
         query = [item for item in self._store.asked_since(0) if item.round == number + 1]
         items = [item for item in query if item.prediction is not None]
         if not items or _class_count(self._store.rounds(last=1, before=number + 2)[0]) != len(
@@ -85,7 +87,8 @@ class Past:
         ):
             return  # with a new class, another model chose that query
         rows = np.array(self._log.rows(item.id for item in items))
-        predictions, confidences = model.predict(self._setup.dataset.inputs, rows)
+        pool = self._log.pool_after(record.last_annotation, number)
+        predictions, confidences = predict_rows(self._setup, model, pool, rows)
         then = [_figure(item.prediction, item.confidence) for item in items]
         now = [_figure(*pair) for pair in zip(predictions, confidences, strict=True)]
         if not np.allclose(now, then, rtol=_TOLERANCE, atol=_TOLERANCE):

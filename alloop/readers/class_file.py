@@ -1,5 +1,6 @@
 """A file that lists the classes, and may describe them."""
 
+import re
 from pathlib import Path
 
 from alloop.errors import DataError
@@ -30,8 +31,8 @@ def read_classes(path: Path) -> dict[str, str]:
 
 def _from_lines(path: Path) -> list[tuple[str, str]]:
     lines = decode(path).text.split("\n")
-    parts = (line.partition("\t" if "\t" in line else ": ") for line in lines)
-    return [(name, text) for name, _, text in parts]
+    parts = (re.split(r"\t" if "\t" in line else r":\s", line, maxsplit=1) for line in lines)
+    return [(name, "".join(text)) for name, *text in parts]
 
 
 def _from_json(path: Path) -> list[tuple[str, str]]:
@@ -46,18 +47,12 @@ def _from_json(path: Path) -> list[tuple[str, str]]:
 def _from_table(path: Path) -> list[tuple[str, str]]:
     table = read_table(path, header=0)
     rows = list(zip(*(table.cells(name) for name in table.columns), strict=True))
-    header = next((place for place, row in enumerate(rows) if _is_header(row)), None)
-    if header is None and len(table.columns) > 2:
+    for place, row in enumerate(rows):
+        titles = [fold(cell) for cell in row]
+        name = next((column for column, title in enumerate(titles) if title in _NAMES), None)
+        if name is not None and "description" in titles:
+            return [(row[name], row[titles.index("description")]) for row in rows[place + 1 :]]
+    if len(table.columns) > 2:
         raise DataError(f"Call the columns of {path} 'class' and 'description', since it has more than two.")
-    if header is None:
-        return [(row[0], "".join(row[1:])) for row in rows]
-    titles = [fold(cell) for cell in rows[header]]
-    name = next(place for place, title in enumerate(titles) if title in _NAMES)
-    if "description" not in titles:
-        return [(row[name], "") for row in rows[header + 1 :]]
-    return [(row[name], row[titles.index("description")]) for row in rows[header + 1 :]]
-
-
-def _is_header(row: tuple[str, ...]) -> bool:
-    titles = [fold(cell) for cell in row]
-    return any(title in _NAMES for title in titles) and (len(titles) == 1 or "description" in titles)
+    is_header = fold(rows[0][0]) in _NAMES and " " not in "".join(rows[0][1:])
+    return [(row[0], "".join(row[1:])) for row in rows[is_header:]]

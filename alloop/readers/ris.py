@@ -26,7 +26,7 @@ _TAGS = {
 }
 _LISTS = ("authors", "keywords")
 _NOTE = "N1"
-_FIELD = re.compile(r"([A-Z][A-Z0-9])  -(?: (.*)|$)")
+_FIELD = re.compile(r"([A-Z][A-Z0-9])\s{2}[-–](?:\s(.*)|$)")  # also as a word processor leaves it
 _LOOSE_BOUNDARY = re.compile(
     r"\ufeff?\s*(TY|ER) {1,2}-(?: (.*)|$)"
 )  # as in files that were joined, or retyped

@@ -34,7 +34,7 @@ def work() -> None:
     as_the_command = {"zero_shot": True, "semi_supervised": True, "holdout": 0.1}
     cases = [
         ("Banking77", 0.05, "as `alloop label`", {**as_the_command, "budget": 600}),
-        ("Banking77", 0.05, "from no label", {**as_the_command, "budget": 0}),
+        ("Banking77", 0.05, "none held out", {**as_the_command, "holdout": 0, "budget": 1000}),
         ("Banking77", 0.05, "no names, no pool", {"budget": 600}),
         (
             "Banking77",
@@ -50,10 +50,13 @@ def work() -> None:
     for name, max_error, title, settings in cases:
         labelled = SETS[name]()
         data = alloop.Data(labelled.X, labelled.y)
+        seeds = (
+            range(10) if max_error == 0.05 and settings.get("zero_shot") else SEEDS
+        )  # an audit's luck varies much
         sizes = {"initial": 100, "query_size": 100} | settings
         runs = [
             finished(alloop.Loop(data, labelled.model, seed=seed, **sizes), labelled.y, max_error)
-            for seed in SEEDS
+            for seed in seeds
         ]
         table = pd.DataFrame(runs)
         figures = ", ".join(f"{what} {spread(values, '.1%')}" for what, values in table.items())

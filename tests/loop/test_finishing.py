@@ -132,7 +132,7 @@ def test_an_audit_that_belies_the_forecast_is_followed_by_one_more_within_the_sa
     terms = audit_of(loop).terms
     assert (
         terms.is_second
-        and terms.risk == pytest.approx(0.01)
+        and terms.risk == pytest.approx(0.005)
         and "earlier audit" in " ".join(done.statement.split())
     )
 

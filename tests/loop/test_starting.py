@@ -229,6 +229,12 @@ def test_a_rows_own_guess_improves_its_label_and_is_never_a_label_itself():
     assert (done.label == Y)[by_model].mean() > from_inputs_alone + 0.04
 
 
+def test_an_earlier_round_with_guesses_is_fitted_again_without_complaint():
+    loop = guessed(GUESSES["at random"], budget=60)
+    history = loop.run()
+    assert (loop.predict(TEST[0], round=1).prediction == TEST[1]).mean() == pytest.approx(history.accuracy[1])
+
+
 def test_rows_beyond_the_graphs_sample_are_judged_too(monkeypatch):
     monkeypatch.setattr(propagation, "MOST_NODES", 300)
     done = guessed(GUESSES["at random"]).finish(max_error=0.99).labels

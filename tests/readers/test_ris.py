@@ -61,9 +61,10 @@ def written(tmp_path, content, name="papers.ris"):
         RECORDS.encode("utf-16"),
         RECORDS.encode("cp1252"),
         RECORDS.replace("TY  - CONF", "\ufeffTY  - CONF"),
+        RECORDS.replace("AB  - ", "AB\xa0\xa0–\xa0"),
         RECORDS.replace("ER  -\n", "").removesuffix("ER  - \n"),
     ],
-    ids=["plain", "windows", "utf-16", "cp1252", "joined", "unclosed"],
+    ids=["plain", "windows", "utf-16", "cp1252", "joined", "word processor", "unclosed"],
 )
 def test_records_as_databases_export_them(tmp_path, content):
     assert read_table(written(tmp_path, content)).columns == CELLS
@@ -134,6 +135,8 @@ DESCRIBED = {"card": "a lost card, or a new one", "fee": ""}
     [
         ("c.txt", "card: a lost card, or a new one\r\n\r\nfee\r\n"),
         ("c.txt", "card\ta lost card, or a new one\nfee"),
+        ("c.txt", "card:\xa0a lost card, or a new one\nfee"),
+        ("c.csv", 'label,meaning\ncard,"a lost card, or a new one"\nfee,\n'),
         ("c.json", json.dumps(DESCRIBED | {"fee": None})),
         ("c.csv", 'card,"a lost card, or a new one"\nfee,\n'),
         ("c.csv", "Our classes;;\nno;Description;Class\n1;a lost card, or a new one;card\n2;;fee\n"),
@@ -163,3 +166,7 @@ def test_a_file_of_names_alone(tmp_path, name, content):
 def test_a_doubtful_file_of_classes_is_refused(tmp_path, name, content, message):
     with pytest.raises(alloop.DataError, match=message):
         read_classes(written(tmp_path, content, name))
+
+
+def test_a_class_may_be_called_as_a_header_is(tmp_path):
+    assert list(read_classes(written(tmp_path, "date\nname\nplace\n", "c.csv"))) == ["date", "name", "place"]

@@ -20,7 +20,7 @@ from alloop.store.run import Store
 from alloop.tasks.base import Label
 
 # Of the risk. The rest is for a second audit, should the first show that the forecast was far out.
-_FIRST_AUDITS_SHARE = 0.8
+_FIRST_AUDITS_SHARE = 0.9
 _LEAST_EVIDENCE = 50  # predictions, below which cross-validation adds some
 _LEAST_RECENT = 100
 _MOST_RECENT = 1000
