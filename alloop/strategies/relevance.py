@@ -42,9 +42,8 @@ class Relevance(Strategy):
     requires = (Trait.CLASSES,)
     needs_probabilities = True
 
-    wanted: ClassName | None = (
-        None  # by default the one of two that is called include, yes or 1; else the last
-    )
+    # By default the one of two that is called include, yes or 1; else the last.
+    wanted: ClassName | None = None
 
     def reduce(self, signals: Signals) -> Tensor:
         task = class_task(signals.task)

@@ -50,9 +50,8 @@ def work() -> None:
     for name, max_error, title, settings in cases:
         labelled = SETS[name]()
         data = alloop.Data(labelled.X, labelled.y)
-        seeds = (
-            range(10) if max_error == 0.05 and settings.get("zero_shot") else SEEDS
-        )  # an audit's luck varies much
+        # An audit's luck varies much, so the headline figures get more seeds.
+        seeds = range(10) if max_error == 0.05 and settings.get("zero_shot") else SEEDS
         sizes = {"initial": 100, "query_size": 100} | settings
         runs = [
             finished(alloop.Loop(data, labelled.model, seed=seed, **sizes), labelled.y, max_error)

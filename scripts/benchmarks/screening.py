@@ -2,7 +2,7 @@
 
 Usage: pip install asreview==3.0.8; python scripts/benchmarks/screening.py [work_saved | stop | validity]
 ALLOOP_SCREENING names a folder with the three reviews as CSV files: title, abstract and included. They come from
-asreview/systematic-review-datasets, and had no part in tuning.
+asreview/systematic-review-datasets.
 """
 
 import os

@@ -17,6 +17,7 @@ from alloop.loop import classes
 from alloop.loop.finishing import forecast
 from alloop.loop.finishing.audit import Audit
 from alloop.loop.finishing.bound import chance_of_failing, tolerated_mistakes
+from alloop.loop.finishing.forecast import Forecast
 from alloop.loop.finishing.statement import Delivery
 from alloop.loop.loop import run_of
 from alloop.store.leases import Seat
@@ -121,6 +122,18 @@ def test_a_forecast_asks_nothing_and_is_of_the_right_size(caplog):
     loop.finish(0.02)
     assert strict.low * 0.8 <= len(loop.labels()) - 150 <= strict.high
     assert str(strict) in caplog.text and loop.forecast(0.02).high == 0
+
+
+@pytest.mark.parametrize(
+    ("figures", "text"),
+    [
+        ((74, 74, 74, 74), "About 74 more labels are needed, 74 of them for the audit."),
+        ((74, 74, 74, 0), "74 more labels are needed."),
+        ((80, 74, 99, 74), "About 80 more labels are needed (likely 74 to 99), 74 of them for the audit."),
+    ],
+)
+def test_a_forecast_is_exact_only_after_the_audit(figures, text):
+    assert str(Forecast(*figures)) == text
 
 
 def test_an_audit_that_belies_the_forecast_is_followed_by_one_more_within_the_same_risk(monkeypatch):

@@ -41,9 +41,11 @@ class Forecast:
     def __str__(self) -> str:
         if not self.high:
             return "No more labels are needed."
-        if self.low == self.high:
+        if self.low == self.high and not self.audit:
             return f"{self.labels:,} more labels are needed."
-        text = f"About {self.labels:,} more labels are needed (likely {self.low:,} to {self.high:,})"
+        text = f"About {self.labels:,} more labels are needed"
+        if self.low < self.high:
+            text += f" (likely {self.low:,} to {self.high:,})"
         if self.audit:
             text += f", {self.audit:,} of them for the audit"
         if self.labels > 2 * self.audit:

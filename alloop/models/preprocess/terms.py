@@ -13,9 +13,8 @@ from alloop.data.inputs import Inputs
 from alloop.models.preprocess.computed import ComputedInputs
 from alloop.seeds import stream
 
-_SHARE = (
-    0.7  # of a vector's squared length, beside the hashed n-grams; chosen on eleven of Cohen's drug reviews
-)
+# Of a vector's squared length, beside the hashed n-grams. Chosen on eleven of Cohen's drug reviews.
+_SHARE = 0.7
 _TERMS_A_BUCKET = 4  # at most, so that they too are fewer where the classes are many
 _MOST_TEXTS = 20_000  # from which the terms are taken
 _MOST_HELD = 2**25  # characters of text, each of which takes about ten bytes; a search has very many rounds

@@ -22,6 +22,7 @@ function tally() {
 function render() {
   setText(byId("project"), state.name);
   Object.assign(byId("bar"), { max: Math.max(1, state.goal), value: state.labels });
+  byId("bar").hidden = state.finishing === 0; // there is no goal to show
   setText(byId("count"), tally());
   draw(byId("who"), state.annotator, () => [
     "You: ",
