@@ -39,9 +39,8 @@ class Planner:
         setup = self._setup
         store.require_writable()
         promise = mode.promise_of(store)
-        if (
-            promise is not None and store.unanswered()
-        ):  # as after an undo just now; each step rests on the last
+        # Each step of finishing rests on the last, which an undo may just have reopened.
+        if promise is not None and store.unanswered():
             return
         if promise is not None or setup.settings.recall is not None:
             reserve.close(store)

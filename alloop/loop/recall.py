@@ -70,9 +70,8 @@ def rules_out(sample: Sample, total: int) -> bool:
     if not len(sample.is_wanted):
         return False
     likelihood = log_likelihood(sample, total)
-    if (
-        log_likelihood(sample, total + 1) > likelihood
-    ):  # it is concave, so otherwise more are less likely still
+    # It is concave, so once it falls, more are less likely still.
+    if log_likelihood(sample, total + 1) > likelihood:
         return False
     return _log_bet(sample) - likelihood >= -math.log(1 - CONFIDENCE)
 

@@ -27,9 +27,8 @@ _TAGS = {
 _LISTS = ("authors", "keywords")
 _NOTE = "N1"
 _FIELD = re.compile(r"([A-Z][A-Z0-9])\s{2}[-–](?:\s(.*)|$)")  # also as a word processor leaves it
-_LOOSE_BOUNDARY = re.compile(
-    r"\ufeff?\s*(TY|ER) {1,2}-(?: (.*)|$)"
-)  # as in files that were joined, or retyped
+# As in files that were joined, or retyped.
+_LOOSE_BOUNDARY = re.compile(r"\ufeff?\s*(TY|ER) {1,2}-(?: (.*)|$)")
 _OWN_NOTE = re.compile(r"(alloop_\w+|label|sample_id|sample_key): (.*)", re.DOTALL)
 _ASREVIEW_LABELS = {"ASReview_relevant": "relevant", "ASReview_irrelevant": "irrelevant"}
 

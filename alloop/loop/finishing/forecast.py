@@ -29,7 +29,7 @@ class Forecast:
 
     Attributes:
         labels: About how many, the audit included.
-        low: With `high`, a range that holds it four times in five if the model stays as it is.
+        low: With `high`, the likely range, if the model stays as it is and errs as its labels so far suggest.
         audit: How many of them are for the audit.
     """
 
@@ -47,9 +47,7 @@ class Forecast:
         if self.low < self.high:
             text += f" (likely {self.low:,} to {self.high:,})"
         if self.audit:
-            text += f", {self.audit:,} of them for the audit"
-        if self.labels > 2 * self.audit:
-            return f"{text}. It may be far fewer, since the model goes on learning."
+            return f"{text}, {self.audit:,} of them for the audit. Until that is done, this can be far out."
         return f"{text}."
 
 
