@@ -1,7 +1,7 @@
 """Data for the benchmarks of starting, stopping and finishing, and wrong labels to go with it.
 
 ALLOOP_BANKING77, ALLOOP_IMDB (the folder aclImdb), ALLOOP_MNIST and ALLOOP_FASHION_MNIST name the folders, and
-ALLOOP_TABLES the one with letter.csv. docs/starting.md says where one of these sets had a part in tuning.
+ALLOOP_TABLES the one with letter.csv. The docs say where one of these sets had a part in tuning.
 """
 
 import logging
