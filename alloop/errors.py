@@ -70,6 +70,17 @@ def listing(values: Iterable[object], most: int = 40) -> str:
     return text
 
 
+def counted(count: int, one: str, several: str | None = None) -> str:
+    """A number with the words that agree with it. Unless `several` is given, it is `one` with an s.
+
+    >>> counted(1, "label"), counted(1200, "label"), counted(0, "row is", "rows are")
+    ('1 label', '1,200 labels', '0 rows are')
+    """
+    if count == 1:
+        return f"1 {one}"
+    return f"{count:,} {several or one + 's'}"
+
+
 def unknown(
     what: str, name: object, choices: Iterable[object], kind: type[AlloopError] = SettingsError
 ) -> AlloopError:
