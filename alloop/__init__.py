@@ -29,8 +29,9 @@ if TYPE_CHECKING:
     from alloop.strategies.contract import check_strategy
     from alloop.strategies.custom import acquisition
     from alloop.strategies.faults import apfd
+    from alloop.strategies.modal_export import modal_query
     from alloop.strategies.pool import selection
-    from alloop.strategies.prioritize import modal_query, prioritize
+    from alloop.strategies.prioritize import prioritize
     from alloop.strategies.registry import strategy
     from alloop.studies.estimation.api import estimate_accuracy
 
@@ -81,7 +82,7 @@ _HOMES = {
     "label": "labeling.notebook",
     "load_data": "readers.load",
     "load_model": "models.saved",
-    "modal_query": "strategies.prioritize",
+    "modal_query": "strategies.modal_export",
     "prioritize": "strategies.prioritize",
     "selection": "strategies.pool",
     "strategy": "strategies.registry",

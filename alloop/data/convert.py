@@ -22,8 +22,6 @@ from alloop.data.sequences import from_sequence
 from alloop.data.sparse import from_sparse, is_sparse
 from alloop.errors import SettingsError, listing
 
-__all__ = ["LABEL_NAMES", "as_inputs", "is_column", "is_dataset", "unpack"]
-
 
 def as_inputs(values: Any, what: str = "the inputs") -> Inputs:
     """Anything that `Data` takes as X. `what` names it in messages."""

@@ -15,7 +15,7 @@ from alloop.models.priors.prior import Coverage
 from alloop.seeds import derive, stream
 from alloop.signals.recorded import Untrained
 from alloop.signals.reference import ReferenceSet
-from alloop.signals.scorer import SignalSource
+from alloop.signals.source import SignalSource
 from alloop.store.records import Asked
 from alloop.strategies.base import MOST_CANDIDATES
 from alloop.strategies.confidence import Random

@@ -25,7 +25,7 @@ from alloop.references import describe
 from alloop.seeds import stream
 from alloop.signals.batch import Needs, Signal, Signals
 from alloop.signals.calling import OutputKey
-from alloop.signals.scorer import SignalSource, collect_outputs
+from alloop.signals.source import SignalSource, collect_outputs
 from alloop.tasks.base import Label, Task
 from alloop.tasks.classes import ClassName
 from alloop.validation import Options

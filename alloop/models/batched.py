@@ -13,7 +13,7 @@ from alloop.errors import AlloopError, ModelError, SettingsError, cause
 from alloop.models.base import Embed, Model
 from alloop.numerics import one_thread
 from alloop.signals.batch import EMBEDDING, FEATURES, Needs, NoSamples, Signal, Signals
-from alloop.signals.scorer import Consumer, SignalSource
+from alloop.signals.source import Consumer, SignalSource
 from alloop.tasks.base import Task
 
 NO_FEATURES = "The model reads values that are not all numbers. Encode them in an earlier step of a Pipeline."

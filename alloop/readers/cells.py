@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from alloop.data.convert import LABEL_NAMES
+from alloop.data.hugging_face import LABEL_NAMES
 from alloop.errors import DataError, unknown
 from alloop.readers import sheets
 from alloop.readers.nested import Keys, value_at

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from alloop.data.notes import Aside
 from alloop.errors import DataError, listing
 from alloop.progress import progress
 from alloop.readers.cells import MAX_CELL
 from alloop.readers.decoding import Decoded, decode, note_doubt
-from alloop.readers.reading import Aside
 from alloop.text import clean
 
 _SUFFIXES = (".txt", ".text", ".md")

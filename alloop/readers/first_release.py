@@ -11,6 +11,7 @@ from typing import Any
 from alloop.data.convert import unpack
 from alloop.data.frames import is_prose
 from alloop.data.inputs import Subset
+from alloop.data.labels import Classes
 from alloop.errors import DataError, cause
 from alloop.files import PathLike
 from alloop.readers import named, sources, tables
@@ -23,7 +24,6 @@ from alloop.readers.id_column import guess_id_column, is_id_name
 from alloop.readers.label_column import guess_label_column
 from alloop.readers.layout import OPTIONS
 from alloop.readers.reading import Reading
-from alloop.readers.sources import Classes
 from alloop.tasks.registry import DEFAULT_TASK
 from alloop.text import clean, fold, looks_numeric
 

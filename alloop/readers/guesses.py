@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from alloop.data.convert import LABEL_NAMES
+from alloop.data.hugging_face import LABEL_NAMES
 from alloop.data.labels import Classes, note_doubtful_labels, note_task, task_aside, without_placeholders
+from alloop.data.notes import Aside
 from alloop.errors import listing
 from alloop.files import PathLike
 from alloop.readers import own_results, sources
-from alloop.readers.reading import Aside, Reading
+from alloop.readers.reading import Reading
 from alloop.tasks.registry import DEFAULT_TASK
 from alloop.text import fold
 

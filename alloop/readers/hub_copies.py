@@ -8,8 +8,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from alloop.data.notes import Aside
 from alloop.errors import DataError, cause, listing, unknown
-from alloop.readers.reading import Aside
 
 Splits = dict[str, list[Path]]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from alloop.data.convert import LABEL_NAMES
+from alloop.data.hugging_face import LABEL_NAMES
 from alloop.errors import DataError, listing
 from alloop.readers.cells import RESULT_COLUMNS, Table
 from alloop.readers.column_kinds import Columns

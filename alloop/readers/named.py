@@ -12,12 +12,12 @@ import torch
 from alloop.data.convert import as_inputs, unpack
 from alloop.data.hugging_face import input_columns, label_column
 from alloop.data.inputs import ArrayInputs, Inputs, Subset, chunks
+from alloop.data.notes import Aside
 from alloop.data.pictures import warp
 from alloop.errors import DataError, cause, listing
 from alloop.files import PathLike
 from alloop.readers import hub_copies
 from alloop.readers.arrays import Split
-from alloop.readers.reading import Aside
 from alloop.seeds import stream
 
 BUNDLED = ("digits", "iris", "wine", "breast-cancer", "diabetes")

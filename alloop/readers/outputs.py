@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from alloop.data.convert import LABEL_NAMES
+from alloop.data.hugging_face import LABEL_NAMES
 from alloop.data.notes import tell
 from alloop.errors import DataError, listing, warn
 from alloop.readers import numbers

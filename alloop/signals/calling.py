@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from alloop.data import trees
 from alloop.data.feeding.collation import Collated
-from alloop.data.trees import map_tensors as map_tensors
+from alloop.data.trees import map_tensors
 from alloop.errors import ModelError, SettingsError, listing
 from alloop.seeds import seeded
 from alloop.signals.arguments import Arguments, Route, find_route, keywords

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from alloop.data.trees import map_tensors
 from alloop.seeds import seeded
 from alloop.signals.batch import NoSamples
-from alloop.signals.calling import ModuleAdapter, agree, evaluating, map_tensors, matrix
+from alloop.signals.calling import ModuleAdapter, agree, evaluating, matrix
 from alloop.signals.masks import SETS, Masks, mask_sets
 from alloop.signals.scripted import has_script, masking_script
 from alloop.signals.split import Split, split

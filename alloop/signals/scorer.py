@@ -16,19 +16,8 @@ from alloop.seeds import seeded
 from alloop.signals.batch import EMBEDDING, FEATURES, Needs, Signals
 from alloop.signals.calling import OutputKey, device_of, evaluating
 from alloop.signals.forward import BatchForward
-from alloop.signals.outputs import checked_outputs, look_like_probabilities
-from alloop.signals.source import Consumer, SignalSource, collect_outputs
+from alloop.signals.source import Consumer, collect_outputs
 from alloop.tasks.base import Task
-
-__all__ = [
-    "PRECISIONS",
-    "Consumer",
-    "Scorer",
-    "SignalSource",
-    "checked_outputs",
-    "collect_outputs",
-    "look_like_probabilities",
-]
 
 PRECISIONS = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}  # by Lightning's names
 _OUT_OF_MEMORY = re.compile("out of memory|allocate memory|not enough memory")

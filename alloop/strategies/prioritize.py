@@ -18,12 +18,12 @@ from alloop.errors import DataError
 from alloop.models.base import Model
 from alloop.models.registry import wrap_trained
 from alloop.signals.reference import ReferenceSet
-from alloop.signals.scorer import SignalSource
+from alloop.signals.source import SignalSource
 from alloop.strategies.base import Strategy
-from alloop.strategies.engine import Engine, reference_needs
+from alloop.strategies.engine import Engine
 from alloop.strategies.idle import warn_of_first_query
-from alloop.strategies.modal_export import modal_query as modal_query
 from alloop.strategies.registry import StrategyLike, check_fed, resolve
+from alloop.strategies.requirements import reference_needs
 from alloop.tasks.base import Label, Task
 from alloop.tasks.classes import ClassName, checked_classes
 from alloop.tasks.number_rows import numbered

@@ -8,8 +8,8 @@ import torch
 
 from alloop.errors import DataError
 from alloop.readers.outputs import Matrix, read_matrix
+from alloop.signals.outputs import look_like_probabilities
 from alloop.signals.recorded import Recorded
-from alloop.signals.scorer import look_like_probabilities
 from alloop.studies.tester import InputSet
 from alloop.tasks.base import Task, Trait
 from alloop.tasks.classes import Spelling

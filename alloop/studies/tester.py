@@ -14,8 +14,7 @@ from alloop.data.inputs import Inputs
 from alloop.errors import DataError, SettingsError, listing
 from alloop.readers.outputs import read_labels, read_matrix
 from alloop.signals.reference import ReferenceSet
-from alloop.signals.scorer import SignalSource
-from alloop.signals.source import collect_outputs
+from alloop.signals.source import SignalSource, collect_outputs
 from alloop.strategies import prioritize
 from alloop.strategies.base import Strategy
 from alloop.strategies.cross_check import NO_INPUTS, CrossCheck

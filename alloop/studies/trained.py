@@ -23,7 +23,7 @@ from alloop.models.base import Model, Occasion, SavedState, Seed, TrainingSet
 from alloop.models.registry import default_for_study, model_names, split_trained
 from alloop.seeds import derive
 from alloop.signals.reference import ReferenceSet
-from alloop.signals.scorer import SignalSource
+from alloop.signals.source import SignalSource
 from alloop.strategies.base import Strategy
 from alloop.strategies.engine import Engine
 from alloop.studies.arguments import ArgumentResolver

@@ -8,8 +8,8 @@ import pytest
 import xlwt
 
 from alloop import AlloopError
+from alloop.data.notes import Aside
 from alloop.readers import load, tables
-from alloop.readers.reading import Aside
 
 
 def read(folder, lines, name="t.csv", **options):

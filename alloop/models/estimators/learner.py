@@ -22,7 +22,7 @@ from alloop.references import imported
 from alloop.seeds import derive, seeded
 from alloop.signals.batch import Signal
 from alloop.signals.calling import OutputKey
-from alloop.signals.scorer import SignalSource
+from alloop.signals.source import SignalSource
 from alloop.tasks.base import Task
 from alloop.tasks.classes import ClassName
 

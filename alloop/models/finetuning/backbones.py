@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from alloop.data.trees import map_tensors
 from alloop.models.encoders import loading
 from alloop.models.preprocess import State
 from alloop.seeds import seeded
-from alloop.signals.calling import device_of, map_tensors
+from alloop.signals.calling import device_of
 
 _TOKENS_PER_CALL = 100  # that take a processor about as long as one more call of the model
 

@@ -51,7 +51,7 @@ from alloop.signals.batch import EMBEDDING, Needs, Signal
 from alloop.signals.calling import OutputKey
 from alloop.signals.oddities import warn_of_odd_outputs
 from alloop.signals.preparing import BatchForm
-from alloop.signals.scorer import SignalSource
+from alloop.signals.source import SignalSource
 from alloop.tasks.base import Task, Trait
 from alloop.tasks.classes import ClassName
 

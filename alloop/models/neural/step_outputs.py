@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from alloop.data.inputs import Inputs
+from alloop.data.trees import map_tensors
 from alloop.errors import AlloopError, warn
 from alloop.models.base import Model, TrainingSet
 from alloop.models.neural.batches import trial_outputs
@@ -18,7 +19,7 @@ from alloop.models.neural.fitting import Fitting
 from alloop.models.neural.model import members_of
 from alloop.models.weights import fill_empty_buffers
 from alloop.seeds import seeded
-from alloop.signals.calling import evaluating, map_tensors
+from alloop.signals.calling import evaluating
 from alloop.signals.preparing import BatchForm
 
 _FEW_BATCHES = 3

@@ -9,10 +9,11 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
+from alloop.data.trees import map_tensors
 from alloop.models.losses import Criterion
 from alloop.models.neural.batches import Batches
 from alloop.models.neural.training import Training
-from alloop.signals.calling import ModuleAdapter, map_tensors
+from alloop.signals.calling import ModuleAdapter
 from alloop.signals.outputs import within_unit
 
 _BURST = 50  # optimizer steps
