@@ -1,10 +1,9 @@
-"""The command that edits a run's classes."""
+"""alloop classes."""
 
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
-
-from alloop.cli.options import Directory, say
+from alloop.cli.options import RunDirectory, given_flags, option, switch
+from alloop.cli.printing import say
 from alloop.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -14,20 +13,22 @@ Pair = tuple[str, str] | None
 
 
 def classes(
-    directory: Directory,
-    rename: Annotated[Pair, Option(help="Give a class another name.", metavar="OLD NEW")] = None,
-    merge: Annotated[Pair, Option(help="Give a class's labels to another.", metavar="FROM INTO")] = None,
-    remove: Annotated[str | None, Option(help="Its items are asked again.", metavar="NAME")] = None,
-    describe: Annotated[Pair, Option(help="Say what belongs in a class.", metavar="NAME TEXT")] = None,
-    add: Annotated[str | None, Option(help="A new class, or one that was removed.", metavar="NAME")] = None,
-    undo: Annotated[bool, Option("--undo", help="Take back the last change.")] = False,
+    directory: RunDirectory,
+    add: Annotated[str | None, option("CLASS", "Add a class, or bring back one that was removed.")] = None,
+    rename: Annotated[Pair, option("OLD NEW", "Give a class another name.")] = None,
+    merge: Annotated[Pair, option("FROM INTO", "Give a class's labels to another.")] = None,
+    remove: Annotated[str | None, option("CLASS", "Remove a class. Its items are asked again.")] = None,
+    describe: Annotated[Pair, option("CLASS TEXT", "Say what belongs in a class.")] = None,
+    undo: Annotated[bool, switch("--undo", "Take back the last change.")] = False,
 ) -> None:
-    """List a run's classes, or add, rename, merge, remove or describe one."""
+    """List a run's classes, or change them."""
     from alloop.loop import classes as changes
     from alloop.models import checkpoint
     from alloop.store.run import Store
 
-    given = [option for option in (rename, merge, remove, describe, add, undo or None) if option is not None]
+    given = given_flags(
+        add=add, rename=rename, merge=merge, remove=remove, describe=describe, undo=undo or None
+    )
     if len(given) > 1:
         raise SettingsError("Make one change at a time, since their order matters. Nothing was changed.")
     store = Store.existing(directory, read_only=not given)

@@ -3,38 +3,13 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
-from alloop.cli.labeling import LOOPBACK, Files, Host, IdColumn, LabelColumn, Web, check_ways, sit
-from alloop.cli.options import (
-    Classes,
-    Decimal,
-    Encoding,
-    Header,
-    Separator,
-    Sheet,
-    TaskName,
-    names,
-    say,
-    show,
-)
-from alloop.cli.trained import (
-    File,
-    ModelInputs,
-    ModelName,
-    NamedModel,
-    Outputs,
-    Precision,
-    ReferenceLabels,
-    RunPath,
-    Tolerance,
-    Weights,
-    WhichOutput,
-    given,
-    parse_tolerance,
-    reading_options,
-    warn_if_given,
-)
+from alloop.cli import options
+from alloop.cli.options import LOOPBACK, REFERENCE, given, names, option, warn_if_given
+from alloop.cli.printing import say, show
+from alloop.cli.sitting import check_ways, sit
+from alloop.cli.trained import NamedModel, parse_tolerance, reading_options
 from alloop.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -42,39 +17,46 @@ if TYPE_CHECKING:
 
 
 def estimate(
-    inputs: Annotated[str | None, Argument(help="The new inputs: a file or a folder.")] = None,
+    inputs: Annotated[
+        str | None, Argument(metavar="INPUTS", help="The new inputs: a file or a folder.")
+    ] = None,
     *,
-    out: Annotated[Path, Option(help="The estimate's directory. The same one again resumes.")],
-    budget: Annotated[int | None, Option(help="How many inputs to ask; by default 200.")] = None,
-    model: ModelName = None,
-    weights: Weights = None,
-    run: RunPath = None,
-    saved: Annotated[File, Option(help="Saved outputs (.npy or CSV), instead of a model.")] = None,
-    labels: Annotated[File, Option(help="Labels that you have. Only the others are asked.")] = None,
-    reference: Annotated[str | None, Option(help="The training set, for a narrower interval.")] = None,
-    reference_labels: ReferenceLabels = None,
-    strategy: Annotated[str | None, Option(help="Says where faults are likely; see `alloop list`.")] = None,
-    classes: Classes = None,
-    outputs: Outputs = None,
-    which_output: WhichOutput = None,
-    task: TaskName = None,
-    tolerance: Tolerance = None,
-    precision: Precision = None,
-    label: LabelColumn = None,
-    id: IdColumn = None,
-    input_columns: ModelInputs = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    header: Header = None,
-    separator: Separator = None,
-    seed: int | None = None,
-    web: Web = False,
-    files: Files = False,
-    host: Host = LOOPBACK,
-    port: int | None = None,
+    out: Annotated[Path, option("DIR", "The estimate's directory. The same one again resumes.")],
+    budget: Annotated[int | None, option("N", "How many inputs to label; by default 200.")] = None,
+    labels: Annotated[Path | None, option("FILE", "Labels that you have. Only the others are asked.")] = None,
+    strategy: Annotated[
+        str | None,
+        option("NAME", "How likely mistakes are told, so that more of them are asked; see `alloop list`."),
+    ] = None,
+    tolerance: options.Tolerance = None,
+    seed: Annotated[int | None, options.SEED] = None,
+    model: options.ModelCode = None,
+    weights: options.Weights = None,
+    run: options.RunPath = None,
+    saved: options.Saved = None,
+    outputs: options.Outputs = None,
+    which_output: options.WhichOutput = None,
+    precision: options.Precision = None,
+    reference: Annotated[
+        str | None, option("PATH", "What the model was trained on, for a narrower interval.", REFERENCE)
+    ] = None,
+    reference_labels: options.ReferenceLabels = None,
+    web: options.Web = False,
+    files: options.Files = False,
+    host: options.Host = LOOPBACK,
+    port: options.Port = None,
+    task: options.TaskName = None,
+    classes: options.Classes = None,
+    label: options.LabelColumn = None,
+    id: options.IdColumn = None,
+    input_columns: options.InputColumns = None,
+    encoding: options.Encoding = None,
+    separator: options.Separator = None,
+    sheet: options.Sheet = None,
+    header: options.Header = None,
+    decimal: options.Decimal = None,
 ) -> None:
-    """Estimate a trained model's accuracy on new inputs, from few labels.
+    """Estimate a model's accuracy on new inputs, from few labels.
 
     An estimate that has begun keeps its budget and tolerance, unless it is given others.
     """

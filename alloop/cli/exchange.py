@@ -4,60 +4,67 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 
-from alloop.cli.options import Decimal, Directory, Encoding, Header, Separator, Sheet, say
+from alloop.cli import options
+from alloop.cli.options import ANSWERING, given_flags, option, switch
+from alloop.cli.printing import say
 from alloop.errors import SettingsError, warn
 
 _MOST_PROBLEMS = 200
+_INSTEAD = "Instead of items to label"
 
-Moved = Annotated[str | None, Option(help="Where the run's data is, if it has moved.")]
-Suggest = Annotated[bool, Option("--suggest", help="Show the model's guess. It can sway the answer.")]
+_Directory = Annotated[Path, Argument(metavar="DIR", help="The directory of a run or an estimate.")]
 
 
 def export(
-    directory: Directory,
+    directory: _Directory,
     file: Annotated[
-        Path | None, Argument(help=".xlsx or .csv; .json for Label Studio. By default DIR/query.csv.")
+        Path | None,
+        Argument(metavar="FILE", help=".xlsx or .csv; .json for Label Studio. By default DIR/query.csv."),
     ] = None,
-    suggest: Suggest = False,
-    data: Moved = None,
+    data: options.MovedData = None,
     overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace a file with answers not imported.")
+        bool, switch("--overwrite", "Replace a file even if it has answers that were not imported.")
     ] = False,
+    suggest: options.Suggest = False,
+    annotator: Annotated[
+        str | None, option("NAME", "Give this person items of their own.", ANSWERING)
+    ] = None,
+    lease: Annotated[
+        float | None,
+        option(
+            "SECONDS",
+            "How long until the file's unanswered items go to others; by default a week.",
+            ANSWERING,
+        ),
+    ] = None,
     labels: Annotated[
-        bool, Option("--labels", help="Write every label instead, by default to DIR/labels.csv.")
+        bool, switch("--labels", "Write every label, by default to DIR/labels.csv.", _INSTEAD)
     ] = False,
     votes: Annotated[
-        bool, Option("--votes", help="Write every vote and skip instead, by default to DIR/votes.csv.")
+        bool, switch("--votes", "Write everyone's answers and skips, by default to DIR/votes.csv.", _INSTEAD)
     ] = False,
     suspects: Annotated[
         bool,
-        Option(
-            "--suspects", help="Write the labels that may be wrong instead, by default to DIR/suspects.csv."
-        ),
+        switch("--suspects", "Write the labels that may be wrong, by default to DIR/suspects.csv.", _INSTEAD),
     ] = False,
-    annotator: Annotated[str | None, Option(help="Give this person items of their own.")] = None,
-    lease: Annotated[
-        float | None, Option(help="Seconds until the file's items go to others; by default a week.")
-    ] = None,
 ) -> None:
-    """Write the open query to a file, after training if it is due."""
+    """Write the next items to label, or the labels, to a file.
+
+    The model is trained first, if that is due. Fill the file in, and give it to `alloop import`.
+    """
     from alloop.labeling.exchange import exported_labels, exporting
 
-    lists = [
-        flag
-        for flag, is_on in {"--labels": labels, "--votes": votes, "--suspects": suspects}.items()
-        if is_on
-    ]
+    lists = given_flags(labels=labels or None, votes=votes or None, suspects=suspects or None)
     if len(lists) > 1:
         raise SettingsError(f"Choose one of {lists[0]} and {lists[1]}.")
     if not lists:
         say(*exporting.export_query(directory, file, data, suggest, overwrite, annotator, lease))
         return
-    for flag, value in {"--suggest": suggest or None, "--annotator": annotator, "--lease": lease}.items():
-        if value is not None:
-            raise SettingsError(f"{flag} applies to a query, not to {lists[0]}. Leave it out.")
+    for_a_query = given_flags(suggest=suggest or None, annotator=annotator, lease=lease)
+    if for_a_query:
+        raise SettingsError(f"{for_a_query[0]} applies to a query, not to {lists[0]}. Leave it out.")
     if labels:
         say(*exported_labels.export_labels(directory, file, data, overwrite))
         return
@@ -70,21 +77,29 @@ def export(
 
 
 def import_answers(
-    directory: Directory,
+    directory: _Directory,
     file: Annotated[
-        Path, Argument(help="A filled-in query, a corrected table, or an export from Label Studio.")
+        Path,
+        Argument(
+            metavar="FILE", help="A filled-in export, a corrected table, or an export from Label Studio."
+        ),
     ],
-    overwrite: Annotated[bool, Option("--overwrite", help="In a conflict, take the file's label.")] = False,
-    annotator: Annotated[str | None, Option(help="Store the answers as this person's votes.")] = None,
-    reviewed: Annotated[
-        bool, Option("--reviewed", help="Take many changes at once, though they look like a paste or a sort.")
+    annotator: Annotated[str | None, option("NAME", "Store the answers as this person's.")] = None,
+    overwrite: Annotated[
+        bool, switch("--overwrite", "Where the file and the run have different labels, take the file's.")
     ] = False,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    header: Header = None,
-    separator: Separator = None,
+    reviewed: Annotated[
+        bool, switch("--reviewed", "Take many changes at once, though they look like a paste or a sort.")
+    ] = False,
+    encoding: options.Encoding = None,
+    separator: options.Separator = None,
+    sheet: options.Sheet = None,
+    header: options.Header = None,
 ) -> None:
-    """Read answers or corrections from a file, in part or again."""
+    """Read answers or corrections from a file.
+
+    The file may be filled in only in part, and may be imported again.
+    """
     from alloop.labeling.exchange import importing
     from alloop.reports.runs import is_estimate, is_finishing
 
@@ -108,18 +123,22 @@ def import_answers(
 
 
 def predict(
-    run: Annotated[Path, Argument(help="A run's directory, or its model.safetensors.")],
+    run: Annotated[Path, Argument(metavar="RUN", help="A run's directory, or its model.safetensors.")],
     file: Annotated[
-        str | None, Argument(help="New inputs. Without them, the run's own table is completed.")
+        str | None,
+        Argument(
+            metavar="INPUTS",
+            help="New inputs: a file or a folder. Without them, the run's own table is completed.",
+        ),
     ] = None,
-    out: Annotated[Path | None, Option(help="The table to write.")] = None,
-    model: Annotated[str | None, Option(help="module:name, for a model of your own.")] = None,
-    decimal: Decimal = None,
-    data: Moved = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    header: Header = None,
-    separator: Separator = None,
+    out: Annotated[Path | None, option("FILE", "The table to write.")] = None,
+    model: options.OwnModel = None,
+    data: options.MovedData = None,
+    encoding: options.Encoding = None,
+    separator: options.Separator = None,
+    sheet: options.Sheet = None,
+    header: options.Header = None,
+    decimal: options.Decimal = None,
 ) -> None:
     """Write a table with each row's label or prediction."""
     from alloop.labeling.exchange import results

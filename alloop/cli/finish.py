@@ -1,12 +1,11 @@
-"""The command that labels everything to a stated bound."""
+"""alloop finish."""
 
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
-
-from alloop.cli.exchange import Moved
-from alloop.cli.labeling import LOOPBACK, Files, Host, Suggest, Web, check_ways, hold
-from alloop.cli.options import Directory, say
+from alloop.cli import options
+from alloop.cli.options import ANSWERING, LOOPBACK, option, switch
+from alloop.cli.printing import say
+from alloop.cli.sitting import check_ways, sit_and_write_results
 from alloop.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -14,26 +13,29 @@ if TYPE_CHECKING:
 
 
 def finish(
-    directory: Directory,
+    directory: options.RunDirectory,
     max_error: Annotated[
-        float | None, Option(help="The most that the share of wrong labels may be; by default 0.05.")
+        float | None, option("SHARE", "The most that the share of wrong labels may be; by default 0.05.")
     ] = None,
-    confidence: Annotated[float | None, Option(help="How sure that is to be; by default 0.95.")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only say about how much work is left.")] = False,
-    cancel: Annotated[bool, Option("--cancel", help="Go back to ordinary labelling.")] = False,
-    web: Web = False,
-    files: Files = False,
-    suggest: Suggest = False,
-    host: Host = LOOPBACK,
-    port: int | None = None,
-    annotator: Annotated[str | None, Option(help="Your name in the terminal.")] = None,
-    model: Annotated[str | None, Option(help="module:name, for a model of your own.")] = None,
-    data: Moved = None,
+    confidence: Annotated[
+        float | None, option("NUMBER", "The probability with which that holds; by default 0.95.")
+    ] = None,
+    dry_run: Annotated[bool, switch("--dry-run", "Only say about how much work is left.")] = False,
+    cancel: Annotated[bool, switch("--cancel", "Go back to ordinary labelling.")] = False,
+    model: options.OwnModel = None,
+    data: options.MovedData = None,
+    web: options.Web = False,
+    files: options.Files = False,
+    suggest: options.Suggest = False,
+    annotator: Annotated[str | None, option("NAME", "Your name in the terminal.", ANSWERING)] = None,
+    host: options.Host = LOOPBACK,
+    port: options.Port = None,
 ) -> None:
-    """Label every row: by the model where an audit shows that to be safe, and by you elsewhere.
+    """Label every row, with a bound on the share of wrong labels.
 
-    It goes beyond the run's budget. You leave with the whole table, and a statement of the bound on its wrong
-    labels. The same command again resumes.
+    The model labels the rows where an audit shows that to be safe, and you label the others. It goes beyond
+    the run's budget. You leave with the whole table, and a statement of the bound. The same command again
+    resumes.
     """
     from alloop.labeling.exchange.results import write_results
     from alloop.labeling.project import Project
@@ -74,7 +76,7 @@ def finish(
             f"Ready. Repeat `alloop export {directory} query.xlsx` and `alloop import` until nothing more is asked."
         )
     else:
-        hold(project, run, web, host, port, suggest, name)
+        sit_and_write_results(project, run, web, host, port, suggest, name)
 
 
 def _cancel(store: "Store") -> str:

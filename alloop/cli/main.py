@@ -11,13 +11,47 @@ from typing import Annotated, Any
 import typer
 
 from alloop import __version__
-from alloop.cli import classes, edited, estimate, exchange, finish, labeling, prioritize, studies, team
+from alloop.cli import (
+    classes,
+    edited,
+    estimate,
+    exchange,
+    finish,
+    headings,
+    inspect,
+    label,
+    listing,
+    prioritize,
+    studies,
+    team,
+)
 from alloop.errors import AlloopError, printable
 
 # These tell of every round and job. The other layers' notices are rare, and meant for a person.
 _DETAILED_LOGGERS = ("alloop.loop", "alloop.studies")
 
+_COMMANDS: dict[str, dict[str, Any]] = {
+    "Label your data": {
+        "inspect": inspect.inspect,
+        "label": label.label,
+        "finish": finish.finish,
+        "predict": exchange.predict,
+    },
+    "Work with a labelling run": {
+        "export": exchange.export,
+        "import": exchange.import_answers,
+        "team": team.team,
+        "classes": classes.classes,
+        "edited": edited.edited,
+    },
+    "Test a trained model": {"prioritize": prioritize.prioritize, "estimate": estimate.estimate},
+    "Compare strategies": {"run": studies.run},
+    "Look things up": {"status": studies.status, "report": studies.report, "list": listing.list_all},
+}
+
 app = typer.Typer(
+    cls=headings.Group,
+    epilog="`alloop COMMAND --help` tells more of each.",
     help="Active learning: which inputs deserve a label next?",
     no_args_is_help=True,
     add_completion=False,
@@ -66,27 +100,18 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def _options(
     context: typer.Context,
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True)] = False,
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version and exit.", callback=_print_version, is_eager=True),
+    ] = False,
     verbose: Annotated[bool, typer.Option("--verbose", help="Tell of every round, on stderr.")] = False,
 ) -> None:
     context.with_resource(_showing_notices(verbose))
 
 
-app.command()(studies.run)
-app.command()(prioritize.prioritize)
-app.command()(estimate.estimate)
-app.command()(labeling.label)
-app.command()(finish.finish)
-app.command()(team.team)
-app.command()(classes.classes)
-app.command()(edited.edited)
-app.command()(labeling.inspect)
-app.command()(exchange.export)
-app.command("import")(exchange.import_answers)
-app.command()(exchange.predict)
-app.command()(studies.status)
-app.command()(studies.report)
-app.command("list")(studies.list_all)
+for heading, commands in _COMMANDS.items():
+    for name, function in commands.items():
+        app.command(name, cls=headings.Command, rich_help_panel=heading)(function)
 
 
 def _format_warning(message: Warning | str, *args: Any, **kwargs: Any) -> str:

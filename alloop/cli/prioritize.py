@@ -4,27 +4,12 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Context, Option
+from typer import Argument, Context
 
-from alloop.cli.labeling import IdColumn, LabelColumn
-from alloop.cli.options import Classes, Decimal, Encoding, Header, Separator, Sheet, TaskName, names, say
-from alloop.cli.trained import (
-    File,
-    ModelInputs,
-    ModelName,
-    NamedModel,
-    Outputs,
-    Precision,
-    ReferenceLabels,
-    RunPath,
-    Tolerance,
-    Weights,
-    WhichOutput,
-    given,
-    parse_tolerance,
-    reading_options,
-    warn_if_given,
-)
+from alloop.cli import options
+from alloop.cli.options import REFERENCE, TRAINED, given, names, option, switch, warn_if_given
+from alloop.cli.printing import say
+from alloop.cli.trained import NamedModel, parse_tolerance, reading_options
 from alloop.errors import SettingsError
 
 _USUAL_OUT = Path("ranking.csv")
@@ -32,40 +17,52 @@ _USUAL_OUT = Path("ranking.csv")
 
 def prioritize(
     context: Context,
-    inputs: Annotated[str | None, Argument(help="The inputs to rank: a file or a folder.")] = None,
-    strategy: Annotated[str, Option(help='A name, "dsa(layer=fc1)" or module:name.')] = "deepgini",
-    model: ModelName = None,
-    weights: Weights = None,
-    run: RunPath = None,
-    saved: Annotated[File, Option(help="Saved outputs (.npy or CSV), instead of a model and inputs.")] = None,
-    activations: Annotated[File, Option(help="Saved activations, a row for each output.")] = None,
-    labels: Annotated[File, Option(help="True labels, to report APFD and faults found.")] = None,
-    reference: Annotated[
-        str | None, Option(help="The training set; with --saved, its saved outputs.")
+    inputs: Annotated[
+        str | None, Argument(metavar="INPUTS", help="The inputs to rank: a file or a folder.")
     ] = None,
-    reference_activations: Annotated[File, Option(help="Saved activations of the training set.")] = None,
-    reference_labels: ReferenceLabels = None,
-    classes: Classes = None,
-    outputs: Outputs = None,
-    which_output: WhichOutput = None,
-    task: TaskName = None,
-    tolerance: Tolerance = None,
-    precision: Precision = None,
-    label: LabelColumn = None,
-    id: IdColumn = None,
-    input_columns: ModelInputs = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    header: Header = None,
-    separator: Separator = None,
-    seed: int = 0,
-    out: Annotated[Path, Option(help="The ranked table.")] = _USUAL_OUT,
+    out: Annotated[Path, option("FILE", "The ranked table.")] = _USUAL_OUT,
     report: Annotated[
-        bool, Option("--report", help="Also show the top suspects on a page: the table's name with .html.")
+        bool, switch("--report", "Also show the top suspects on a page: the table's name with .html.")
     ] = False,
+    labels: Annotated[
+        Path | None, option("FILE", "True labels, to say how early the ranking finds the mistakes (APFD).")
+    ] = None,
+    strategy: Annotated[
+        str,
+        option("NAME", 'How inputs are ranked: a name from `alloop list`, "dsa(layer=fc1)" or module:name.'),
+    ] = "deepgini",
+    tolerance: options.Tolerance = None,
+    seed: Annotated[int, options.SEED] = 0,
+    model: options.ModelCode = None,
+    weights: options.Weights = None,
+    run: options.RunPath = None,
+    saved: options.Saved = None,
+    activations: Annotated[
+        Path | None, option("FILE", "Its saved activations, a row for each row of --saved.", TRAINED)
+    ] = None,
+    outputs: options.Outputs = None,
+    which_output: options.WhichOutput = None,
+    precision: options.Precision = None,
+    reference: Annotated[
+        str | None,
+        option("PATH", "What the model was trained on; with --saved, its saved outputs.", REFERENCE),
+    ] = None,
+    reference_labels: options.ReferenceLabels = None,
+    reference_activations: Annotated[
+        Path | None, option("FILE", "With --saved, its saved activations.", REFERENCE)
+    ] = None,
+    task: options.TaskName = None,
+    classes: options.Classes = None,
+    label: options.LabelColumn = None,
+    id: options.IdColumn = None,
+    input_columns: options.InputColumns = None,
+    encoding: options.Encoding = None,
+    separator: options.Separator = None,
+    sheet: options.Sheet = None,
+    header: options.Header = None,
+    decimal: options.Decimal = None,
 ) -> None:
-    """Rank inputs so that a trained model's likely mistakes come first."""
+    """Rank inputs so that a model's likely mistakes come first."""
     from alloop.readers.sheets import refuse_overwriting, write_table
     from alloop.reports import ranking
     from alloop.reports.label_files import as_column

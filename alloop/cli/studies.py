@@ -1,26 +1,31 @@
 """Commands that run a recipe, and that look at a directory."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Exit
 
-from alloop.cli.options import Directory, say, show
+from alloop.cli.options import AnyDirectory, option
+from alloop.cli.printing import say, show
 
 if TYPE_CHECKING:
     from alloop.reports.results import Report
 
-_OWN_MODEL = "A scikit-learn estimator of yours, or a function that returns a torch module."
-
 
 def run(
-    recipe: Annotated[str, typer.Argument(help="A bundled recipe's name, or a YAML file.")],
+    recipe: Annotated[
+        str, Argument(metavar="RECIPE", help="A recipe's name from `alloop list`, or a YAML file.")
+    ],
     overrides: Annotated[
-        list[str] | None, typer.Argument(help="Such as seeds=3 or data.path=FOLDER.")
+        list[str] | None,
+        Argument(
+            metavar="KEY=VALUE",
+            help="Settings in place of the recipe's, such as seeds=3 or data.path=FOLDER.",
+        ),
     ] = None,
-    out: Annotated[Path | None, typer.Option(help="Where results go; by default runs/RECIPE.")] = None,
-    jobs: Annotated[int | None, typer.Option(help="How many local processes to use.")] = None,
-    cluster: Annotated[str | None, typer.Option(help="A Dask scheduler.", metavar="ADDRESS")] = None,
+    out: Annotated[Path | None, option("DIR", "The study's directory; by default runs/RECIPE.")] = None,
+    jobs: Annotated[int | None, option("N", "How many local processes to use.")] = None,
+    cluster: Annotated[str | None, option("ADDRESS", "A Dask scheduler, whose workers run the jobs.")] = None,
 ) -> None:
     """Run a study from a recipe. The same command again resumes it."""
     from alloop import recipe as recipes
@@ -37,48 +42,27 @@ def run(
         made = recipes.run(settings, directory, client)
     _show_report(made, directory)
     if made.findings.failures:
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
-def status(directory: Directory) -> None:
+def status(directory: AnyDirectory) -> None:
     """Show how far a run or a study has come."""
     from alloop.reports import runs
     from alloop.studies.directory import is_study
 
     if is_study(directory):
-        show(_study_status(directory))
+        from alloop.reports.results import study_status
+
+        show(study_status(directory))
     else:
         show(runs.status(directory))
 
 
-def _study_status(directory: Path) -> dict[str, str]:
-    from alloop.reports.results import stored_findings
-
-    findings = stored_findings(directory)
-    lines = {"Study": findings.kind}
-    for name, value in findings.request.items():
-        lines[name.capitalize().replace("_", " ")] = _listed(value)
-    lines["State"] = "finished"
-    if findings.unfinished:
-        lines["State"] = f"{len(findings.unfinished)} jobs unfinished, from {findings.unfinished[0]}"
-    for job, error in findings.failures.items():
-        lines[f"Failed: {job}"] = error
-    return lines
-
-
-def _listed(value: Any) -> str:
-    if isinstance(value, list):
-        return ", ".join(map(str, value))
-    return str(value)
-
-
 def report(
-    directory: Directory,
-    out: Annotated[
-        Path | None, typer.Option(help="Where the files go; by default into DIR.", metavar="FOLDER")
-    ] = None,
+    directory: AnyDirectory,
+    out: Annotated[Path | None, option("FOLDER", "Where the files go; by default into DIR.")] = None,
 ) -> None:
-    """Write the tables, plots and report.html from what has finished."""
+    """Write tables, plots and report.html of what has finished."""
     from alloop.reports import label_files, results, runs
     from alloop.studies.directory import is_study
 
@@ -117,40 +101,3 @@ def _show_report(made: "Report", folder: Path) -> None:
 
     page.show(made.page)
     say("", f"Report: {folder / REPORT_FILE}")
-
-
-def list_all() -> None:
-    """List the tasks, strategies, models, data sets and recipes."""
-    import yaml
-
-    from alloop import recipe
-    from alloop.models.registry import model_names
-    from alloop.strategies.registry import STRATEGIES
-    from alloop.tasks.registry import TASKS
-
-    recipes = {name: yaml.safe_load(path.read_bytes())["about"] for name, path in recipe.bundled().items()}
-    sections = {
-        "Tasks": {name: _first_line(kind) for name, kind in TASKS.items()},
-        "Strategies": {name: _first_line(kind) for name, kind in STRATEGIES.items()},
-        "Models": model_names() | {"module:name": _OWN_MODEL},
-        "Data sets": _data_sets(),
-        "Recipes": recipes,
-    }
-    for title, lines in sections.items():
-        say(title)
-        show(lines, indent="  ")
-        say("")
-
-
-def _first_line(kind: type) -> str:
-    return str(kind.__doc__).splitlines()[0]
-
-
-def _data_sets() -> dict[str, str]:
-    from alloop.readers import named
-
-    sets = dict.fromkeys(named.BUNDLED, "Bundled with scikit-learn.")
-    for name, home in named.ON_HUB.items():
-        sets[name] = f"hf:{home}, or the folder in {named.variable(name)}."
-    sets[named.ROTATED] = "Regression: the angle by which a Fashion-MNIST item was turned."
-    return sets

@@ -1,25 +1,24 @@
-"""The command for a run's annotators."""
+"""alloop team."""
 
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
-
-from alloop.cli.options import Directory, say, show
+from alloop.cli.options import RunDirectory, option
+from alloop.cli.printing import say, show
 
 if TYPE_CHECKING:
     from alloop.store.run import Store
 
 
 def team(
-    directory: Directory,
+    directory: RunDirectory,
     invite: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Give this person a link. May be repeated.")
+        list[str] | None, option("NAME", "Give this person a link to the page. May be repeated.")
     ] = None,
     revoke: Annotated[
-        list[str] | None, Option(metavar="NAME", help="End this person's link; their answers stay.")
+        list[str] | None, option("NAME", "End this person's link; their answers stay. May be repeated.")
     ] = None,
 ) -> None:
-    """Show a run's annotators and their agreement, or give or revoke their links."""
+    """Show a run's annotators, or give or revoke their links."""
     from alloop.loop.identity import refuse_estimate
     from alloop.store.run import Store
 

@@ -3,37 +3,15 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from typer import Option
-
-from alloop.cli.options import names
-from alloop.errors import SettingsError, warn
+from alloop.cli.options import given, names, warn_if_given
+from alloop.errors import SettingsError
 
 if TYPE_CHECKING:
     from alloop.models.base import Model
     from alloop.readers.reading import Reading
     from alloop.tasks.base import Task
-
-File = Path | None
-ModelName = Annotated[
-    str | None, Option(help="module:name of a function that builds the model, or of a fitted estimator.")
-]
-Weights = Annotated[File, Option(help="Its trained weights: .safetensors, .pt or .ckpt.")]
-RunPath = Annotated[File, Option(help="A run's directory or model file, instead of --weights.")]
-ReferenceLabels = Annotated[File, Option(help="Its labels, if --reference has none.")]
-Outputs = Annotated[str | None, Option(help="logits or probabilities.")]
-WhichOutput = Annotated[
-    str | None, Option(help="Of a model's several outputs, the position (from 0) or name of the one to read.")
-]
-Tolerance = Annotated[
-    str | None,
-    Option(help="Regression: the error above which it is a fault. For each output: 0.1,2 or a=0.1,b=2."),
-]
-ModelInputs = Annotated[
-    str | None, Option("--inputs", help="The columns that the model reads, such as age,zip:category.")
-]
-Precision = Annotated[str | None, Option(help="bf16-mixed or 16-mixed, to run the model in.")]
 
 
 @dataclass(frozen=True)
@@ -41,9 +19,9 @@ class NamedModel:
     """The options that name it, of which those that do not go together are refused."""
 
     model: str | None
-    weights: File
-    run: File
-    saved: File
+    weights: Path | None
+    run: Path | None
+    saved: Path | None
     classes: str | None
     outputs: str | None
     which_output: str | None
@@ -84,7 +62,7 @@ class NamedModel:
 
 
 def reading_options(
-    source: str | None, saved: File, precision: str | None, decimal: str | None, layout: dict[str, Any]
+    source: str | None, saved: Path | None, precision: str | None, decimal: str | None, layout: dict[str, Any]
 ) -> dict[str, Any]:
     """How to read the inputs in `source`. An option that nothing would heed is refused, or warned of."""
     from alloop.readers.sources import is_table
@@ -99,15 +77,6 @@ def reading_options(
     if not saved:
         warn_if_given("without a table or --saved", decimal=decimal)
     return layout
-
-
-def given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def warn_if_given(circumstance: str, **options: Any) -> None:
-    for name in given(**options):
-        warn(f"--{name.replace('_', '-')} has no effect {circumstance}.")
 
 
 def parse_tolerance(text: str | None) -> float | list[float] | dict[str, float] | None:

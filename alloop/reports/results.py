@@ -9,7 +9,7 @@ from typing import ParamSpec
 import pandas as pd
 from matplotlib.figure import Figure
 
-from alloop.errors import StoreError, warn
+from alloop.errors import StoreError, counted, warn
 from alloop.readers.sheets import write_table
 from alloop.reports import comparison as comparison_report
 from alloop.reports import latex
@@ -78,7 +78,7 @@ class Report:
         unfinished = self.findings.unfinished
         if unfinished:
             page.warnings.append(
-                f"Unfinished, and left out: {len(unfinished)} jobs, such as {unfinished[0]}."
+                f"Unfinished, and left out: {counted(len(unfinished), 'job')}, such as {unfinished[0]}."
             )
         for job, error in list(self.findings.failures.items())[:_MOST_FAILURES_SHOWN]:
             page.warnings.append(f"{job} failed: {error}")
@@ -161,6 +161,22 @@ def stored_findings(directory: Path) -> Findings:
     if record.kind is None:
         raise StoreError(f"The study in {directory} has not started yet.")
     return _STUDIES[record.kind].read(directory, record)
+
+
+def study_status(directory: Path) -> dict[str, str]:
+    """What the study in this directory was asked for, and how far it has come."""
+    findings = stored_findings(directory)
+    lines = {"Study": findings.kind}
+    for name, value in findings.request.items():
+        values = value if isinstance(value, list) else [value]
+        lines[name.capitalize().replace("_", " ")] = ", ".join(map(str, values))
+    lines["State"] = "finished"
+    unfinished = findings.unfinished
+    if unfinished:
+        lines["State"] = f"{counted(len(unfinished), 'job')} unfinished, from {unfinished[0]}"
+    for job, error in findings.failures.items():
+        lines[f"Failed: {job}"] = error
+    return lines
 
 
 def _reporting(study: Callable[Arguments, Findings]) -> Callable[Arguments, Result]:

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 import pandas as pd
 import pytest
 
-from alloop.cli import labeling
+from alloop.cli import label as label_command
+from alloop.cli import sitting
 from alloop.errors import AlloopError, AlloopWarning, BusyError, MismatchError, SettingsError
 from alloop.labeling import guidelines
 from alloop.labeling.project import Project
@@ -33,10 +34,10 @@ def label(table, monkeypatch):
         seen.append((session.context(0), guidelines.get(session.store)))
 
     def command(**flags):
-        labeling.label(str(table), table.parent / "run", **flags)
+        label_command.label(str(table), table.parent / "run", **flags)
         return seen.pop() if seen else None
 
-    monkeypatch.setattr(labeling, "sit", sit)
+    monkeypatch.setattr(sitting, "sit", sit)
     return command
 
 

@@ -165,7 +165,7 @@ def test_confirming_every_edited_row_settles_no_dispute(cli):
     assert "(votes differ)" in cli("edited", "run")[1]
     assert "Confirmed 0 labels" in cli("edited", "run", "--confirm")[1]
     assert list(edits.awaiting_review(store)) == ids[:1]
-    assert "Confirmed 1 labels" in cli("edited", "run", ids[0], "--confirm")[1]
+    assert "Confirmed 1 label." in cli("edited", "run", ids[0], "--confirm")[1]
 
 
 def test_whoever_works_first_leaves_room_in_the_budget_for_second_opinions():

@@ -238,5 +238,5 @@ def test_the_command_line_lists_and_confirms_edited_rows(cli, tmp_path):
         assert cli("export", "run")[0] == 0
     assert f"{one}: {given[one]}\n  Before  {POOL[one]}\n  Now     {texts[one]}\n" in cli("edited", "run")[1]
     assert "No edited row with the id '99'" in cli("edited", "run", one, 99, "--confirm")[1]
-    assert "Confirmed 1 labels" in cli("edited", "run", one, "--confirm")[1]
+    assert "Confirmed 1 label." in cli("edited", "run", one, "--confirm")[1]
     assert list(edits.awaiting_review(store)) == [other] and store.labels() == given and store.spent() == 20
