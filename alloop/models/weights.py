@@ -57,6 +57,12 @@ def restore_weights(module: nn.Module, weights: Mapping[str, Tensor]) -> nn.Modu
     return load_weights(module, weights)
 
 
+def copy_weights(source: nn.Module, target: nn.Module) -> None:
+    """Give `target`, which was built alike, the whole state of `source`."""
+    fill_empty_buffers(target, source.state_dict())
+    target.load_state_dict(source.state_dict())
+
+
 def fill_empty_buffers(module: nn.Module, weights: Mapping[str, Any]) -> None:
     """Make room for buffers that are None until training sets them, such as a loss's class weights."""
     for path, layer in module.named_modules():

@@ -24,6 +24,7 @@ from alloop.models.preprocess.preprocessor import Preprocessor
 from alloop.seeds import seeded, stream
 from alloop.tasks.base import Task
 
+_TRAINING = {"lr": 5e-5, "batch_size": 16, "epochs": 4, "min_steps": 100, "weight_decay": 0.01}
 _MEASURED_TEXTS = 1000
 
 
@@ -78,6 +79,10 @@ class BackboneBuilder(Builder):
 
     def describe(self, task: Task, members: int) -> str:
         return self._name
+
+    @property
+    def training(self) -> Mapping[str, Any]:
+        return _TRAINING
 
     def warn_of_long_texts(self) -> None:
         backbone, _, _ = self._pretrained

@@ -19,13 +19,10 @@ from alloop.models.finetuning.network import FineTuned
 from alloop.models.neural.builders import Builder
 from alloop.models.neural.fitting import Fitting
 from alloop.models.neural.learner import LightningLearner
-from alloop.models.neural.training import Training
 from alloop.models.preprocess import tuned
 from alloop.models.preprocess.preprocessor import Preprocessor
 from alloop.signals.batch import Signal
 from alloop.tasks.base import Task
-
-TRAINING = {"lr": 5e-5, "batch_size": 16, "epochs": 4, "min_steps": 100, "weight_decay": 0.01}
 
 
 class FineTuningLearner(LightningLearner):
@@ -40,9 +37,6 @@ class FineTuningLearner(LightningLearner):
 
     def __init__(self, settings: LearnerSettings, pool: Inputs, task: Task) -> None:
         super().__init__(settings, pool, task)
-        # The network is alloop's own, so it needs none of the trials that a user's gets.
-        self._has_learnt = True
-        self._is_probed = True
         self._builder.warn_of_long_texts()
 
     @classmethod
@@ -54,15 +48,9 @@ class FineTuningLearner(LightningLearner):
             raise SettingsError("Name the model to fine-tune: finetune:owner/name, or finetune:FOLDER.")
         return BackboneBuilder(self.settings.model, self.pool)
 
-    def _defaults_of_model(self) -> dict[str, Any]:
-        return dict(Training.of(TRAINING))
-
     @property
     def _fingerprint(self) -> dict[str, Any]:
         return {"initial_weights": f"#{self._builder.preprocessor.state['weights']}"}
-
-    def rehearse(self, task: Task, labels: int, column_labels: bool) -> None:
-        self._check_usual_monitors(task)
 
     def lacks(self, task: Task, signal: Signal) -> str | None:
         return None

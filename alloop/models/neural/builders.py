@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ from alloop.models.neural.batches import trial_outputs
 from alloop.models.neural.class_order import check_class_order
 from alloop.models.neural.model import joined, members_of, noted_preprocessing
 from alloop.models.neural.modes import modes_kept, unfrozen_in_evaluation
-from alloop.models.neural.pretrained import Pretrained
+from alloop.models.neural.pretrained import FINE_TUNING_RATE, Pretrained
 from alloop.models.preprocess import State, raw
 from alloop.models.preprocess.preprocessor import LenientPreprocessor, Preprocessor
 from alloop.models.scaling import scaling_sample
@@ -85,6 +85,11 @@ class Builder(ABC):
     def profile(self) -> Profile:
         return Profile()
 
+    @property
+    def training(self) -> Mapping[str, Any]:
+        """The `training` settings that suit its modules better than the usual ones."""
+        return {}
+
     def building(self, task: Task) -> dict[str, Any]:
         """JSON from which `rebuild` repeats what `build` does to the result of a user's function."""
         return {}
@@ -118,6 +123,10 @@ class NetworkBuilder(Builder):
 
     def describe(self, task: Task, members: int) -> str:
         return self.built_in
+
+    @property
+    def training(self) -> Mapping[str, Any]:
+        return MODELS[self.built_in].training
 
     @cached_property
     def _shape(self) -> tuple[int, ...]:
@@ -243,6 +252,12 @@ class FunctionBuilder(Builder):
             in_evaluation=unfrozen_in_evaluation(module),
             unregistered=functions.unregistered_layers(module),
         )
+
+    @property
+    def training(self) -> Mapping[str, Any]:
+        if self.profile.pretrained.is_transformer and not self.profile.has_own_steps:
+            return {"lr": FINE_TUNING_RATE}
+        return {}
 
     def _small_batch(self) -> Any:
         return self.preprocessor(self.pool).take(np.zeros(2, int))

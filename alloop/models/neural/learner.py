@@ -1,64 +1,40 @@
 """The learner for built-in networks and for users' own torch modules."""
 
 import copy
-import logging
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import torch
 from torch import nn
 
 from alloop.data.inputs import Inputs, Subset
-from alloop.errors import ModelError, SettingsError, warn
+from alloop.errors import SettingsError
 from alloop.models import embedding, preprocess
 from alloop.models.base import Embed, Learner, LearnerSettings, Model, SavedState, Seed, TrainingSet
 from alloop.models.catalog import MODELS, default_model, stand_in
 from alloop.models.networks import Network
-from alloop.models.neural import fingerprint, trials
-from alloop.models.neural.builders import (
-    Builder,
-    Copies,
-    FunctionBuilder,
-    NetworkBuilder,
-    member_seeds,
-)
+from alloop.models.neural import defaults, fingerprint, trials
+from alloop.models.neural.builders import Builder, Copies, FunctionBuilder, NetworkBuilder, member_seeds
 from alloop.models.neural.fitting import Fitting, check_finite
-from alloop.models.neural.model import (
-    NeuralModel,
-    learns_features,
-    members_of,
-)
-from alloop.models.neural.predict_step import warn_of_predict_step
-from alloop.models.neural.pretrained import FINE_TUNING_RATE
-from alloop.models.neural.rehearsal import (
-    Rehearsal,
-    has_distinct_labels,
-    made_up_labels,
-    refuse_unlogged,
-    weights_checksum,
-)
+from alloop.models.neural.model import NeuralModel, learns_features, members_of
+from alloop.models.neural.rehearsal import refuse_unlogged, weights_checksum
 from alloop.models.neural.review import Review
-from alloop.models.neural.step_outputs import warn_of_rescaled_targets
 from alloop.models.neural.trained import load_modules, wrap_modules
 from alloop.models.neural.training import Training
-from alloop.models.weights import fill_empty_buffers, load_weights, restore_weights
+from alloop.models.neural.vetting import Vetting
+from alloop.models.weights import copy_weights, load_weights, restore_weights
 from alloop.references import describe
 from alloop.seeds import seeded
 from alloop.signals.batch import EMBEDDING, Needs, Signal
 from alloop.signals.calling import OutputKey
-from alloop.signals.oddities import warn_of_odd_outputs
-from alloop.signals.preparing import BatchForm
 from alloop.signals.source import SignalSource
 from alloop.tasks.base import Task, Trait
 from alloop.tasks.classes import ClassName
 
-_VALIDATION_SHARE = 0.2
 _MOST_SOLVED_PSEUDO_LABELS = 2000
-
-_logger = logging.getLogger(__name__)
 
 
 class LightningLearner(Learner):
@@ -86,16 +62,13 @@ class LightningLearner(Learner):
         from alloop.models.neural.trainer import TrainerOptions  # imports Lightning, which takes seconds
 
         super().__init__(settings, pool, task)
-        self._first_task = task
         self._trainer = TrainerOptions(settings.trainer)
         self._builder = self._make_builder(task)
         self._built_in = MODELS.get(self._builder.built_in or "")
+        self._awaited_metric = defaults.awaited_metric(self._builder, self._trainer, task)
         self.training = Training.of({**self.training_defaults(), **(settings.training or {})})
+        self._vetting = Vetting(self._builder)
         self._lacking: dict[Signal, str | None] = {}  # what `lacks` has found
-        self._form: BatchForm | None = None  # of a LightningModule's batches
-        self._is_form_settled = False  # whether a rehearsal has nothing more to show
-        self._is_probed = False  # for odd outputs
-        self._has_learnt = False  # whether a fit has been seen to work
         self._check_settings(task)
 
     @classmethod
@@ -130,12 +103,7 @@ class LightningLearner(Learner):
             raise SettingsError(
                 "semi_supervised finds neighbours among numbers, pictures, texts or tables, not these inputs."
             )
-        self._review.say()
-        if self._awaited_metric is not None and "validation" not in (self.settings.training or {}):
-            _logger.info(
-                "Since %r is monitored, a fifth of the labels validate. Set another share as validation in training.",
-                self._awaited_metric,
-            )
+        self._review.say(self._awaited_metric)
 
     def describe(self, task: Task) -> dict[str, Any]:
         training = dict(self.training)
@@ -158,34 +126,12 @@ class LightningLearner(Learner):
         return self._builder.profile.fingerprint
 
     def training_defaults(self) -> dict[str, Any]:
-        defaults = self._defaults_of_model()
-        if self.pool.feed is not None and self.pool.feed.batch_size:
-            defaults["batch_size"] = self.pool.feed.batch_size
-        if self._awaited_metric is not None:
-            defaults["validation"] = _VALIDATION_SHARE
-        return defaults
-
-    @cached_property
-    def _awaited_metric(self) -> str | None:
-        """A validation metric that a callback or a scheduler monitors."""
-        profile = self._builder.profile
-        if not profile.has_own_steps:
-            return self._trainer.awaited_metric(None)
-        if not profile.has_validation_step:
-            return None
-        return self._trainer.awaited_metric(self._builder.build(self._first_task, ("check",)))
-
-    def _defaults_of_model(self) -> dict[str, Any]:
-        if self._built_in is not None:
-            return dict(Training.of(self._built_in.training))
-        profile = self._builder.profile
-        if profile.pretrained.is_transformer and not profile.has_own_steps:
-            return dict(Training.of({"lr": FINE_TUNING_RATE}))
-        return dict(Training.of({}))
+        return defaults.training_defaults(self._builder, needs_validation=self._awaited_metric is not None)
 
     def with_training(self, changes: Mapping[str, Any]) -> Self:
         self._review.refuse_if_solved("retraining", bool(changes))
         changed = copy.copy(self)
+        changed._vetting = copy.copy(self._vetting)  # noqa: SLF001
         changed.training = Training.of({**dict(self.training), **changes})
         if changes:
             self._review.warn_of_idle(changes)
@@ -229,52 +175,48 @@ class LightningLearner(Learner):
         module = self._build(task, seed)
         is_warm = False
         if start is not None and start.task.width == task.width:
-            fill_empty_buffers(module, start.native.state_dict())
-            module.load_state_dict(start.native.state_dict())
+            copy_weights(start.native, module)
             is_warm = True
         labelled = replace(training_set, inputs=self._builder.preprocessor(training_set.inputs))
-        if self._builder.profile.has_own_steps and not self._is_form_settled:
-            self._rehearse_own_steps(task, labelled)
-        is_watched = self._built_in is None and not self._has_learnt and has_distinct_labels(labelled)
-        before = None
+
+        vetting = self._vetting
+        if vetting.seeks_form:
+            vetting.find_form(self._fitting(task), labelled)
+        is_watched = vetting.watches(labelled)
+        checksum = None
         if is_watched and not is_warm:
-            before = weights_checksum(module)
+            checksum = weights_checksum(module)
+        logged = self._fit_members(module, task, labelled, seed, is_warm)
+        if is_watched:
+            vetting.check_fitted(module, checksum, self._fitting(task), labelled)
+
+        model = self._as_model(task, module)
+        model.logged = logged
+        if is_watched:
+            vetting.check_scale(model, self._fitting(task), training_set.inputs, labelled)
+        return model
+
+    def _fit_members(
+        self, module: nn.Module, task: Task, labelled: TrainingSet, seed: Seed, is_warm: bool
+    ) -> dict[str, float]:
+        """Returns what the last member's fit logged."""
         members = members_of(module)
-        for member, own_seed in zip(members, member_seeds(seed, len(members)), strict=True):
+        seeds = member_seeds(seed, len(members))
+        for number, member in enumerate(members):
             if not is_warm and isinstance(member, Network) and Trait.NUMBERS in task.traits:
                 member.adapt_to_targets(labelled.targets)
             own = labelled
             if len(members) > 1:
-                own = replace(
-                    labelled, occasion=labelled.occasion.with_part(f"member-{members.index(member)}")
-                )
-            logged = self._fit_member(member, task, own, own_seed)
-        if before is not None and weights_checksum(module) == before:
-            self._report_standstill()
-        if is_watched:
-            spare = self._builder.build(task, ("rehearsal",))
-            trials.warn_of_unsaved_state(members[0], members_of(spare)[0], labelled.inputs, task)
-        self._has_learnt |= is_watched
-        self._is_form_settled |= is_watched
-        model = self._as_model(task, module)
-        model.logged = logged
-        if is_watched and self._builder.profile.has_own_steps and Trait.NUMBERS in task.traits:
-            build = partial(self._builder.build, task, ("rehearsal",))
-            warn_of_rescaled_targets(self._fitting(task), build, model, training_set.inputs, labelled)
-        return model
-
-    def _report_standstill(self) -> None:
-        """Unless nothing else can be the cause, it may be what the user wants."""
-        message = "Training changed no weight of the model, so its labels have no effect."
-        if self._builder.profile.has_own_steps or self._trainer.recorded():
-            warn(f"{message} Check its loss, its optimizer and the options in trainer.")
-        else:
-            raise ModelError(f"{message} Its outputs must have a gradient. Stored labels are kept.")
+                own = replace(labelled, occasion=labelled.occasion.with_part(f"member-{number}"))
+            logged = self._fit_member(member, task, own, seeds[number])
+        return logged
 
     def _fitting(self, task: Task) -> Fitting:
         channels_last = self._builder.trains_channels_last
         graph = self.graph if self.settings.semi_supervised else None
-        return Fitting(task, self.training, self._trainer, graph, channels_last, self._form, self.loss)
+        return Fitting(
+            task, self.training, self._trainer, graph, channels_last, self._vetting.form, self.loss
+        )
 
     def _fit_member(
         self, module: nn.Module, task: Task, labelled: TrainingSet, seed: Seed
@@ -336,35 +278,11 @@ class LightningLearner(Learner):
     # Trials before any label is spent
 
     def rehearse(self, task: Task, labels: int, column_labels: bool) -> None:
-        profile = self._builder.profile
-        if not profile.has_own_steps:
-            self._check_usual_monitors(task)
-        if self._built_in is not None:
-            return
-        count = min(labels, 2 * self.training.batch_size)
-        made_up = made_up_labels(self._builder.preprocessor(self.pool), task, count, column_labels)
-        if profile.has_own_steps:
-            self._rehearse_own_steps(task, made_up, is_made_up=True)
-            validates = profile.has_validation_step and self.training.validation > 0
-            if validates or self._awaited_metric is None:  # or else the fit says to hold labels out
-                monitors = self._trainer.required_metrics(validates)
-                self._rehearsal(task, made_up, is_made_up=True).check_monitors(monitors)
-        else:
-            self._rehearsal(task, made_up, is_made_up=True).check_plain_module()
-
-    def _check_usual_monitors(self, task: Task) -> None:
-        """Where the steps are alloop's own, what they log is known without a trial."""
-        logged = ["train_loss", *(f"val_{name}" for name in task.metric_names)]
-        refuse_unlogged(self._trainer.required_metrics(self.training.validation > 0), logged)
-
-    def _rehearse_own_steps(self, task: Task, labelled: TrainingSet, is_made_up: bool = False) -> None:
-        verdict = self._rehearsal(task, replace(labelled, pseudo=None), is_made_up).of_own_steps()
-        self._form = verdict.form
-        self._is_form_settled = verdict.is_settled
-
-    def _rehearsal(self, task: Task, labelled: TrainingSet, is_made_up: bool) -> Rehearsal:
-        build = partial(self._builder.build, task, ("rehearsal",))
-        return Rehearsal(self._fitting(task), build, labelled, is_made_up)
+        if not self._builder.profile.has_own_steps:  # what alloop's steps log is known without a trial
+            logged = ["train_loss", *(f"val_{name}" for name in task.metric_names)]
+            refuse_unlogged(self._trainer.required_metrics(self.training.validation > 0), logged)
+        if self._vetting.is_needed:
+            self._vetting.rehearse(self._fitting(task), labels, column_labels, self._awaited_metric)
 
     def lacks(self, task: Task, signal: Signal) -> str | None:
         probes = {Signal.FEATURES: trials.why_no_features, Signal.SAMPLES: trials.why_no_samples}
@@ -383,14 +301,7 @@ class LightningLearner(Learner):
             passes = 0  # they have been tried
         prepared = self._builder.preprocessor(self.pool)
         trials.check_pass(model, self.pool, prepared, Needs(passes=passes, layers=layers))
-        if self._built_in is None and not self._is_probed:
-            self._is_probed = True
-            spare = members_of(model.native)[0]
-            warn_of_odd_outputs(spare, prepared, task)
-            if self._builder.profile.has_own_steps:
-                warn_of_predict_step(spare, prepared, task)
-            else:
-                trials.warn_of_other_head(spare, prepared, task)
+        self._vetting.probe(model, prepared)
 
     def _untrained(self, task: Task) -> NeuralModel:
         model = self._as_model(task, self._build(task, ("check",)))

@@ -68,7 +68,7 @@ class Review:
                 f"trained. Leave it out, or pass model={MODELS[name].trained_kin!r}."
             )
 
-    def say(self) -> None:
+    def say(self, awaited_metric: str | None) -> None:
         """Give every warning and notice on how the model will be trained."""
         self.warn_of_idle(self.settings.training or {})
         self._say_rate()
@@ -83,6 +83,11 @@ class Review:
                 "The model's part %r is in evaluation mode, and trains so: without dropout. "
                 "Call .train() on it in the model function to change that.",
                 profile.in_evaluation,
+            )
+        if awaited_metric is not None and "validation" not in (self.settings.training or {}):
+            _logger.info(
+                "Since %r is monitored, a fifth of the labels validate. Set another share as validation in training.",
+                awaited_metric,
             )
 
     def warn_of_idle(self, given: Mapping[str, Any]) -> None:

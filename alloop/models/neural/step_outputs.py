@@ -17,7 +17,7 @@ from alloop.models.base import Model, TrainingSet
 from alloop.models.neural.batches import trial_outputs
 from alloop.models.neural.fitting import Fitting
 from alloop.models.neural.model import members_of
-from alloop.models.weights import fill_empty_buffers
+from alloop.models.weights import copy_weights
 from alloop.seeds import seeded
 from alloop.signals.calling import evaluating
 from alloop.signals.preparing import BatchForm
@@ -113,8 +113,7 @@ def warn_of_rescaled_targets(
 def _first_loss(fitting: Fitting, spare: nn.Module, trained: nn.Module, labelled: TrainingSet) -> float:
     """With the trained weights, and without dropout."""
     losses: list[float] = []
-    fill_empty_buffers(spare, trained.state_dict())
-    spare.load_state_dict(trained.state_dict())
+    copy_weights(trained, spare)
     spare.eval().training = True
     vars(spare)["on_before_backward"] = lambda loss: losses.append(loss.item())
     with suppress(AlloopError):  # what the step then does to the weights does not matter
