@@ -13,16 +13,9 @@ from PIL import Image
 from torch.utils.data import DataLoader, SequentialSampler
 
 from alloop.data import trees
+from alloop.data.feeding.label_guessing import find_slot, slot_holding, usual_slot
 from alloop.data.feeding.rows import RANDOM_ROWS, Rows, content, probed_rows, read_row
-from alloop.data.feeding.slots import (
-    LabelPlace,
-    Slot,
-    find_slot,
-    named_slot,
-    slot_holding,
-    usual_slot,
-    with_echoes,
-)
+from alloop.data.feeding.slots import LabelPlace, Slot, named_slot, with_echoes
 from alloop.data.feeding.sources import Columns, source_of
 from alloop.data.feeding.tracing import trace
 from alloop.data.feeding.transforms import fitting_transform, sketch

@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from alloop.data import trees
+from alloop.data.feeding.label_guessing import Trace
 from alloop.data.feeding.rows import content
-from alloop.data.feeding.slots import Trace
 from alloop.data.trees import Path
 from alloop.seeds import seeded
 
