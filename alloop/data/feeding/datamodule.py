@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader, default_collate
 
 from alloop.data.dataset import Dataset
 from alloop.data.feeding import assembly
+from alloop.data.feeding.collate_trials import follow_class_order
 from alloop.data.feeding.collation import Collation, examine, is_random
 from alloop.data.feeding.feed import FedInputs, Feed
 from alloop.data.feeding.hooks import own_hooks
@@ -172,7 +173,7 @@ class Project:
         pool = FedInputs(self.pool, feed, augmented)
         samples = assembly.tried_samples(pool)
         feed.collation = self._steady_collation(dataset, samples)
-        assembly.follow_class_order(dataset, feed.collation, samples[0], has_classes)
+        follow_class_order(dataset, feed.collation, samples[0], has_classes)
         feed.training_collation = self._training_collation(dataset, feed.collation, pool)
         if is_random(feed.collation, samples, with_hooks=True):
             dataset.notes.append(
