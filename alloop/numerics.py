@@ -65,3 +65,8 @@ def to_numpy(values: Any) -> np.ndarray:
     if values.dtype == torch.bfloat16:
         values = values.float()
     return values.detach().cpu().to_dense().numpy()
+
+
+def spaced_rows(total: int, count: int) -> np.ndarray:
+    """(count,) positions from the first of `total` rows to the last, evenly apart. Of too few rows, some recur."""
+    return np.linspace(0, total - 1, count).astype(int)

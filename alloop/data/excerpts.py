@@ -16,7 +16,7 @@ from alloop.data.dataset import Dataset
 from alloop.data.inputs import Inputs
 from alloop.data.pictures import are_flat_pictures, as_image
 from alloop.errors import AlloopError, cause
-from alloop.numerics import to_numpy
+from alloop.numerics import spaced_rows, to_numpy
 from alloop.tasks.base import Task
 from alloop.text import as_text
 
@@ -100,7 +100,7 @@ class Excerpts:
 
     @cached_property
     def _sampled_arrays(self) -> list[np.ndarray]:
-        rows = np.unique(np.linspace(0, len(self._inputs) - 1, _SAMPLED_ROWS).astype(int))
+        rows = np.unique(spaced_rows(len(self._inputs), _SAMPLED_ROWS))
         return [to_numpy(value) for value in map(self._inputs.shown, rows.tolist()) if _is_array(value)]
 
 

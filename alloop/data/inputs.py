@@ -12,8 +12,8 @@ import torch
 from scipy import sparse
 from torch.utils.data import default_collate
 
-from alloop.data.rows import label_place
-from alloop.errors import DataError, cause
+from alloop.data.rows import label_place, read_row
+from alloop.errors import DataError
 from alloop.numerics import to_numpy
 
 if TYPE_CHECKING:
@@ -218,10 +218,7 @@ class DatasetInputs(Inputs):
 
     def pair(self, row: int) -> tuple[Any, Any]:
         """A row's input, and its label or None."""
-        try:
-            entry = self.dataset[int(row)]
-        except Exception as error:
-            raise DataError(f"The dataset failed to give row {row} ({cause(error)}).") from error
+        entry = read_row(self.dataset, row)
         if isinstance(entry, Mapping):
             fields = {key: value for key, value in entry.items() if key != self.label_key}
             return fields, entry.get(self.label_key)

@@ -9,7 +9,8 @@ import torch
 from PIL import Image
 
 from alloop.data.notes import Aside
-from alloop.errors import DataError, SettingsError, listing, unknown
+from alloop.errors import DataError, SettingsError, cause, listing, unknown
+from alloop.numerics import spaced_rows
 from alloop.validation import is_indexable, plain
 
 _LABEL_KEYS = ("label", "labels")
@@ -38,6 +39,18 @@ def check_has_rows(values: Any, what: str) -> None:
         )
     if len(values) == 0 or 0 in getattr(values, "shape", ()):
         raise DataError(f"There is nothing in {what}.")
+
+
+def read_row(source: Any, row: int) -> Any:
+    try:
+        return source[int(row)]
+    except Exception as error:
+        raise DataError(f"The dataset failed to give row {row} ({cause(error)}).") from error
+
+
+def spaced_and_first_rows(total: int, count: int) -> list[int]:
+    """So many rows from all over, and as many neighbours: far apart, sorted classes look like row numbers."""
+    return np.union1d(spaced_rows(total, count), np.arange(min(total, count))).tolist()
 
 
 def label_place(dataset: Any, named: int | str | None, notes: list[str]) -> int | str | None:
@@ -84,10 +97,7 @@ def _checked_position(named: int | str, size: int, notes: list[str]) -> int:
 
 def _guess_position(dataset: Any, size: int, notes: list[str]) -> int:
     """The second, as in (x, y, weight), unless it cannot be a label and the last can."""
-    spread = np.linspace(0, len(dataset) - 1, _PROBED_ROWS).astype(int)
-    neighbours = np.arange(min(len(dataset), _PROBED_ROWS))  # far apart, sorted classes look like row numbers
-    rows = np.union1d(spread, neighbours).tolist()
-    sample = [dataset[row] for row in rows]
+    sample = [dataset[row] for row in spaced_and_first_rows(len(dataset), _PROBED_ROWS)]
     seconds = [plain(row[1]) for row in sample]
     lasts = [plain(row[-1]) for row in sample]
     position = 1

@@ -25,10 +25,7 @@ def edge_histograms(pictures: Tensor) -> Tensor:
     grey = F.adaptive_avg_pool2d(pictures.mean(1, keepdim=True), (height, width))
     cells = _cell_weights(height) @ _votes(grey[:, 0]) @ _cell_weights(width).T
     edges = F.normalize(cells.flatten(1).clamp_min(0).sqrt())
-    if pictures.shape[1] == 1:
-        return edges
-    colours = F.normalize(F.adaptive_avg_pool2d(pictures, 3).flatten(1))
-    return torch.cat([edges, colours], 1)
+    return _with_colours(edges, pictures, side=3)
 
 
 def contrast_histograms(pictures: Tensor) -> Tensor:
@@ -39,9 +36,14 @@ def contrast_histograms(pictures: Tensor) -> Tensor:
     contrast = F.avg_pool2d(cells.sum(1, keepdim=True), 3, 1, 1, count_include_pad=False)
     contrast = contrast + _FAINT * contrast.mean((2, 3), keepdim=True)
     edges = F.normalize((cells / contrast.clamp_min(1e-12)).flatten(1).sqrt())
+    return _with_colours(edges, pictures, side=4)
+
+
+def _with_colours(edges: Tensor, pictures: Tensor, side: int) -> Tensor:
+    """Beside the edges, the mean colours in a grid of so many cells a side. Grey pictures have none."""
     if pictures.shape[1] == 1:
         return edges
-    colours = F.normalize(F.adaptive_avg_pool2d(pictures, 4).flatten(1))
+    colours = F.normalize(F.adaptive_avg_pool2d(pictures, side).flatten(1))
     return torch.cat([edges, colours], 1)
 
 

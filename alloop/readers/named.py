@@ -83,7 +83,7 @@ def configuration_of(name: str) -> str | None:
     return match["configuration"]
 
 
-def from_hub(name: str, label: str | None, notes: list[str] | None = None) -> tuple[Split, Split | None]:
+def from_hub(name: str, label: str | None, notes: list[str]) -> tuple[Split, Split | None]:
     """One of ON_HUB, or "hf:owner/name" with or without a configuration. Guesses are added to `notes`."""
     configuration = configuration_of(name)
     repository = ON_HUB.get(name, name.removeprefix(HUB_PREFIX))
@@ -152,13 +152,11 @@ def is_hub_copy(folder: Path) -> bool:
 
 
 def from_hub_copy(
-    folder: Path, label: str | None, notes: list[str] | None = None, configuration: str | None = None
+    folder: Path, label: str | None, notes: list[str], configuration: str | None = None
 ) -> tuple[Split, Split | None]:
     """A folder written by save_to_disk, or a download of a hub repository's Parquet files."""
     import datasets
 
-    if notes is None:
-        notes = []
     files = hub_copies.split_files(folder, configuration, notes)
     try:
         if files:
@@ -172,9 +170,7 @@ def from_hub_copy(
     return _splits(loaded, str(folder), label, notes)
 
 
-def _splits(loaded: Any, what: str, label: str | None, notes: list[str] | None) -> tuple[Split, Split | None]:
-    if notes is None:
-        notes = []
+def _splits(loaded: Any, what: str, label: str | None, notes: list[str]) -> tuple[Split, Split | None]:
     if "train" not in loaded:
         raise DataError(f"{what} has no 'train' split, only {sorted(loaded)}.")
     pool = unpack(loaded["train"], what, label)

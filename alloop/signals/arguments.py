@@ -23,7 +23,7 @@ from alloop.data.feeding.transforms import sketch
 from alloop.data.trees import Path
 from alloop.errors import warn
 
-_LABEL_KEYS = ("labels", "label")
+LABEL_KEYS = ("labels", "label")
 _STEPS = ("predict_step", "test_step", "validation_step", "training_step")
 
 
@@ -67,7 +67,7 @@ def keywords(module: nn.Module, batch: Any) -> dict[str, Any]:
     parameters = _parameters(module)
     if _takes_any_keyword(parameters):
         return dict(batch)
-    if any(_is_required(parameter) and name not in batch for name, parameter in parameters.items()):
+    if any(is_required(parameter) and name not in batch for name, parameter in parameters.items()):
         return {}
     return {key: value for key, value in batch.items() if key in parameters}
 
@@ -145,7 +145,7 @@ def _with_labels(form: str, inputs: Any) -> tuple[Any, list[Path]]:
     count = next((len(part) for part in trees.leaves(inputs).values() if getattr(part, "ndim", 0) > 0), 1)
     blank = torch.zeros(count, dtype=torch.long)
     if form == "mapping":
-        return {**inputs, **dict.fromkeys(_LABEL_KEYS, blank)}, [(key,) for key in _LABEL_KEYS]
+        return {**inputs, **dict.fromkeys(LABEL_KEYS, blank)}, [(key,) for key in LABEL_KEYS]
     if form == "flat" and isinstance(inputs, list | tuple):
         return [*inputs, blank], [(len(inputs),)]
     return [inputs, blank], [(1,)]
@@ -180,7 +180,7 @@ def _takes_only_keywords(parameters: Mapping[str, inspect.Parameter]) -> bool:
     return len(parameters) == 1 and _takes_any_keyword(parameters)
 
 
-def _is_required(parameter: inspect.Parameter) -> bool:
+def is_required(parameter: inspect.Parameter) -> bool:
     is_variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
     return parameter.default is parameter.empty and not is_variadic
 
@@ -189,7 +189,7 @@ def _by_name(
     batch: Any, parameters: Mapping[str, inspect.Parameter], labels: Collection[Path]
 ) -> Picks | None:
     """None unless the batch has a field for each required parameter."""
-    required = [name for name, parameter in parameters.items() if _is_required(parameter)]
+    required = [name for name, parameter in parameters.items() if is_required(parameter)]
     takes_any = _takes_any_keyword(parameters)
     picked: dict[str, Path] = {}
     for path, part in trees.walk(batch):
@@ -258,7 +258,7 @@ def intercept(
         raise _Reached(Arguments(args, kwargs), False)
 
     method = getattr(module, step)
-    further = [0] * (sum(map(_is_required, inspect.signature(method).parameters.values())) - 1)
+    further = [0] * (sum(map(is_required, inspect.signature(method).parameters.values())) - 1)
     try:
         with ExitStack() as stack:
             stack.enter_context(attached(module, stage(training)))
@@ -294,7 +294,7 @@ def _without_optional(module: nn.Module, arguments: Arguments, labels: list[Any]
     parameters = _parameters(module)
 
     def is_spare(name: str, value: Any) -> bool:
-        is_needed = name in parameters and _is_required(parameters[name])
+        is_needed = name in parameters and is_required(parameters[name])
         return not is_needed and any(value is label for label in labels)
 
     args = arguments.args

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from alloop.data.inputs import Inputs
 from alloop.errors import warn
+from alloop.numerics import spaced_rows
 from alloop.seeds import seeded
 from alloop.signals.calling import ModuleAdapter, OutputKey, copied, evaluating, same_tensors
 from alloop.signals.outputs import warn_of_unread_probabilities, within_unit
@@ -26,7 +26,7 @@ def warn_of_odd_outputs(
     """Run a few inputs. Warn if the outputs are random, depend on the batch, or are a sigmoid's."""
     adapter = ModuleAdapter(module, which_output)
     preparer = BatchPreparer(adapter, task, inputs)
-    rows = np.linspace(0, len(inputs) - 1, 5).astype(int)
+    rows = spaced_rows(len(inputs), 5)
     with evaluating(module), seeded("probe"):
         try:
             batch, again, other = (

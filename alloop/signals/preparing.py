@@ -18,10 +18,9 @@ from alloop.data.feeding.collation import Collated
 from alloop.data.feeding.hooks import own_hooks, through_hooks
 from alloop.data.inputs import Inputs
 from alloop.errors import cause, warn
+from alloop.signals.arguments import LABEL_KEYS
 from alloop.signals.calling import ModuleAdapter, copied, device_of, same_tensors
 from alloop.tasks.base import Task
-
-_LABEL_KEYS = ("labels", "label")
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ def batch_forms(inputs: Any, label_key: str | None, column: bool) -> list[BatchF
     if isinstance(inputs, Collated):
         return [BatchForm(own_key)]
     if isinstance(inputs, Mapping):  # the collators of transformers rename "label" to "labels"
-        return [BatchForm(key, column=column) for key in dict.fromkeys([own_key, *_LABEL_KEYS])]
+        return [BatchForm(key, column=column) for key in dict.fromkeys([own_key, *LABEL_KEYS])]
     forms = [BatchForm(own_key, pair, column) for pair in (tuple, list)]
     if isinstance(inputs, list) and not trees.is_run(inputs):
         forms.append(BatchForm(own_key, list, column, flat=True))
@@ -185,7 +184,7 @@ def _inputs_in(batch: Any, form: BatchForm, were_one_tensor: bool) -> Any:
         return list(batch[:-1]) if form.flat else batch[0]
     if not isinstance(batch, Mapping):
         return batch
-    inputs = {key: value for key, value in batch.items() if key not in (form.label_key, *_LABEL_KEYS)}
+    inputs = {key: value for key, value in batch.items() if key not in (form.label_key, *LABEL_KEYS)}
     if were_one_tensor:
         return next(iter(inputs.values()))
     return inputs

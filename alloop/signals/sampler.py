@@ -9,10 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from alloop.data.trees import map_tensors
 from alloop.seeds import seeded
 from alloop.signals.batch import NoSamples
-from alloop.signals.calling import ModuleAdapter, agree, evaluating, matrix
+from alloop.signals.calling import ModuleAdapter, agree, copied, evaluating, matrix
 from alloop.signals.masks import SETS, Masks, mask_sets
 from alloop.signals.scripted import has_script, masking_script
 from alloop.signals.split import Split, split
@@ -103,7 +102,7 @@ class Sampler:
         batch = probe(3)
 
         def forward() -> Tensor:
-            return self._call(_fresh(batch))
+            return self._call(copied(batch))
 
         first_two = self._repeat(forward, mask_sets(3), range(2))
         if not torch.equal(first_two[:, 0], first_two[:, 1]):
@@ -131,7 +130,7 @@ class Sampler:
             yield
 
     def _plain(self, batch: Any, sets: Tensor) -> tuple[None, Tensor]:
-        return None, self._repeat(lambda: self._call(_fresh(batch)), sets, range(self._passes))
+        return None, self._repeat(lambda: self._call(copied(batch)), sets, range(self._passes))
 
     def _speed_up(self, probe: Probe) -> None:
         with _training(self._in_training):
@@ -143,7 +142,7 @@ class Sampler:
         sets = torch.tensor([3, 0, 3, SETS - 1, 1])
         outputs = self._call(probe(5))
         batch = probe(5)
-        samples = self._repeat(lambda: self._call(_fresh(batch)), sets, range(min(3, self._passes)))
+        samples = self._repeat(lambda: self._call(copied(batch)), sets, range(min(3, self._passes)))
         for path, sample in fastest_first.items():
             if _reproduces(sample, probe(5), sets, outputs, samples):
                 self.path = path
@@ -155,7 +154,7 @@ class Sampler:
             shared = parts.prefix(batch)
 
             def rest() -> Tensor:
-                return self._call.read(parts.suffix(*_fresh(shared)))
+                return self._call.read(parts.suffix(*copied(shared)))
 
             outputs = None
             if not self._in_training:  # a trace made in training mode has its dropout baked in
@@ -233,11 +232,6 @@ def _reproduces(sample: _Path, batch: Any, sets: Tensor, outputs: Tensor, sample
     if fast_outputs is not None and not agree(fast_outputs, outputs):
         return False
     return agree(fast_samples[:, : samples.shape[1]], samples)
-
-
-def _fresh(values: Any) -> Any:
-    """A copy, since in-place layers would change what the next pass starts from."""
-    return map_tensors(values, torch.clone)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from alloop.seeds import seeded
 from alloop.signals.batch import EMBEDDING, FEATURES, Needs, Signals
 from alloop.signals.calling import OutputKey, device_of, evaluating
 from alloop.signals.forward import BatchForward
-from alloop.signals.source import Consumer, collect_outputs
+from alloop.signals.source import Consumer
 from alloop.tasks.base import Task
 
 PRECISIONS = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}  # by Lightning's names
@@ -77,12 +77,6 @@ class Scorer:
                         signals.layers[EMBEDDING] = self._embedded(signals)
                     consume(signals)
                     start += len(batch_rows)
-
-    def outputs(self, rows: np.ndarray | None = None) -> Tensor:
-        """The outputs (n, width) for these rows, or for all, on the CPU."""
-        if rows is None:
-            rows = self.inputs.rows
-        return collect_outputs(self, rows)
 
     def _autocast(self) -> AbstractContextManager[Any]:
         """Around the module only: scores and distances keep their full precision."""

@@ -16,6 +16,7 @@ from alloop.errors import SettingsError, listing, warn
 from alloop.models.views.base import View
 from alloop.models.views.choosing import ViewLike, check_name, make_view
 from alloop.models.views.plain import Columns
+from alloop.numerics import spaced_rows
 from alloop.seeds import stream
 from alloop.signals.batch import Signals, class_task
 from alloop.signals.reference import ReferenceNeeds, ReferenceSet
@@ -88,7 +89,7 @@ class CrossCheck(Strategy):
 
     def check_pool(self, pool: Inputs, model: object) -> None:
         """Before a label is spent: raise if the view cannot read these inputs, and say which it is."""
-        sample = Subset(pool, np.unique(np.linspace(0, len(pool) - 1, 400).astype(int)))
+        sample = Subset(pool, np.unique(spaced_rows(len(pool), 400)))
         view = make_view(self.view, sample)
         with blaming(self):
             view.vectors(pool, sample.chosen[:2])

@@ -18,6 +18,7 @@ from alloop.data.feeding.rows import RANDOM_ROWS, Rows, content, probed_rows
 from alloop.data.feeding.slots import LabelPlace
 from alloop.data.feeding.transforms import fitting_transform
 from alloop.errors import DataError, SettingsError
+from alloop.numerics import spaced_rows
 from alloop.references import describe
 from alloop.seeds import seeded
 
@@ -97,7 +98,7 @@ def feed_dataset(dataset: Dataset, feed: Feed, augmented: Rows | None = None) ->
 
 
 def _tried_rows(rows: Any) -> np.ndarray:
-    return np.resize(np.unique(np.linspace(0, len(rows) - 1, _TRIED_ROWS).astype(int)), _TRIED_ROWS)
+    return np.resize(np.unique(spaced_rows(len(rows), _TRIED_ROWS)), _TRIED_ROWS)
 
 
 def tried_samples(inputs: FedInputs, training: bool = False) -> list[Any]:

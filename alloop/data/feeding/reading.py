@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, SequentialSampler
 
 from alloop.data import trees
 from alloop.data.feeding.label_guessing import find_slot, slot_holding, usual_slot
-from alloop.data.feeding.rows import RANDOM_ROWS, Rows, content, probed_rows, read_row
+from alloop.data.feeding.rows import RANDOM_ROWS, Rows, content, probed_rows
 from alloop.data.feeding.slots import LabelPlace, Slot, named_slot, with_echoes
 from alloop.data.feeding.sources import Columns, source_of
 from alloop.data.feeding.tracing import trace
@@ -24,6 +24,7 @@ from alloop.data.feeding.workers import Workers
 from alloop.data.images import open_image
 from alloop.data.inputs import digest
 from alloop.data.notes import Aside
+from alloop.data.rows import read_row
 from alloop.errors import DataError
 from alloop.tasks.base import Trait
 from alloop.tasks.registry import task_kind

@@ -14,7 +14,8 @@ from alloop.data import trees
 from alloop.data.feeding.slots import Slot
 from alloop.data.feeding.workers import Workers
 from alloop.data.inputs import Inputs, chunks, digest, not_finite
-from alloop.errors import DataError, cause
+from alloop.data.rows import read_row, spaced_and_first_rows
+from alloop.errors import DataError
 from alloop.numerics import to_numpy
 from alloop.validation import plain
 
@@ -28,16 +29,7 @@ _PROBED_ROWS = 32  # from the start, and as many from all over
 
 
 def probed_rows(count: int) -> list[int]:
-    """Neighbours too: far apart, sorted classes look like row numbers."""
-    spread = np.linspace(0, count - 1, _PROBED_ROWS).astype(int)
-    return np.union1d(spread, np.arange(min(count, _PROBED_ROWS))).tolist()
-
-
-def read_row(source: Any, row: int) -> Any:
-    try:
-        return source[int(row)]
-    except Exception as error:
-        raise DataError(f"The dataset failed to give row {row} ({cause(error)}).") from error
+    return spaced_and_first_rows(count, _PROBED_ROWS)
 
 
 class _Survey(NamedTuple):

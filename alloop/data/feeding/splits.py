@@ -9,7 +9,8 @@ from torch.utils.data import DataLoader, IterableDataset, Subset, SubsetRandomSa
 
 from alloop.data import trees
 from alloop.data.feeding.hooks import attached, stage
-from alloop.data.feeding.rows import Rows, content, probed_rows, read_row
+from alloop.data.feeding.rows import Rows, content, probed_rows
+from alloop.data.rows import read_row
 from alloop.errors import DataError, cause
 from alloop.seeds import seeded
 from alloop.validation import is_indexable, plain

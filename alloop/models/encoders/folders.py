@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -101,6 +102,11 @@ def missing_prompt(folder: Path, name: str) -> str:
     if any(map(_E5.search, names)) or (card.exists() and b'Use "query: " prefix' in card.read_bytes()):
         return "query: "
     return ""
+
+
+def with_prompt(texts: Iterable[str], prompt: str) -> list[str]:
+    """Each text begins with it once, also where the user has put it there."""
+    return [prompt + text.removeprefix(prompt) for text in texts]
 
 
 def stated(folder: Path, file_name: str) -> Any:

@@ -107,7 +107,7 @@ def _learns_class_sets(estimator: Any) -> bool:
 
     if isinstance(estimator, OneVsRestClassifier) or not hasattr(estimator, "__sklearn_tags__"):
         return True
-    if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):  # a search over parameters
+    if pipelines.is_search(estimator):
         return _learns_class_sets(pipelines.final_step(estimator.estimator))
     tags = get_tags(estimator)
     return tags.target_tags.multi_output or bool(tags.classifier_tags and tags.classifier_tags.multi_label)

@@ -29,6 +29,11 @@ def final_step(estimator: Any) -> Any:
     return split_steps(estimator)[1]
 
 
+def is_search(estimator: Any) -> bool:
+    """Whether it searches the parameters of the `estimator` within it, as GridSearchCV does."""
+    return hasattr(estimator, "refit") and hasattr(estimator, "estimator")
+
+
 def transform(transformer: Any, values: Any) -> Any:
     try:
         return transformer.transform(values)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from alloop.errors import SettingsError
+from alloop.models.estimators import pipelines
 from alloop.models.losses import ClassWeights, Loss
 from alloop.tasks.base import Task, Trait
 
@@ -29,7 +30,7 @@ def _parameter(estimator: Any) -> str:
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
         return f"{name}__{_parameter(last)}"
-    if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):  # a search over parameters
+    if pipelines.is_search(estimator):
         return _parameter(estimator.estimator)
     if not has_fit_parameter(estimator, "sample_weight"):
         raise SettingsError(

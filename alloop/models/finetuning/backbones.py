@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from alloop.data.trees import map_tensors
 from alloop.models.encoders import loading
+from alloop.models.encoders.folders import with_prompt
 from alloop.models.preprocess import State
 from alloop.seeds import seeded
 from alloop.signals.calling import device_of
@@ -37,7 +38,7 @@ class TextBackbone(nn.Module):
         return np.array([len(tokens) for tokens in encoded["input_ids"]])
 
     def forward(self, texts: list[str]) -> Tensor:
-        texts = [self._prompt + text.removeprefix(self._prompt) for text in texts]
+        texts = with_prompt(texts, self._prompt)
         texts = loading.tokenizable(texts, self.model.tokenizer)
         if not torch.is_grad_enabled() or device_of(self).type != "cpu":
             return self._vectors(texts)

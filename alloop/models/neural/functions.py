@@ -13,6 +13,7 @@ from torch import nn
 from alloop.data.inputs import digest
 from alloop.errors import ModelError, SettingsError, cause, warn
 from alloop.references import describe, imported
+from alloop.signals.arguments import is_required
 from alloop.signals.preparing import lightning_base, overrides
 from alloop.tasks.base import Task
 
@@ -109,12 +110,7 @@ def told_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):  # it has no signature
         return []
-    required = [
-        parameter
-        for parameter in parameters
-        if parameter.default is parameter.empty
-        and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-    ]
+    required = list(filter(is_required, parameters))
     if len(required) == 1:
         return required
     return [parameter for parameter in required if parameter.name in _TOLD_NAMES]

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from alloop.data.convert import as_inputs
@@ -22,6 +21,7 @@ from alloop.signals.calling import OutputKey
 from alloop.signals.ensemble import Ensemble
 from alloop.signals.outputs import warn_of_sigmoids
 from alloop.signals.scorer import Scorer
+from alloop.signals.scripted import has_script
 from alloop.tasks.base import Task, Trait
 
 _NO_FEATURES = "There are no features to read: the model runs no nn.Linear layer, so name a layer."
@@ -125,7 +125,7 @@ def _embedded(state: State, pictures: Tensor) -> Tensor:
 
 
 def why_featureless(module: nn.Module) -> str:
-    if any(isinstance(layer, torch.jit.ScriptModule) for layer in module.modules()):
+    if has_script(module):
         return f"There are no features to read. {SCRIPTED}"
     return _NO_FEATURES
 

@@ -3,12 +3,12 @@
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from alloop.data.inputs import Inputs
 from alloop.errors import warn
+from alloop.numerics import spaced_rows
 from alloop.seeds import seeded
 from alloop.signals.calling import ModuleAdapter, copied, evaluating, matrix
 from alloop.signals.preparing import BatchPreparer, batch_forms, overrides
@@ -22,7 +22,7 @@ def warn_of_predict_step(spare: Any, inputs: Inputs, task: Task) -> None:
     if not overrides(spare, "predict_step"):
         return
     adapter = ModuleAdapter(spare)
-    rows = np.linspace(0, len(inputs) - 1, _ROWS).astype(int)
+    rows = spaced_rows(len(inputs), _ROWS)
     differs = False
     with suppress(Exception), evaluating(spare), seeded("probe"):
         batch = BatchPreparer(adapter, task, inputs).for_scoring(inputs.batch(rows))

@@ -20,6 +20,7 @@ from alloop.models.neural.fitting import Fitting, usual_forms
 from alloop.models.neural.modes import start_training
 from alloop.models.neural.step_inputs import warn_of_step_preprocessing
 from alloop.models.neural.step_outputs import warn_of_head_in_step
+from alloop.numerics import spaced_rows
 from alloop.seeds import seeded
 from alloop.signals.calling import ModuleAdapter, channels_last, copied, evaluating
 from alloop.signals.preparing import BatchForm, BatchPreparer, overrides
@@ -55,7 +56,7 @@ class Verdict(NamedTuple):
 def made_up_labels(inputs: Inputs, task: Task, count: int, column_labels: bool) -> TrainingSet:
     """Rows from all over the pool, with the labels that arbitrary outputs stand for."""
     count = min(len(inputs), max(count, _FEWEST_ROWS))
-    rows = np.linspace(0, len(inputs) - 1, count).astype(int)
+    rows = spaced_rows(len(inputs), count)
     is_named = torch.arange(count)[:, None] % max(2, task.width) == torch.arange(task.width)
     if Trait.NUMBERS in task.traits:
         outputs = torch.where(is_named, 0.75, 0.25)  # within the range of nearly any loss

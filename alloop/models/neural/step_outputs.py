@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -18,6 +17,7 @@ from alloop.models.neural.batches import trial_outputs
 from alloop.models.neural.fitting import Fitting
 from alloop.models.neural.model import members_of
 from alloop.models.weights import copy_weights
+from alloop.numerics import spaced_rows
 from alloop.seeds import seeded
 from alloop.signals.calling import evaluating
 from alloop.signals.preparing import BatchForm
@@ -88,7 +88,7 @@ def warn_of_rescaled_targets(
     So if it prefers the true labels to forward's own predictions, it sees the two on different scales.
     """
     assert fitting.form is not None
-    chosen = np.linspace(0, len(labelled.rows) - 1, min(_ROWS, len(labelled.rows))).astype(int)
+    chosen = spaced_rows(len(labelled.rows), min(_ROWS, len(labelled.rows)))
     truth = replace(labelled, rows=labelled.rows[chosen], targets=labelled.targets[chosen])
     predicted = model.task.predict(model.outputs(pool, truth.rows)).to(truth.targets.dtype)
     error = (predicted - truth.targets).square().mean(0).sqrt()

@@ -12,6 +12,7 @@ from alloop.data.inputs import ArrayInputs, Inputs, Subset, TextInputs
 from alloop.errors import DataError, ModelError, warn
 from alloop.models import encoders
 from alloop.models.encoders import languages
+from alloop.models.encoders.folders import with_prompt
 from alloop.models.preprocess import ngrams, raw, tables
 from alloop.models.preprocess.beside import Beside, SideBySide
 from alloop.models.preprocess.transformed import Transformed, warn_of_unused_code
@@ -126,9 +127,7 @@ def vectors(state: State, shown: Inputs) -> np.ndarray:
             "Put the earlier ones back, or train again in a new directory."
         )
     if "prompt" in state:
-        prompt = state["prompt"]
-        texts = shown.take(shown.rows)
-        shown = TextInputs([prompt + text.removeprefix(prompt) for text in texts])
+        shown = TextInputs(with_prompt(shown.take(shown.rows), state["prompt"]))
     whole, rows = unsampled(shown)
     if isinstance(whole, ImageInputs) and (state.get("scale") or whole.scale):
         # What the encoder sees of a deep picture depends on the scale as well as on its bytes.

@@ -16,7 +16,7 @@ from alloop.errors import AlloopWarning, DataError, StrategyError
 from alloop.models.edges import contrast_histograms
 from alloop.models.preprocess import tables
 from alloop.models.views.base import Vectors, View, underlying
-from alloop.numerics import to_numpy
+from alloop.numerics import spaced_rows, to_numpy
 
 _LONGEST_SIDE = 32
 _BUCKETS = 2**19
@@ -53,7 +53,7 @@ class Ngrams(View):
         super().__init__(like)
         counting = {"n_features": _BUCKETS, "norm": None, "alternate_sign": False, "dtype": np.float32}
         self._hashers = [HashingVectorizer(ngram_range=(1, 2), token_pattern=r"\w+|[^\w\s]", **counting)]
-        sample = like.take(np.linspace(0, len(like) - 1, _SAMPLED_TEXTS).astype(int))
+        sample = like.take(spaced_rows(len(like), _SAMPLED_TEXTS))
         if np.median([len(text.split()) for text in sample]) < _FEW_WORDS:
             self._hashers.append(HashingVectorizer(analyzer="char_wb", ngram_range=(2, 4), **counting))
 

@@ -8,6 +8,7 @@ import numpy as np
 from alloop.data.images import ImageInputs
 from alloop.data.inputs import Inputs, Subset, TextInputs
 from alloop.models.encoders import Encoder
+from alloop.models.encoders.folders import with_prompt
 from alloop.models.preprocess.transformed import Transformed
 from alloop.models.views.base import Vectors, View, batches
 from alloop.progress import progress
@@ -25,7 +26,7 @@ class Pretrained(View):
 
     def of_batch(self, inputs: Inputs, rows: np.ndarray) -> Vectors:
         if inputs.kind == "text":
-            texts = [self._prompt + text.removeprefix(self._prompt) for text in inputs.take(rows)]
+            texts = with_prompt(inputs.take(rows), self._prompt)
             return self._encoder.embed(TextInputs(texts))
         if inputs.feed is not None:
             return self._encoder.embed(Transformed(Subset(inputs, rows), inputs.feed))
