@@ -15,10 +15,8 @@ from alloop.signals.batch import EMBEDDING, FEATURES, Layers
 
 _LEAST_SIDE = 32
 _LARGEST_SMALL_SIDE = 64  # up to which `cnn` sees every pixel
-_FOR_CNN = (
-    "training",
-    "ensemble",
-)  # their values suit a whole network; heads that start at zero barely differ
+# Their values suit a whole network; heads that start at zero barely differ.
+_FOR_CNN = ("training", "ensemble")
 
 _logger = logging.getLogger(__name__)
 

@@ -205,9 +205,7 @@ def _by_name(
 
 def _from_steps(module: nn.Module, batch: Any, labels: Collection[Path]) -> Iterator[Route]:
     for step in _STEPS:
-        if getattr(getattr(module, step, None), "__qualname__", "LightningModule.").startswith(
-            "LightningModule."
-        ):
+        if not _has_own_step(module, step):
             continue
         call = intercept(module, step, batch, labels)
         if call is None:
@@ -218,6 +216,11 @@ def _from_steps(module: nn.Module, batch: Any, labels: Collection[Path]) -> Iter
             again = intercept(module, step, batch, labels)
             if again is not None and content(again.arguments) == content(call.arguments):
                 yield partial(_replayed, step, labels)
+
+
+def _has_own_step(module: nn.Module, step: str) -> bool:
+    name = getattr(getattr(module, step, None), "__qualname__", None)
+    return name is not None and not name.startswith("LightningModule.")
 
 
 def _replayed(step: str, labels: Collection[Path], module: nn.Module, batch: Any) -> Arguments:
@@ -264,9 +267,8 @@ def intercept(
             stack.enter_context(attached(module, stage(training)))
             stack.enter_context(patch.dict(vars(module), _scratch(module), forward=at_forward))
             for layer in list(module.modules())[1:]:
-                if next(layer.parameters(), None) is not None and not isinstance(
-                    layer, torch.jit.ScriptModule
-                ):
+                has_weights = next(layer.parameters(), None) is not None
+                if has_weights and not isinstance(layer, torch.jit.ScriptModule):
                     stack.enter_context(layer.register_forward_pre_hook(at_layer, with_kwargs=True))
             method(batch, *further)
     except _Reached as reached:

@@ -135,9 +135,7 @@ def _check_transforms(feed: Feed, rows: Rows, notes: list[str]) -> None:
         if augment is None or evaluate is not None:
             return
         given = trees.get(inputs[0], augment.path)
-        if isinstance(given, Image.Image | str) and not isinstance(
-            trees.get(augment(inputs[0]), augment.path), Image.Image | str
-        ):
+        if _is_raw(given) and not _is_raw(trees.get(augment(inputs[0]), augment.path)):
             raise SettingsError(
                 f"transform turns each {type(given).__name__} into something else, but applies to training alone. "
                 "Pass its steps that are not random as eval_transform too."
@@ -149,6 +147,11 @@ def _check_transforms(feed: Feed, rows: Rows, notes: list[str]) -> None:
             "transform changes each input in the same way every time, but applies to training alone. If the model "
             "needs it for scoring too, pass it as eval_transform."
         )
+
+
+def _is_raw(value: Any) -> bool:
+    """Whether it is still a picture or a text, rather than numbers."""
+    return isinstance(value, Image.Image | str)
 
 
 def example_label(dataset: Dataset, y: Any = None) -> Any:

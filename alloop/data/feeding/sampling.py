@@ -65,10 +65,8 @@ class Sampling:
         if len(weights) != count:
             raise DataError(f"The training loader's sampler has {len(weights):,} weights for {count:,} rows.")
         balancing = 0.0 if labels is None else _balancing(weights, labels, notes)
-        if balancing:
-            return cls(
-                balancing=balancing, **drawn
-            )  # the weights themselves would tell the pool's class counts
+        if balancing:  # the weights themselves would tell the pool's class counts
+            return cls(balancing=balancing, **drawn)
         return cls(weights=weights, **drawn)
 
     def epochs(
@@ -173,11 +171,8 @@ def _remade(sampler: Any, dataset: Any, rows: np.ndarray, gives_batches: bool) -
 def _made_for(value: Any, dataset: Any, rows: np.ndarray) -> Any:
     if isinstance(value, data.Dataset) or value is dataset:
         return data.Subset(value, rows.tolist())
-    if (
-        isinstance(value, list | tuple | np.ndarray | Tensor)
-        and np.ndim(value[:1])
-        and len(value) == len(dataset)
-    ):
+    is_sequence = isinstance(value, list | tuple | np.ndarray | Tensor)
+    if is_sequence and np.ndim(value[:1]) and len(value) == len(dataset):
         return value[rows] if hasattr(value, "shape") else [value[row] for row in rows]
     if type(value) is int and value == len(dataset):
         return len(rows)

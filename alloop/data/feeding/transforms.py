@@ -73,14 +73,18 @@ def fitting_transform(function: Any, name: str, input: Any) -> Transform | None:
                 continue
             if results[0] is None:
                 raise SettingsError(f"{name} returned None. It must return the transformed input.")
-            if (
-                path
-                or type(input) is not tuple
-                or type(results[0]) is not tuple
-                or len(results[0]) == len(input)
-            ):
+            if path or _keeps_parts(input, results[0]):
                 return transform
-    raise errors[0] if errors else SettingsError(f"{name} must return as many parts as it is given.")
+    if errors:
+        raise errors[0]
+    raise SettingsError(f"{name} must return as many parts as it is given.")
+
+
+def _keeps_parts(input: Any, result: Any) -> bool:
+    """False where a tuple of several inputs has become one of another length."""
+    if type(input) is not tuple or type(result) is not tuple:
+        return True
+    return len(result) == len(input)
 
 
 def _is_array(value: Any) -> bool:

@@ -25,14 +25,12 @@ class Workers:
     def map(self, function: Callable[[Any], Any], jobs: Iterable[Any], dataset: Any = None) -> Iterator[Any]:
         """The results in order. `dataset` is what a worker_init_fn expects to find in get_worker_info()."""
         are_few = isinstance(jobs, Sequence) and len(jobs) < _LEAST_JOBS
-        if (
-            not self.count or are_few or multiprocessing.current_process().daemon
-        ):  # which may have no children
+        may_have_children = not multiprocessing.current_process().daemon
+        if not self.count or are_few or not may_have_children:
             return map(function, jobs)
         options = dict(self.options)
-        if (
-            multiprocessing.get_start_method(allow_none=True) == "loky"
-        ):  # in a job or a rank; torch cannot use it
+        # A job or a rank was started by loky, whose method torch cannot use.
+        if multiprocessing.get_start_method(allow_none=True) == "loky":
             options["multiprocessing_context"] = options.get("multiprocessing_context") or _USUAL_START
         loader = DataLoader(
             _Jobs(function, dataset),

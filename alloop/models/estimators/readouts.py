@@ -143,9 +143,8 @@ class OneClass(Readout):
 class ClassSet(Readout):
     """The estimator is fitted on a 0/1 matrix."""
 
-    constant_logits: Sequence[
-        tuple[int, float]
-    ] = ()  # by column, of classes that no label or every label has
+    # By column, of classes that no label or every label has.
+    constant_logits: Sequence[tuple[int, float]] = ()
 
     trait = Trait.CLASS_SET
 

@@ -50,11 +50,8 @@ def loads(content: bytes, own: Any = None) -> Any:
 
     own_packages = set()
     if own is not None:
-        own_packages = {_package(name) for name in _named_types(dumps(own))} - {
-            "builtins",
-            "numpy",
-            "sklearn",
-        }
+        own_packages = {_package(name) for name in _named_types(dumps(own))}
+        own_packages -= {"builtins", "numpy", "sklearn"}
     try:
         named = _named_types(content)
         untrusted = [name for name in named if not (_is_trusted(name) or _package(name) in own_packages)]

@@ -174,10 +174,8 @@ def _run_rank(fit: Fit, rank: int, group: _Group) -> dict[str, float]:
     with _as_launched(rank, group.threads):
         distributed.init_process_group(group.backend, group.meeting, world_size=group.processes, rank=rank)
         environments = importlib.import_module(f"{fit.package.__name__}.plugins.environments")
-        plugins = [
-            *fit.options.get("plugins", ()),
-            environments.LightningEnvironment(),
-        ]  # whatever the cluster
+        # This environment, whatever the cluster.
+        plugins = [*fit.options.get("plugins", ()), environments.LightningEnvironment()]
         callbacks = [_ending_alone(fit.package), *fit.options["callbacks"]]
         return replace(fit, options={**fit.options, "plugins": plugins, "callbacks": callbacks}).run()
 

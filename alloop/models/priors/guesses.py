@@ -140,8 +140,8 @@ def _fitted_weights(
         log_probs = log_softmax(testimony @ weights, axis=1)
         surprise = (weights - usual) / spreads
         expected = np.tensordot(np.exp(log_probs), testimony, 2)
-        return surprise @ surprise / 2 - log_probs[
-            rows, labels
-        ].sum(), expected - for_labels + surprise / spreads
+        value = surprise @ surprise / 2 - log_probs[rows, labels].sum()
+        gradient = expected - for_labels + surprise / spreads
+        return value, gradient
 
     return optimize.minimize(loss, usual, jac=True, method="L-BFGS-B").x
