@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from alloop.reports import outputs, style, suspects, wording
 from alloop.reports.figures import PaperFigure
 from alloop.reports.page import Page
-from alloop.studies import prioritization
+from alloop.studies import summaries
 from alloop.studies.criteria import BASELINE
 from alloop.studies.study import Findings
 
@@ -41,7 +41,7 @@ def _has_one_model(findings: Findings) -> bool:
 
 
 def summary(findings: Findings) -> pd.DataFrame:
-    table = prioritization.summarize(findings.results)
+    table = summaries.of_prioritization(findings.results)
     if _has_one_model(findings):
         table[["apfd_low", "apfd_high", "gain_low", "gain_high", "p_value", "effect_size"]] = math.nan
     return table
@@ -81,7 +81,7 @@ def _strategies_to_draw(results: pd.DataFrame) -> list[str]:
     positions = np.linspace(0, len(best_first) - 1, _MOST_LINES - 2).astype(int)
     drawn = {best_first[position] for position in positions}
     drawn.update(results.pivot_table("apfd", "strategy", "test_set").idxmax())
-    drawn.add(prioritization.baseline(results))
+    drawn.add(summaries.prioritization_baseline(results))
     return [name for name in best_first if name in drawn]
 
 
@@ -125,7 +125,7 @@ def _roles(findings: Findings, rows: pd.DataFrame) -> dict[str, str]:
     roles = {best: ", the best strategy"}
     if best != best_first[0]:
         roles = {best: ", the best with stored inputs"}
-    baseline = prioritization.baseline(findings.results)
+    baseline = summaries.prioritization_baseline(findings.results)
     if baseline == best:
         roles[best] += " and the baseline"
     elif baseline in findings.suspects:
@@ -142,7 +142,7 @@ def _table_row(findings: Findings, row: pd.Series) -> dict[str, str]:
     }
     for size in findings.request["sizes"]:
         cells[f"Faults in {size:,}"] = wording.number(row[f"faults_in_{size}"], ",.0f")
-    baseline = prioritization.baseline(findings.results)
+    baseline = summaries.prioritization_baseline(findings.results)
     return cells | {
         f"Gain over {baseline}": wording.signed_interval(row["gain"], row["gain_high"]),
         "p": wording.p_value(row["p_value"]),
@@ -166,7 +166,7 @@ def _verdict(findings: Findings, rows: pd.DataFrame) -> str:
     )
     if math.isnan(best["gain"]):
         return text
-    text += f" That is {best['gain']:.3f} above {prioritization.baseline(findings.results)}. "
+    text += f" That is {best['gain']:.3f} above {summaries.prioritization_baseline(findings.results)}. "
     if _has_one_model(findings):
         return text + "Every seed has the same model, so there is no interval and no test."
     return text + wording.support(best["p_value"], best["seeds"], len(rows) - 1)

@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 from alloop.reports import outputs, style, wording
 from alloop.reports.figures import PaperFigure
 from alloop.reports.page import Page
-from alloop.studies import retraining
+from alloop.studies import summaries
+from alloop.studies.retraining_results import FINE_TUNED, FROM_SCRATCH, method
 from alloop.studies.statistics import ALPHA, paired, seeds_needed
 from alloop.studies.study import Findings
 
@@ -30,7 +31,7 @@ _NOTES = [
 
 
 def summary(findings: Findings) -> pd.DataFrame:
-    return retraining.summarize(findings.results, findings.task, findings.baseline)
+    return summaries.of_retraining(findings.results, findings.task, findings.baseline)
 
 
 def plots(findings: Findings, summary: pd.DataFrame) -> dict[str, PaperFigure]:
@@ -50,13 +51,13 @@ def _gains_plot(findings: Findings, summary: pd.DataFrame) -> PaperFigure:
 
 
 def _method(findings: Findings) -> str:
-    if retraining.method(findings.settings) == retraining.FINE_TUNED:
+    if method(findings.settings) == FINE_TUNED:
         return "fine-tuned"
     return "trained from scratch"
 
 
 def _method_in_full(findings: Findings) -> str:
-    if retraining.method(findings.settings) == retraining.FROM_SCRATCH:
+    if method(findings.settings) == FROM_SCRATCH:
         return "Each model was trained from scratch, on the training set and the selected inputs."
     replay = findings.settings.get("replay")
     others = "and the training set"

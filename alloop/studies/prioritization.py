@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from alloop.data.core import Data, dataset_of
 from alloop.errors import listing, warn
@@ -21,15 +20,14 @@ from alloop.studies.arguments import ArgumentResolver
 from alloop.studies.directory import Record, slug
 from alloop.studies.job_files import read_result, write_result
 from alloop.studies.jobs import Advance, Job
-from alloop.studies.statistics import against, half_width
 from alloop.studies.stored_suspects import SuspectWriter, first_stored
 from alloop.studies.study import Findings, Study
+from alloop.studies.summaries import PRIORITIZATION_BASELINES
 from alloop.studies.trained import ModelUnderTest, with_weights
 from alloop.tasks.base import Tolerance
 
 KIND = "prioritization"
 _STEPS = 2  # of a job: training, then ranking
-_BASELINES = ("deepgini", "random")  # DeepGini is the one to beat
 _FOR_SCORING = {"accelerator", "devices", "precision"}  # of a Trainer's arguments
 
 
@@ -160,7 +158,7 @@ class Prioritization(Study):
 
     def _only_for_suspects(self, root: Path, seed: int, missing: list[str]) -> list[str]:
         """The baseline, if its result was stored without them. Ranking by it again costs next to nothing."""
-        label = next((name for name in _BASELINES if name in self.strategies), None)
+        label = next((name for name in PRIORITIZATION_BASELINES if name in self.strategies), None)
         if label is None or label in missing or seed != self.seeds[0]:
             return []
         if first_stored([_path(root, seed, label)]) is not None:
@@ -225,25 +223,3 @@ def _scores(ranks: np.ndarray, inputs: int, sizes: list[int]) -> dict[str, float
     for size in sizes:
         scores[f"faults_in_{size}"] = int((ranks <= size).sum())
     return scores
-
-
-def baseline(results: pd.DataFrame) -> str:
-    """The strategy that the others are measured against."""
-    names = list(results["strategy"].unique())
-    return next((name for name in _BASELINES if name in names), names[0])
-
-
-def summarize(results: pd.DataFrame) -> pd.DataFrame:
-    """One row for each test set and strategy, best first."""
-    parts = []
-    for test_set, rows in results.groupby("test_set", sort=False):
-        by_seed = rows.pivot(index="seed", columns="strategy", values="apfd")
-        margin = by_seed.apply(lambda values: half_width(values.dropna()))
-        part = rows.drop(columns=["seed", "test_set", "fault_ranks"]).groupby("strategy").mean()
-        part.insert(0, "test_set", test_set)
-        part.insert(1, "seeds", rows.groupby("strategy").size())
-        part["apfd_low"] = part["apfd"] - margin
-        part["apfd_high"] = part["apfd"] + margin
-        part = part.join(against(by_seed, baseline(results)))
-        parts.append(part.sort_values("apfd", ascending=False))
-    return pd.concat(parts).reset_index()

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 
 from alloop.data.core import Data, dataset_of
@@ -21,23 +20,18 @@ from alloop.seeds import stream
 from alloop.strategies.base import Strategy
 from alloop.strategies.registry import StrategyLike
 from alloop.studies.arguments import ArgumentResolver
-from alloop.studies.directory import Record, slug
+from alloop.studies.directory import Record
 from alloop.studies.halves import halves
 from alloop.studies.job_files import read_result, write_result
 from alloop.studies.jobs import Advance, Job
 from alloop.studies.originals import find_originals, take_over
-from alloop.studies.statistics import against, detectable_gains, half_width
+from alloop.studies.retraining_results import ByHalf, every_case, read_findings, result_rows
 from alloop.studies.study import Findings, Study
 from alloop.studies.trained import ModelUnderTest, model_seed, with_weights
-from alloop.tasks.base import Task
 from alloop.validation import plain
 
 KIND = "retraining"
-FINE_TUNED = "fine-tuned"
-FROM_SCRATCH = "from scratch"
 _LEAST_FUTURE_SHARE = 0.2
-
-ByHalf = dict[str, dict[str, float]]  # the task's metrics
 
 
 def study_retraining(
@@ -137,36 +131,6 @@ def _checked_replay(replay: Any, tested: ModelUnderTest) -> int | None:
     return replay
 
 
-def method(settings: Mapping[str, Any]) -> str:
-    """How a study of these settings retrains, in the words of its tables."""
-    if settings["warm_start"]:
-        return FINE_TUNED
-    return FROM_SCRATCH
-
-
-class Case(NamedTuple):
-    """One retraining for each seed."""
-
-    test_set: str
-    size: int
-    label: str  # of a strategy
-
-    def path(self, root: Path, seed: int) -> Path:
-        return root / f"seed-{seed}" / f"{self.test_set}-{self.size}-{slug(self.label)}.json"
-
-    def earlier_result(self, root: Path, seed: int, selection: str) -> Any:
-        """That of any strategy which selected the same inputs; None if none has."""
-        for path in self.path(root, seed).parent.glob(f"{self.test_set}-{self.size}-*.json"):
-            match read_result(path):
-                case [{"selection": stored}, *_] as result if stored == selection:
-                    return result
-        return None
-
-
-def _cases(test_sets: Iterable[str], sizes: Iterable[int], labels: Iterable[str]) -> list[Case]:
-    return [Case(*values) for values in itertools.product(test_sets, sizes, labels)]
-
-
 class Retraining(Study):
     """A job is one seed. Its arguments are the seed and the cases that lack a result.
 
@@ -231,7 +195,7 @@ class Retraining(Study):
         return {"sizes": self._sizes, "test_sets": list(self._tested.test_sets)}
 
     def jobs(self, root: Path) -> list[Job]:
-        cases = _cases(self._tested.test_sets, self._sizes, self.strategies)
+        cases = every_case(self._tested.test_sets, self._sizes, self.strategies)
         jobs = []
         for seed in self.seeds:
             missing = [case for case in cases if read_result(case.path(root, seed)) is None]
@@ -263,7 +227,7 @@ class Retraining(Study):
                     if result is None:
                         run = path.relative_to(root).with_suffix("").as_posix()
                         after = self._measure(self._retrain(original, selected, seed, run), rows)
-                        result = _result(tested.task, before, after, selection)
+                        result = result_rows(tested.task, before, after, selection)
                     write_result(path, result)
                     advance(1)
 
@@ -304,46 +268,4 @@ class Retraining(Study):
 
     @staticmethod
     def read(root: Path, record: Record) -> Findings:
-        request = record.request
-        rows = []
-        unfinished = []
-        for case in _cases(request["test_sets"], request["sizes"], request["strategies"]):
-            for seed in request["seeds"]:
-                result = read_result(case.path(root, seed))
-                if result is None:
-                    unfinished.append(f"{case.label}, seed {seed}, {case.size} {case.test_set} inputs")
-                    continue
-                keys = {"strategy": case.label, "seed": seed, "test_set": case.test_set, "size": case.size}
-                for row in result:
-                    row.pop("selection", None)  # format 1 has none
-                    rows.append(keys | row | {"method": method(record.settings)})
-        return Findings.of(record, rows, unfinished)
-
-
-def _result(task: Task, before: ByHalf, after: ByHalf, selection: str) -> list[dict[str, Any]]:
-    rows = []
-    for half in before:
-        row = {"half": half, "original": before[half][task.metric], "retrained": after[half][task.metric]}
-        for name in task.output_metrics:
-            row |= {f"original_{name}": before[half][name], f"retrained_{name}": after[half][name]}
-        rows.append(row | {"selection": selection})
-    return rows
-
-
-def summarize(results: pd.DataFrame, task: Task, baseline: str) -> pd.DataFrame:
-    """One row for each test set, size, half and strategy, best first. `gain` is over random."""
-    results = results.assign(improvement=task.sign * (results["retrained"] - results["original"]))
-    parts = []
-    for (test_set, size, half), rows in results.groupby(["test_set", "size", "half"], sort=False):
-        runs = rows.groupby("strategy")
-        part = pd.DataFrame({"test_set": test_set, "size": size, "half": half, "seeds": runs.size()})
-        part = part.join(runs[["original", "retrained", "improvement"]].mean())
-        margin = runs["improvement"].agg(half_width)
-        part["improvement_low"] = part["improvement"] - margin
-        part["improvement_high"] = part["improvement"] + margin
-        by_seed = rows.pivot(index="seed", columns="strategy", values="retrained")
-        part = part.join(against(by_seed, baseline, task.sign))
-        part["detectable_gain"] = detectable_gains(by_seed, baseline)
-        part["method"] = rows["method"].iloc[0]
-        parts.append(part.sort_values("improvement", ascending=False))
-    return pd.concat(parts).reset_index()
+        return read_findings(root, record)
