@@ -63,7 +63,7 @@ def report(
     out: Annotated[Path | None, option("FOLDER", "Where the files go; by default into DIR.")] = None,
 ) -> None:
     """Write tables, plots and report.html of what has finished."""
-    from alloop.reports import label_files, results, runs
+    from alloop.reports import label_files, results, run_report, runs
     from alloop.studies.directory import is_study
 
     out = out or _report_folder(directory)
@@ -72,7 +72,7 @@ def report(
         made = results.Report(results.stored_findings(directory))
         made.save(out)
     else:
-        made = runs.report(directory, out)
+        made = run_report.report(directory, out)
         say(f"Labels: {out / label_files.LABELS_FILE}")
         if runs.has_team(directory):
             say(f"Every vote: {out / label_files.VOTES_FILE}")

@@ -24,7 +24,6 @@ VOTES = "alloop_votes"
 NOTE = "alloop_note"
 FLAGS = "alloop_flags"
 OPTIONAL_COLUMNS = (ANNOTATORS, VOTES, NOTE, FLAGS)
-REMOVED = "removed"
 _DATA = "(data)"
 _FORMATS_WITH_LISTS = (".json", ".jsonl", ".parquet")
 

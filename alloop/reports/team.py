@@ -4,7 +4,7 @@ from collections import Counter
 
 import pandas as pd
 
-from alloop.loop.crowd.team import read_team
+from alloop.loop.crowd.team import Team, read_team
 from alloop.loop.overlap import Overlap
 from alloop.reports.label_files import OWNER
 from alloop.store import edits, flags, leases, links
@@ -13,10 +13,11 @@ from alloop.store.run import Store
 _MOST_NAMED = 20
 
 
-def lines(store: Store) -> dict[str, str]:
+def lines(store: Store, team: Team | None = None) -> dict[str, str]:
+    """Pass the `team` if it has been read already, which is slow in a large run."""
     found: dict[str, str] = {}
     if links.annotators(store):
-        found |= _team_lines(store)
+        found |= _team_lines(store, team or read_team(store))
     flagged = flags.standing(store)
     if flagged:
         found["Flagged items"] = f"{len(flagged):,}"
@@ -29,8 +30,7 @@ def lines(store: Store) -> dict[str, str]:
     return found
 
 
-def _team_lines(store: Store) -> dict[str, str]:
-    team = read_team(store)
+def _team_lines(store: Store, team: Team) -> dict[str, str]:
     found = {}
     if team.members:
         counts = [f"{member.name or OWNER}: {member.labels:,}" for member in team.members]
@@ -56,10 +56,10 @@ def _first_few(phrases: list[str]) -> str:
     return text
 
 
-def table(store: Store) -> pd.DataFrame:
+def table(team: Team) -> pd.DataFrame:
     """A row for each annotator."""
     rows = [
         (member.name or OWNER, f"{member.labels:,}", f"{member.skips:,}", member.reliability_text)
-        for member in read_team(store).members
+        for member in team.members
     ]
     return pd.DataFrame(rows, columns=["Annotator", "Labels", "Skips", "Reliability"])

@@ -14,7 +14,7 @@ from label_studio_sdk.label_interface import LabelInterface
 
 from alloop import AlloopWarning
 from alloop.loop.run import Run
-from alloop.reports import runs
+from alloop.reports import run_report
 from alloop.store.run import Store
 from tests.labeling.messages import frame, stored
 
@@ -184,7 +184,7 @@ def test_a_damaged_store_yields_its_other_labels_and_spares_an_earlier_export(co
 
 def test_the_report_draws_only_known_figures_and_names_its_data(cli):
     def drawn():
-        (axes,) = runs.report(Path("run"), Path("run")).plots()["curves"].axes or [None]
+        (axes,) = run_report.report(Path("run"), Path("run")).plots()["curves"].axes or [None]
         return axes and (axes.lines[0].get_xdata().tolist(), axes.get_ylim()[1])
 
     texts = [f"{text} {'x' * size}" for size in range(3) for text in TEXTS]

@@ -11,7 +11,7 @@ from alloop.loop.desk import record_items
 from alloop.loop.reserve import Reserve
 from alloop.models.neural.learner import LightningLearner
 from alloop.models.saved import read_model
-from alloop.reports import runs
+from alloop.reports import run_report
 from alloop.store.run import Store
 from tests.support import points, small_loop
 
@@ -230,7 +230,7 @@ def test_corrections_are_said_at_once_and_never_averaged_with_the_figure_before(
     assert "accuracy is 75%" in said and "changed since" not in said
     assert summary.final_accuracy == 15 / 20
     assert f"{summary.final_low:.0%} to {summary.final_high:.0%}" in said
-    line = runs.report(tmp_path, tmp_path).plots()["curves"].axes[0].lines[0]
+    line = run_report.report(tmp_path, tmp_path).plots()["curves"].axes[0].lines[0]
     assert line.get_xydata().tolist() == [[100, 15 / 20]]
 
 
