@@ -61,14 +61,14 @@ class Desk:
             if not ids and rivals is not holders:
                 self._fill(ids, count, self._new_items(with_spares=False), seat, rivals)
             # Renewing writes to the disk, so it waits until half of the time is gone.
-            is_fresh = all(lease.until > now + self._seconds() / 2 for lease in own)
+            is_fresh = all(lease.until > now + self.lease_seconds() / 2 for lease in own)
             if ids != [lease.id for lease in own] or not is_fresh:
-                leases.grant(store, seat, ids, self._seconds())
+                leases.grant(store, seat, ids, self.lease_seconds())
             return [store.asked()[id] for id in ids]
 
     def _rivals(self, seat: Seat, holders: dict[Id, list[Seat]]) -> dict[Id, list[Seat]]:
         """A step of finishing awaits its last item, so there a person may have one that another tab of theirs holds."""
-        if self._store.finishing() is None:
+        if not self._store.is_finishing():
             return holders
         return {
             id: [other for other in seats if other.annotator != seat.annotator]
@@ -92,7 +92,7 @@ class Desk:
             room = self._room(sum(map(len, holders.values())))
             free = [id for id in ids if self._is_for(seat, id, holders)][:room]
             record_items(store, self._dataset, free)
-            leases.grant(store, seat, free, self._seconds())
+            leases.grant(store, seat, free, self.lease_seconds())
         return free
 
     def leave(self, seat: Seat) -> None:
@@ -132,7 +132,7 @@ class Desk:
 
     def _new_items(self, with_spares: bool) -> Iterator[Id]:
         yield from (item.id for item in self._waiting())
-        if with_spares and self._store.finishing() is None:
+        if with_spares and not self._store.is_finishing():
             yield from self._asked_spares()
 
     def _asked_spares(self) -> Iterator[Id]:
@@ -151,5 +151,5 @@ class Desk:
             return len(self._dataset)
         return max(0, budget - self._store.spent() - held_by_others)
 
-    def _seconds(self) -> float:
+    def lease_seconds(self) -> float:
         return self._store.get("settings").get("lease", USUAL_LEASE)

@@ -147,7 +147,7 @@ class Loop:
         run.check_oracle(oracle, batch)
         with run.locked():
             # So that a program of run and then finish resumes where it was.
-            if run.store.finishing() is not None and run.has_met_own_rules():
+            if run.store.is_finishing() and run.has_met_own_rules():
                 return self.history()
             mode.end(run.store)
             self._label(oracle, batch)
@@ -326,9 +326,8 @@ class Loop:
             with run.turn():
                 model = run.past.model(record)
         assert model is not None
-        return SavedModel(StoredModel(model, checkpoints.about(run.setup), run.setup.dataset.inputs)).predict(
-            inputs
-        )
+        stored = StoredModel(model, checkpoints.about(run.setup), run.dataset.inputs)
+        return SavedModel(stored).predict(inputs)
 
     def scores(self, round: int | None = None) -> pd.DataFrame:
         """The strategy's score for each unlabelled input, most urgent first, with the columns id and score.
@@ -382,7 +381,7 @@ def _summary(run: Run) -> dict[str, str]:
         "labels": f"{count:,} of {run.goal:,}",
         "strategy": settings.strategy.label,
     }
-    if run.store.finishing() is not None:
+    if run.store.is_finishing():
         summary["labels"] = f"{run.store.labelled():,}"
     if latest is not None:
         summary[run.task.metric] = holdout.describe(run.task, latest.metrics)

@@ -82,9 +82,10 @@ class Past:
         number = record.number
         query = [item for item in self._store.asked_since(0) if item.round == number + 1]
         items = [item for item in query if item.prediction is not None]
-        if not items or _class_count(self._store.rounds(last=1, before=number + 2)[0]) != len(
-            model.task.classes
-        ):
+        if not items:
+            return
+        [following] = self._store.rounds(last=1, before=number + 2)
+        if _class_count(following) != len(model.task.classes):
             return  # with a new class, another model chose that query
         rows = np.array(self._log.rows(item.id for item in items))
         pool = self._log.pool_after(record.last_annotation, number)

@@ -29,7 +29,7 @@ class Planner:
 
     def room(self, wanted: int, promised: int = 0) -> int:
         """How many of `wanted` more labels the budget allows, once `promised` others are given."""
-        if self._store.finishing() is not None:
+        if self._store.is_finishing():
             return wanted
         return self._setup.settings.room(self._store.spent() + promised, wanted)
 

@@ -240,7 +240,7 @@ class Run:
 
     def _batch(self, waiting: list[Asked]) -> list[Asked]:
         """An audit may be far larger than the queries that an oracle was written for."""
-        if self.store.finishing() is None:
+        if not self.store.is_finishing():
             return waiting
         return waiting[: self.setup.size_of_query(self.store.last_query())]
 

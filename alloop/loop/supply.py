@@ -149,16 +149,13 @@ class Supply:
 
     def _lacks_query(self) -> bool:
         latest = self.store.latest_round()
-        if self._awaits_step() or (self._is_finishing() and self._run.is_training_due()):
+        if self._awaits_step() or (self.store.is_finishing() and self._run.is_training_due()):
             return False
         return self.store.last_query() == (latest.number if latest else -1)
 
-    def _is_finishing(self) -> bool:
-        return self.store.finishing() is not None
-
     def _awaits_step(self) -> bool:
         """Each step of finishing rests on an answer to every item of the one before."""
-        return self._is_finishing() and bool(self._run.waiting())
+        return self.store.is_finishing() and bool(self._run.waiting())
 
     def _stop_reason(self) -> str | None:
         """Remembered, since a plateau is judged on every round."""
@@ -167,7 +164,7 @@ class Supply:
             latest = self.store.latest_round()
             rows_left = len(run.dataset) - len(state.answers) - len(state.unanswered)
             grounds: tuple[Any, ...] = (latest, run.planner.room(1), rows_left > 0)
-            if self._is_finishing():
+            if self.store.is_finishing():
                 grounds = (self.store.finishing(), state.last_annotation, self.store.revision())
             if latest is None or self._awaits_step():
                 return None
@@ -197,7 +194,7 @@ class Supply:
     def _has_room(self) -> bool:
         """Whether the budget allows more than is asked already. Finishing asks only what it needs."""
         waiting = len(self._run.waiting())
-        return not self._is_finishing() and self._run.planner.room(waiting + 1) > waiting
+        return not self.store.is_finishing() and self._run.planner.room(waiting + 1) > waiting
 
     def _lacks_spares(self) -> bool:
         """Whether they are from an older model or nearly used up, and more could be asked."""

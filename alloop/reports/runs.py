@@ -25,7 +25,7 @@ def is_estimate(directory: Path) -> bool:
 
 
 def is_finishing(directory: Path) -> bool:
-    return mode.promise_of(Store.existing(directory, read_only=True)) is not None
+    return Store.existing(directory, read_only=True).is_finishing()
 
 
 def has_team(directory: Path) -> bool:

@@ -24,7 +24,8 @@ def lines(store: Store, team: Team | None = None) -> dict[str, str]:
     edited = edits.awaiting_review(store)
     if edited:
         found["Edited rows"] = f"{len(edited):,} changed since labelling, and not yet reviewed"
-    removed = sum(item.label is not None for item in edits.removed(store))
+    with store.state() as state:
+        removed = state.removed.labelled
     if removed:
         found["Removed rows"] = f"{removed:,} with a label, which is kept and exported but not trained on"
     return found

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from alloop.data.dataset import Id
 from alloop.store import checksums
@@ -13,31 +13,12 @@ from alloop.store.state import RunState
 from alloop.tasks.base import Label
 
 
-class RemovedItem(NamedTuple):
-    """An item whose row has left the data."""
-
-    id: Id | None  # its former one; None if that was a row number, or is another row's now
-    content: int
-    fields: dict[str, str]  # empty if they were not stored
-    label: Label | None  # the one that stands; None if it was skipped, or never answered
-    round: int
-    votes: list[Annotation]  # every answer that was not taken back, in order, with the id above
-
-
-def removed(store: Store) -> list[RemovedItem]:
-    """In the order of asking. Those that nobody answered are among them, without votes."""
-    found = []
-    with store.state() as whole:
-        state = whole.removed
-        for key, id in whole.former_ids.items():
-            answer = state.answers.get(key)
-            first = state.asked.get(key) or answer
-            votes = [vote._replace(id=id) for vote in _votes(state, key)]  # type: ignore[arg-type]
-            label = answer.label if answer else None
-            content = state.items[key].content
-            found.append(
-                RemovedItem(id, content, fields(store, key), label, first.round if first else 0, votes)
-            )
+def answers_of_removed(store: Store) -> dict[int, list[Label | None]]:
+    """By its content, every answer to each item whose row has left the data. A skip is None."""
+    found: dict[int, list[Label | None]] = {}
+    with store.state() as state:
+        for key, item in state.removed.items.items():
+            found.setdefault(item.content, []).extend(vote.label for vote in _votes(state.removed, key))
     return found
 
 

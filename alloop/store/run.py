@@ -142,13 +142,16 @@ class Store(LabelStore):
 
     def budget(self) -> int | None:
         """The one in force. A run that is being finished has none."""
-        if self.finishing() is not None:
+        if self.is_finishing():
             return None
         return self.get("settings").get("budget")
 
     def has_room(self) -> bool:
         budget = self.budget()
         return budget is None or self.spent() < budget
+
+    def is_finishing(self) -> bool:
+        return self.finishing() is not None
 
     def finishing(self) -> dict[str, float] | None:
         """The bound that the run is being finished to, if it is."""

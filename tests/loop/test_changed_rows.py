@@ -70,9 +70,9 @@ def test_rows_are_added_removed_sorted_and_edited_at_once(has_ids, tmp_path):
     assert "1 labelled rows are gone" in said and "1 unanswered rows" in said
     assert f"again: ids {id_of[edited]!r}." in said
     assert loop.annotations().id[0] == (IDS[removed] if has_ids else None) and len(loop.annotations()) == 10
-    assert [item.fields for item in edits.removed(run_of(loop).store) if item.votes] == [
-        {"text": POOL[removed]}
-    ]
+    store = run_of(loop).store
+    with store.state() as state:
+        assert [edits.fields(store, key) for key in state.removed.ballots] == [{"text": POOL[removed]}]
     assert len(loop.ask()) == 9
     loop.predict(["card"])
     assert sum(loop.history().class_counts.iloc[-1]) == 9 and loop.history().labels.iloc[-1] == 10

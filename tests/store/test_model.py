@@ -24,6 +24,19 @@ PEOPLE = st.sampled_from("pqr")
 FIRST_NAMES = ["a", "b", "c", "d"]
 
 
+def removed_items(store):
+    """All that the store knows of each item whose row is gone."""
+    with store.state() as state:
+        gone = state.removed
+        found = []
+        for key, former_id in state.former_ids.items():
+            answer = gone.answers.get(key)
+            votes = gone.ballots[key].given if key in gone.ballots else {}
+            rest = (former_id, gone.items[key], gone.asked.get(key), answer, votes)
+            found.append((edits.fields(store, key), answer and answer.label, *rest))
+        return found
+
+
 class Changing(RuleBasedStateMachine):
     """A class is known here by its first name, and a label is a set of those."""
 
@@ -163,7 +176,7 @@ class Changing(RuleBasedStateMachine):
     def a_label_with_most_votes_stands(self):
         standing = {id: self.names(label) for id, label in self.store.labels().items()}
         assert standing.keys() == {self.id(row) for row in self.order if self.votes(row)}
-        removed = {item.fields["text"].split()[0]: item.label for item in edits.removed(self.store)}
+        removed = {fields["text"].split()[0]: label for fields, label, *_ in removed_items(self.store)}
         for row in filter(self.votes, ROWS):
             label = standing[self.id(row)] if row in self.order else self.names(removed[f"one{row}"])
             assert self.votes(row).count(label) == max(Counter(self.votes(row)).values())
@@ -176,7 +189,7 @@ class Changing(RuleBasedStateMachine):
     def it_is_the_same_when_opened_again(self):
         def seen(store):
             waiting = {item.id for item in store.unanswered()}
-            return store.annotations(), store.answers(), store.class_counts(), edits.removed(store), waiting
+            return store.annotations(), store.answers(), store.class_counts(), removed_items(store), waiting
 
         assert seen(Store.existing(self.directory, read_only=True)) == seen(self.store)
         assert sorted(self.store.classes()) == self.present()

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from alloop.loop.copies import distinct_labels
 from alloop.readers.reading import Reading
 from alloop.store import edits
 from alloop.store.run import Store
@@ -77,11 +78,7 @@ def copied_rows(store: Store, reading: Reading) -> GivenRows:
 
 def _add_copies(given: GivenRows, store: Store, reading: Reading) -> None:
     items = store.items()
-    by_content: dict[int, list[Label]] = {}  # the distinct labels
-    for id, label in store.labels().items():
-        labels = by_content.setdefault(items[id].content, [])
-        if label not in labels:
-            labels.append(label)
+    by_content = distinct_labels((items[id].content, label) for id, label in store.labels().items())
     digests = reading.inputs.digests
     labelled = np.fromiter(by_content, np.uint64, len(by_content))
     for row in np.flatnonzero(np.isin(digests, labelled)).tolist():

@@ -31,8 +31,8 @@ class ItemFinder:
         self._by_key = self._match_by_key(entries)
         self._edited = {keys.content_key(content): id for content, id in edits.former_contents(store).items()}
         self._removed: dict[str, list[Label | None]] = defaultdict(list)
-        for item in edits.removed(store):
-            self._removed[keys.content_key(item.content)] += [vote.label for vote in item.votes]
+        for content, labels in edits.answers_of_removed(store).items():
+            self._removed[keys.content_key(content)] += labels
         self._shown = Shown(store)
         self._answers = {}
         if any(entry.answer_mark for entry in entries):

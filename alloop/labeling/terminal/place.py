@@ -7,7 +7,6 @@ from typing import NamedTuple
 from alloop.data.dataset import Id
 from alloop.errors import DataError
 from alloop.labeling.session import Session, Shown
-from alloop.loop.settings import USUAL_LEASE
 from alloop.store import flags
 from alloop.store.leases import Seat
 
@@ -26,10 +25,12 @@ class _Given(NamedTuple):
 
 
 class Place:
-    """Attributes:
-    question: It stays until it is answered here, whatever happens elsewhere.
-    is_lost: Whether its item has meanwhile been answered elsewhere, or handed to someone else.
-    edited_count: The rows that were edited since they were labelled, and that have not been passed over.
+    """What one person has before them.
+
+    Attributes:
+        question: It stays until it is answered here, whatever happens elsewhere.
+        is_lost: Whether its item has meanwhile been answered elsewhere, or handed to someone else.
+        edited_count: The rows that were edited since they were labelled, and that have not been passed over.
     """
 
     def __init__(self, session: Session, seat: Seat, suggest: bool) -> None:
@@ -98,7 +99,7 @@ class Place:
     def renew(self) -> None:
         """Call it often while the question is on the screen."""
         now = time.monotonic()
-        seconds = self._session.store.get("settings").get("lease", USUAL_LEASE)
+        seconds = self._session.desk.lease_seconds()
         is_due = now > self._renewed_at + seconds / 3 and now < self._active_at + _LONGEST_READING
         if is_due and self.question is not None and self.question.before is None:
             self._renewed_at = now

@@ -114,9 +114,9 @@ def plausible_lines(evidence: Sequence[Evidence]) -> np.ndarray:
     signs = np.where(is_wrong, 1, -1)
 
     def loss(line: np.ndarray) -> float:
-        return np.square((line - _LINE) / _LINE_SPREAD).sum() / 2 - weights @ log_expit(
-            signs * (terms @ line)
-        )
+        penalty = np.square((line - _LINE) / _LINE_SPREAD).sum() / 2
+        log_likelihood = weights @ log_expit(signs * (terms @ line))
+        return penalty - log_likelihood
 
     line = optimize.minimize(loss, _LINE).x
     chances = expit(terms @ line)

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from alloop.data.dataset import Id
+from alloop.loop.copies import distinct_labels
 from alloop.loop.finishing import forecast
 from alloop.loop.finishing.audit import Audit, Ranking
 from alloop.loop.finishing.bound import Promise
@@ -90,13 +91,8 @@ class Outlook:
 
     def _labels_by_content(self) -> dict[int, Label]:
         """But for inputs whose rows were labelled differently."""
-        found: dict[int, Label] = {}
-        disputed = set()
-        for row, label in self._pool.labels.items():
-            content = int(self._digests[row])
-            if found.setdefault(content, label) != label:
-                disputed.add(content)
-        return {content: label for content, label in found.items() if content not in disputed}
+        found = distinct_labels((int(self._digests[row]), label) for row, label in self._pool.labels.items())
+        return {content: labels[0] for content, labels in found.items() if len(labels) == 1}
 
     @cached_property
     def _lines(self) -> np.ndarray:

@@ -19,11 +19,13 @@ def has_row_numbers(dataset: Dataset) -> bool:
 
 
 class Pools:
-    """Attributes:
-    has_ids: Whether both pools have ids other than row numbers.
-    trusts_ids: Whether those also stay with their rows.
-    fresh: Today's rows that the old pool did not have.
-    same_id: Today's rows that it had under the same id, if ids are trusted.
+    """The pool that the store recorded, beside today's.
+
+    Attributes:
+        has_ids: Whether both pools have ids other than row numbers.
+        trusts_ids: Whether those also stay with their rows.
+        fresh: Today's rows that the old pool did not have.
+        same_id: Today's rows that it had under the same id, if ids are trusted.
     """
 
     def __init__(self, store: Store, dataset: Dataset) -> None:
