@@ -7,6 +7,7 @@ from alloop.data import views
 from alloop.data.dataset import Id
 from alloop.errors import DataError, SettingsError, listing, printable
 from alloop.labeling.choices import completions, shortcuts
+from alloop.labeling.own_answers import Conflict, own_answer, take_back
 from alloop.loop import answers
 from alloop.loop.desk import Desk
 from alloop.loop.finishing import mode
@@ -105,18 +106,17 @@ class _Sitting:
         store = self._run.store
         given = self._given.pop()
         with store.transaction():
-            own = self._own_answer(given.id)
-            if own is None or own.seq != given.seq:
-                return "That item has been changed elsewhere since, so nothing was undone."
-            answers.undo(store, given.id, self._seat.annotator)
+            try:
+                take_back(store, self._seat.annotator, given.id, given.seq)
+            except Conflict as conflict:
+                return str(conflict)
             held = leases.held_by(store, self._seat)
             if held:  # it comes next
                 self._desk.hold(self._seat, [given.id, *held])
         return "Undone."
 
     def _own_answer(self, id: Id) -> Annotation | None:
-        with self._run.store.state() as state:
-            return state.answers_by.get(self._seat.annotator, {}).get(id)
+        return own_answer(self._run.store, self._seat.annotator, id)
 
 
 def _meant(run: Run, typed: str, names: list[str]) -> Label:

@@ -16,6 +16,7 @@ from alloop.labeling.context import Context
 from alloop.labeling.figures import Figures
 from alloop.labeling.finding.likeness import Likeness
 from alloop.labeling.finding.words import WordSearch
+from alloop.labeling.own_answers import Conflict, own_answer, take_back
 from alloop.labeling.training.trainer import Trainer
 from alloop.loop import answers
 from alloop.loop import classes as class_changes
@@ -32,10 +33,6 @@ from alloop.tasks.base import Label, Trait
 from alloop.text import clean
 
 Shown = str | list[str] | None  # a label as a person sees it: a name, several names, or a skip
-
-
-class Conflict(DataError):
-    """The item, or its answer, is no longer what was shown."""
 
 
 class Work(Protocol):
@@ -242,10 +239,7 @@ class Session:
         return task.check({classes.get(name, name) for name in shown})
 
     def own_answer(self, annotator: Annotator, id: Id) -> Annotation | None:
-        with self.store.state() as state:
-            if id not in state.ballots:
-                return None
-            return state.ballots[id].latest(annotator)
+        return own_answer(self.store, annotator, id)
 
     def answer(
         self,
@@ -303,17 +297,9 @@ class Session:
         """Take an answer back. An item that was asked comes back to this seat."""
         with self.store.transaction():
             own = self.own_answer(seat.annotator, id)
-            self.take_back(seat.annotator, id, annotation)
+            take_back(self.store, seat.annotator, id, annotation)
             if own is not None and id in self.store.asked() and not self.own_answer(seat.annotator, id):
                 self.desk.hold(seat, [id])
-
-    def take_back(self, annotator: Annotator, id: Id, annotation: int | None) -> None:
-        """One's own latest answer, but only if that is the `annotation` which `answer` returned."""
-        with self.store.transaction():
-            own = self.own_answer(annotator, id)
-            if annotation is not None and (own is None or own.seq != annotation):
-                raise Conflict("That item has been changed elsewhere since, so nothing was undone.")
-            answers.undo(self.store, id, annotator)
 
     def add_class(self, name: str, may_move_keys: bool = False) -> str:
         """Returns what to say."""

@@ -10,8 +10,9 @@ from prompt_toolkit.keys import Keys
 from alloop.errors import AlloopWarning, ModelError
 from alloop.labeling import guidelines
 from alloop.labeling.choices import keys_have_moved, shortcuts
+from alloop.labeling.own_answers import Conflict
 from alloop.labeling.project import Project
-from alloop.labeling.session import Conflict, Session
+from alloop.labeling.session import Session
 from alloop.labeling.terminal import asking, place
 from alloop.labeling.training.trainer import Trainer
 from alloop.loop import classes as class_changes

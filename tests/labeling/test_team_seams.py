@@ -13,7 +13,8 @@ from sklearn.linear_model import LogisticRegression
 import alloop
 from alloop.errors import AlloopWarning, SettingsError
 from alloop.labeling.finding import bulk
-from alloop.labeling.session import Conflict, Session
+from alloop.labeling.own_answers import Conflict
+from alloop.labeling.session import Session
 from alloop.loop import answers
 from alloop.loop.loop import run_of
 from alloop.store import edits, flags, leases

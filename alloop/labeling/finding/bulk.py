@@ -8,6 +8,7 @@ import numpy as np
 from alloop.data.dataset import Id
 from alloop.errors import DataError
 from alloop.labeling.finding import search
+from alloop.labeling.own_answers import take_back
 from alloop.labeling.session import Session, Shown
 from alloop.loop.reserve import reserved
 from alloop.store import leases
@@ -131,7 +132,7 @@ def undo(session: Session, seat: Seat, saved: Sequence[tuple[str, int]]) -> Outc
     with session.store.transaction():
         for id, annotation in saved:
             try:
-                session.take_back(seat.annotator, session.find_answered(id, annotation), annotation)
+                take_back(session.store, seat.annotator, session.find_answered(id, annotation), annotation)
                 outcome.done[id] = annotation
             except DataError as error:
                 outcome.refused[id] = str(error)

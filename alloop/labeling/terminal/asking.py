@@ -8,7 +8,8 @@ from prompt_toolkit.keys import Keys
 
 from alloop.errors import AlloopError, SettingsError, StoreError
 from alloop.labeling.choices import FEW, Draft, begins_a_name, completions, keys_have_moved, shortcuts
-from alloop.labeling.session import Conflict, Session, Shown, in_words
+from alloop.labeling.own_answers import Conflict
+from alloop.labeling.session import Session, Shown, in_words
 from alloop.labeling.terminal.keyboard import Keyboard
 from alloop.labeling.terminal.place import Place, Question
 from alloop.labeling.terminal.screen import Screen

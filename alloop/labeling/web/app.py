@@ -9,7 +9,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 
 from alloop.errors import AlloopError, StoreError
-from alloop.labeling.session import Conflict, Session
+from alloop.labeling.own_answers import Conflict
+from alloop.labeling.session import Session
 from alloop.labeling.web import answering, classes, finding, finishing, guidelines, reviewing, team
 from alloop.labeling.web.guard import FILES, Guard, refusal
 from alloop.labeling.web.visitor import NotOwner
