@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Annotated
 
 from alloop.cli import options
-from alloop.cli.options import ANSWERING, LOOPBACK, option, switch
+from alloop.cli.options import ANSWERING, LOOPBACK, option, switch, warn_if_given
 from alloop.cli.printing import say
 from alloop.cli.sitting import check_ways, sit_and_write_results
 from alloop.errors import SettingsError
@@ -45,10 +45,11 @@ def finish(
     from alloop.loop.identity import is_experiment
     from alloop.store.run import Store
 
-    check_ways(web, files, host, port)
+    check_ways(web, files, host, port, suggest, annotator)
     if dry_run and cancel:
         raise SettingsError("Choose one of --dry-run and --cancel.")
     if cancel:
+        warn_if_given("with --cancel", max_error=max_error, confidence=confidence)
         say(_cancel(Store.existing(directory)))
         return
     stored = Store.existing(directory, read_only=True)

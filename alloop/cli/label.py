@@ -128,12 +128,13 @@ def label(
     from alloop.store.links import check_spelling
     from alloop.store.run import Store
 
-    sitting.check_ways(web, files, host, port)
+    sitting.check_ways(web, files, host, port, suggest, annotator)
     name = checked_annotator(annotator)
     if name is not None and (started := Store.started(out, read_only=True)):
         check_spelling(started, name)
     aids = {"context": context, "guidelines": guidelines}
-    _warn_of_idle_flags(web, files, suggest, name, overlap, {"lease": lease, **aids})
+    if files:
+        _warn_of_idle_flags(overlap, {"lease": lease, **aids})
     sizes = {"initial": initial, "query_size": query_size, "budget": budget, "holdout": holdout}
     method = {"model": model, "strategy": strategy, "seed": seed, "semi_supervised": semi_supervised}
     aims = {"zero_shot": zero_shot, "wanted": wanted, "recall": recall, "min_gain": min_gain}
@@ -227,19 +228,11 @@ def _join(project: "Project", classes: list[str], suggest: bool, name: str | Non
         )
 
 
-def _warn_of_idle_flags(
-    web: bool, files: bool, suggest: bool, name: str | None, overlap: float | None, kept: dict[str, Any]
-) -> None:
-    if files and suggest:
-        warn("--suggest has no effect with --files. Give it to `alloop export`.")
-    if files and name is not None:
-        warn("--annotator has no effect with --files. It names whoever labels in the terminal.")
-    if web and name is not None:
-        warn("--annotator has no effect with --web, where each annotator has a link. See `alloop team`.")
-    if files and overlap is not None:
+def _warn_of_idle_flags(overlap: float | None, kept: dict[str, Any]) -> None:
+    """With --files."""
+    if overlap is not None:
         warn(
             "--overlap has no effect with --files, unless each person gets a file by `alloop export --annotator`."
         )
-    if files:
-        for flag in given_flags(**kept):
-            warn(f"{flag} has no effect with --files. The run keeps it for the page and the terminal.")
+    for flag in given_flags(**kept):
+        warn(f"{flag} has no effect with --files. The run keeps it for the page and the terminal.")

@@ -14,11 +14,20 @@ if TYPE_CHECKING:
     from alloop.loop.run import Run
 
 
-def check_ways(web: bool, files: bool, host: str, port: int | None) -> None:
+def check_ways(
+    web: bool, files: bool, host: str, port: int | None, suggest: bool = False, annotator: str | None = None
+) -> None:
+    """Refuse two ways of answering, and warn of the flags that are for another way."""
     if web and files:
         raise SettingsError("Choose one of --web and --files.")
     if not web and (host != LOOPBACK or port is not None):
         warn("--host and --port have no effect without --web.")
+    if files and suggest:
+        warn("--suggest has no effect with --files. Give it to `alloop export`.")
+    if files and annotator is not None:
+        warn("--annotator has no effect with --files. It names whoever labels in the terminal.")
+    if web and annotator is not None:
+        warn("--annotator has no effect with --web, where each annotator has a link. See `alloop team`.")
 
 
 def sit_and_write_results(

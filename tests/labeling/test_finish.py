@@ -5,9 +5,18 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from alloop.errors import AlloopWarning
+from alloop.labeling.choices import Draft
+from alloop.labeling.project import Project
+from alloop.labeling.session import Session
+from alloop.labeling.terminal.place import Place, Question
+from alloop.labeling.terminal.screen import Screen
+from alloop.loop.finishing import mode
+from alloop.loop.finishing.bound import Promise
 from alloop.models import encoders
 from alloop.readers import sheets
 from alloop.readers.tables import read_table
+from alloop.store.leases import Seat
 from alloop.store.run import Store
 from tests.labeling.messages import frame, stored
 from tests.labeling.visitors import Site
@@ -187,3 +196,26 @@ def test_the_owner_finishes_from_the_page_beyond_the_budget(tmp_path):
     standing = site.owner.get("finish")
     assert state["stopped"] == "finished" and 40 < state["labels"] < 100
     assert standing["stage"] is None and "With 90% confidence" in standing["statement"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "warning"),
+    [
+        (["--files", "--suggest", "--dry-run"], "--suggest has no effect with --files"),
+        (["--web", "--annotator", "ann", "--dry-run"], "--annotator has no effect with --web"),
+        (["--cancel", "--max-error", 0.1], "--max-error has no effect with --cancel"),
+    ],
+)
+def test_a_flag_without_effect_is_warned_of(run, flags, warning):
+    run(*LABEL, *QUICK)
+    with pytest.warns(AlloopWarning, match=warning):
+        run("finish", "run", *flags)
+
+
+def test_the_terminal_shows_no_goal_until_finishing_has_asked(run, capsys):
+    run(*LABEL, *QUICK)
+    work = Project.read(Path("run"), None).resume_run(None)
+    mode.begin(work.store, Promise())
+    session = Session(work)
+    Screen(session, Place(session, Seat(), False)).draw(Question(0), NAMES, {}, Draft(), "")
+    assert capsys.readouterr().out.startswith("0 labelled.")

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 
 import alloop
-from alloop.loop import classes
+from alloop.loop import answers, classes
 from alloop.loop.finishing import forecast
 from alloop.loop.finishing.audit import Audit
 from alloop.loop.finishing.bound import chance_of_failing, tolerated_mistakes
@@ -374,3 +374,12 @@ def test_it_needs_classes_and_someone_to_answer():
     with pytest.raises(alloop.SettingsError, match="oracle="):
         loop.finish()
     assert run_of(loop).store.finishing() is None
+
+
+def test_a_label_that_an_undo_brought_back_keeps_its_source():
+    loop = loop_on(unlabelled())
+    loop.run(truthful)
+    id = int(loop.labels().id[0])
+    loop.tell({id: int(Y[id] + 1) % 3})
+    answers.undo(run_of(loop).store, id)
+    assert loop.finish(0.2, oracle=truthful).labels.source[id] == "person"

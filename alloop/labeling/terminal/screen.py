@@ -227,9 +227,12 @@ class Screen:
 
 
 def _tally(progress: dict[str, Any]) -> str:
-    if progress["finishing"]:
-        return f"{progress['labels']:,} of about {progress['goal']:,} labelled; step {progress['finishing']} of 3."
-    return f"{progress['labels']:,} of {progress['goal']:,} labelled."
+    step = progress["finishing"]
+    if step is None:
+        return f"{progress['labels']:,} of {progress['goal']:,} labelled."
+    if step == 0:  # before the first step and after the last, there is no goal to show
+        return f"{progress['labels']:,} labelled."
+    return f"{progress['labels']:,} of about {progress['goal']:,} labelled; step {step} of 3."
 
 
 def _line(text: str, style: str = "") -> Text:

@@ -12,7 +12,7 @@ import pandas as pd
 from alloop.loop.finishing.audit import Audit, last_promise
 from alloop.loop.finishing.bound import percent
 from alloop.store import edits, ownership
-from alloop.store.records import Source
+from alloop.store.records import Annotation, Source
 from alloop.store.run import Store
 from alloop.tasks.base import Label, Trait
 
@@ -33,6 +33,8 @@ class Finished:
     Attributes:
         labels: A DataFrame in the data's order: id, label and source. The source is "model", "skipped" for a
             row that a person left without a label, or that of the answer, such as "person" or "known".
+            The table that `alloop finish` writes has the columns of `alloop predict`, where the model's rows
+            are marked "prediction".
         statement: What is promised of them and how, in a few sentences.
     """
 
@@ -72,7 +74,7 @@ class Delivery:
                 sources.append(MODEL)
             else:
                 labels.append(answers[id].label)
-                sources.append(SKIPPED if labels[-1] is None else answers[id].source)
+                sources.append(_source(self._store, answers[id]))
         column = pd.Series(labels, dtype=object)
         if None not in labels:
             column = column.infer_objects()
@@ -136,6 +138,17 @@ class Delivery:
                 f"{edited:,} rows were edited after they were labelled, and have not been reviewed."
             )
         return " ".join(sentences)
+
+
+def _source(store: Store, answer: Annotation) -> str:
+    """A label that an undo brought back is from where it first came."""
+    if answer.label is None:
+        return SKIPPED
+    if answer.source != Source.UNDO:
+        return answer.source
+    with store.state() as state:
+        restored = state.ballots[answer.id].latest(answer.annotator)
+    return (restored or answer).source
 
 
 def withdraw_statement(path: Path) -> None:
