@@ -5,7 +5,7 @@ from typing import Any
 
 from alloop.data import views
 from alloop.data.dataset import Id
-from alloop.errors import DataError, SettingsError, listing, printable
+from alloop.errors import DataError, SettingsError, counted, listing, printable
 from alloop.labeling.choices import completions, shortcuts
 from alloop.labeling.own_answers import Conflict, own_answer, take_back
 from alloop.loop import answers
@@ -138,7 +138,7 @@ def _meant(run: Run, typed: str, names: list[str]) -> Label:
 def _progress(run: Run) -> str:
     stage = mode.stage(run.store)
     if stage is not None:
-        return f"{run.store.labelled():,} labels. {stage}"
+        return f"{counted(run.store.labelled(), 'label')}. {stage}"
     goal = run.goal
     return f"{run.store.spent():,} of {goal:,} labels."
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from alloop.data.dataset import Id
-from alloop.errors import DataError, OracleError, StoreError, cause, listing, warn
+from alloop.errors import DataError, OracleError, StoreError, cause, counted, listing, warn
 from alloop.loop.oracles import BatchOracle, Item, Oracle, Pause
 from alloop.store.records import Source
 from alloop.store.run import Store
@@ -60,7 +60,7 @@ class Consultation:
         ids = [item.id for item in items]
         answered = self._answers_to(oracle, items)
         if not answered and not self._left_out.issuperset(ids):
-            raise NoAnswers(f"The oracle answered none of the {len(ids):,} items that it was given.")
+            raise NoAnswers(f"The oracle answered none of the {counted(len(ids), 'item')} that it was given.")
         if not answered:
             warn(f"The oracle twice left out the ids {listing(ids, 10)}, so they are skipped.")
             answered = dict.fromkeys(ids)
@@ -93,8 +93,9 @@ class Consultation:
             self._keep(usable, Source.ORACLE)
             answered |= usable
         if refusals:
+            kept = counted(len(answered), "is", "are")
             raise OracleError(
-                f"{len(refusals)} of the oracle's answers could not be used, and {len(answered)} are kept. "
+                f"{len(refusals)} of the oracle's answers could not be used, and {kept} kept. "
                 f"The first: {refusals[0]} Call run again to ask for the rest."
             ) from refusals[0]
         return answered

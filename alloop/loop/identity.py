@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from alloop.data.dataset import Dataset
-from alloop.errors import MismatchError, listing, warn
+from alloop.errors import MismatchError, counted, listing, warn
 from alloop.loop import holdout, reserve
 from alloop.loop.class_names import record_test_set
 from alloop.loop.finishing import mode
@@ -200,10 +200,8 @@ def _note_added_classes(store: Store, dataset: Dataset) -> None:
     stored = store.classes()
     added = [name for name in _classes_of(store, dataset) if name not in stored]
     if added and store.labelled() and Trait.CLASS_SET in dataset.task.traits:
-        warn(
-            f"The {store.labelled():,} labels so far count as not having the new classes {listing(added)}. "
-            "Correct those that do."
-        )
+        labels = counted(store.labelled(), "label so far counts", "labels so far count")
+        warn(f"The {labels} as not having the new classes {listing(added)}. Correct those that do.")
 
 
 def _data_differences(store: Store, dataset: Dataset) -> list[str]:

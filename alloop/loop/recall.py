@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from alloop.data.dataset import Id
+from alloop.errors import counted
 from alloop.loop.labelled import LabelledPool
 from alloop.loop.query import Batch, unasked_inputs
 from alloop.loop.setup import Setup
@@ -118,11 +119,14 @@ def statement(store: Store) -> str | None:
     if target is None or found is None or not found.has_reached(target):
         return None
     drawn = found.sample.is_wanted
+    unread = counted(found.unread, "item is", "items are")
+    skipped = counted(found.skipped, "was", "were")
+    wanted = counted(drawn.sum(), "of them was", "of them were")
     text = (
         f"With {CONFIDENCE:.0%} confidence, the {found.found:,} distinct items that were labelled {found.wanted} are "
-        f"at least {100 * target:g}% of all such items. {found.unread:,} items are unread, and {found.skipped:,} were "
+        f"at least {100 * target:g}% of all such items. {unread} unread, and {skipped} "
         f"skipped, which count as not wanted. {len(drawn):,} items were drawn at random from those that were unread "
-        f"at the time, and {drawn.sum():,} of them were wanted. A sequential hypergeometric test on those draws, or "
+        f"at the time, and {wanted} wanted. A sequential hypergeometric test on those draws, or "
         "the small number of unread items, rules out that more were missed. The given labels are taken to be right."
     )
     return textwrap.fill(text, 100) + "\n"

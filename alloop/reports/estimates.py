@@ -1,6 +1,6 @@
 """The state of an estimate of accuracy, read from its store alone."""
 
-from alloop.errors import DataError
+from alloop.errors import DataError, counted
 from alloop.reports import team
 from alloop.store.run import Store
 from alloop.studies.estimation import figure, record
@@ -15,7 +15,9 @@ def status(store: Store) -> dict[str, str]:
         lines["Tolerance"] = str(settings["tolerance"])
     lines["Sample"] = f"{asked:,} of {len(record.sample(store).rows):,} inputs"
     labelled = store.labelled()
-    lines["Answers"] = f"{labelled:,} labels, {answered - labelled:,} skipped, {asked - answered:,} open"
+    lines["Answers"] = (
+        f"{counted(labelled, 'label')}, {answered - labelled:,} skipped, {asked - answered:,} open"
+    )
     lines |= team.lines(store)
     try:
         estimate = figure.estimate(store)

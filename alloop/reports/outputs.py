@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from alloop.errors import counted
 from alloop.reports.page import Page
 from alloop.tasks.base import Task
 
@@ -31,7 +32,9 @@ def add_retrained(page: Page, task: Task, results: pd.DataFrame) -> None:
     for (test_set, size), rows in results.query("half == 'future'").groupby(["test_set", "size"], sort=False):
         original = rows.rename(columns=lambda name: name.removeprefix("original_"))
         retrained = rows.rename(columns=lambda name: name.removeprefix("retrained_"))
-        caption = f"RMSE of each output on the future half, with {size:,} inputs from the {test_set} set"
+        caption = (
+            f"RMSE of each output on the future half, with {counted(size, 'input')} from the {test_set} set"
+        )
         add_errors(page, task, caption, [("Original", original), *retrained.groupby("strategy", sort=False)])
 
 

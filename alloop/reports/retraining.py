@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from alloop.errors import counted
 from alloop.reports import outputs, style, wording
 from alloop.reports.figures import PaperFigure
 from alloop.reports.page import Page
@@ -64,7 +65,7 @@ def _method_in_full(findings: Findings) -> str:
     if replay == 0:
         others = "alone"
     elif replay is not None:
-        others = f"and {replay:,} random training inputs"
+        others = f"and {counted(replay, 'random training input')}"
     return (
         f"Each model was fine-tuned from the original, on the selected inputs {others}. Further training "
         "changes a model by itself, so judge a strategy by its gain over random."
@@ -139,7 +140,7 @@ def page(findings: Findings, summary: pd.DataFrame) -> Page:
         future = rows[rows["half"] == "future"].set_index("strategy")
         observed = rows[rows["half"] == "observed"].set_index("strategy")
         original = future["original"].iloc[0]
-        caption = f"{size:,} inputs from the {test_set} set, {_method(findings)}; "
+        caption = f"{counted(size, 'input')} from the {test_set} set, {_method(findings)}; "
         caption += f"original {metric} {original:{form}}"
         tables[caption] = _table(future, observed, metric, form)
         verdict.append(_verdict(future, findings.baseline, metric, form))
@@ -173,8 +174,8 @@ def _verdict(future: pd.DataFrame, baseline: str, metric: str, form: str) -> str
     if random_leads or best["gain"] <= 0:
         outcome = "no strategy beat random"
     text = (
-        f"With {best['size']:,} inputs from one half of the {best['test_set']} test set, {outcome}: {metric} on "
-        f"the other half went from {best['original']:{form}} to {best['retrained']:{form}}."
+        f"With {counted(best['size'], 'input')} from one half of the {best['test_set']} test set, {outcome}: "
+        f"{metric} on the other half went from {best['original']:{form}} to {best['retrained']:{form}}."
     )
     if best["gain"] > 0:
         text += f" That is {best['gain']:{form}} better than random. "

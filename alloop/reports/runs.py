@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from alloop.errors import counted
 from alloop.loop import holdout
 from alloop.loop.advice import stored_advice
 from alloop.loop.finishing import mode
@@ -100,7 +101,7 @@ def label_counts(store: Store) -> dict[str, str]:
     of_budget = f" of {budget:,}" if budget else ""
     lines = {"Labels": f"{store.spent():,}{of_budget}"}
     if store.spent() != store.labelled():
-        lines = {"Labels": f"{store.labelled():,} items", "Votes": f"{store.spent():,}{of_budget}"}
+        lines = {"Labels": f"{counted(store.labelled(), 'item')}", "Votes": f"{store.spent():,}{of_budget}"}
     return lines | {"Skipped": f"{len(store.answers()) - store.labelled():,}"}
 
 
@@ -115,8 +116,8 @@ def write_rescued(directory: Path, path: Path, votes: bool = False) -> list[str]
         write_table(path, table)
     said = [f"The store of {directory} is damaged, and was left as it is."]
     if votes:
-        return [*said, f"Rescued the {len(table):,} answers that can still be read to {path}."]
-    said += [*rescued.damage, f"Rescued {len(table):,} labels to {path}."]
+        return [*said, f"Rescued the {counted(len(table), 'answer')} that can still be read to {path}."]
+    said += [*rescued.damage, f"Rescued {counted(len(table), 'label')} to {path}."]
     if rescued.votes["annotator"].notna().any():
         said.append("`alloop export --votes` rescues each person's answers.")
     return said

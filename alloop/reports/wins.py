@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from alloop.errors import SettingsError, listing, warn
+from alloop.errors import SettingsError, counted, listing, warn
 from alloop.files import PathLike
 from alloop.reports import latex, style
 from alloop.reports.figures import PaperFigure, paper_settings
@@ -75,7 +75,8 @@ def _experiments(results: Any) -> dict[str, Findings]:
         name = f"results[{key!r}]"
         findings = _findings(name, result)
         if findings.unfinished:
-            warn(f"{name} has {len(findings.unfinished)} unfinished runs, which are left out.")
+            runs = counted(len(findings.unfinished), "unfinished run, which is", "unfinished runs, which are")
+            warn(f"{name} has {runs} left out.")
         for model, own in findings.by_model().items():
             experiments[f"{name} {model}".strip()] = own
     return experiments
@@ -149,8 +150,7 @@ class WinMatrix:
         return f"<p>{self._title()}</p>{self._cells().to_html(classes='tex2jax_ignore mathjax_ignore')}"
 
     def _title(self) -> str:
-        noun = "experiment" if self._experiments == 1 else "experiments"
-        return f"How often the row beats the column, in {self._experiments} {noun}"
+        return f"How often the row beats the column, in {counted(self._experiments, 'experiment')}"
 
     def _cells(self) -> pd.DataFrame:
         return pd.concat([self._table, self._table.mean().to_frame(_MEAN).T]).map("{:.2f}".format)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from alloop.errors import AlloopError, StoreError, listing
+from alloop.errors import AlloopError, StoreError, counted, listing
 from alloop.store import checksums, pages
 from alloop.store.class_list import ClassChange, ClassList
 from alloop.store.database import UNREADABLE, DamagedStore, rolled_back_copy
@@ -194,7 +194,7 @@ class _Remains:
                 f"The answers for ids {listing(unreadable, _MOST_NAMED)} are damaged, and are left out."
             )
         if without_id:
-            damage.append(f"Left out, since their ids are damaged: {without_id:,} answers.")
+            damage.append(f"Left out, since their ids are damaged: {counted(without_id, 'answer')}.")
         table = pd.DataFrame(rows, columns=["id", "label", "round"])
         if removed:
             damage.append(

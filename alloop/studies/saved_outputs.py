@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from alloop.errors import DataError
+from alloop.errors import DataError, counted
 from alloop.readers.outputs import Matrix, read_matrix
 from alloop.signals.outputs import look_like_probabilities
 from alloop.signals.recorded import Recorded
@@ -63,7 +63,7 @@ def _read(files: SavedFiles, decimal: str | None) -> tuple[Matrix, Matrix | None
     activations = read_matrix(files.activations, decimal)
     if len(activations.values) != len(outputs.values):
         raise DataError(
-            f"{files.outputs} has {len(outputs.values):,} rows, "
+            f"{files.outputs} has {counted(len(outputs.values), 'row')}, "
             f"but {files.activations} has {len(activations.values):,}."
         )
     if outputs.ids and activations.ids and outputs.ids != activations.ids:
@@ -79,7 +79,7 @@ def _check_width(what: str, path: Path | None, matrix: Matrix | None, of_inputs:
     width = matrix.values.shape[1]
     expected = of_inputs.values.shape[1]
     if width != expected:
-        raise DataError(f"{path} has {width:,} columns, but the inputs' {what} have {expected:,}.")
+        raise DataError(f"{path} has {counted(width, 'column')}, but the inputs' {what} have {expected:,}.")
 
 
 def _are_probabilities(values: np.ndarray, task: Task) -> bool:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from alloop.data.excerpts import Excerpts
 from alloop.data.inputs import Inputs
-from alloop.errors import DataError, SettingsError, listing
+from alloop.errors import DataError, SettingsError, counted, listing
 from alloop.readers.outputs import read_labels, read_matrix
 from alloop.signals.reference import ReferenceSet
 from alloop.signals.source import SignalSource, collect_outputs
@@ -58,7 +58,7 @@ class InputSet:
         if Trait.CLASS_SET in self.source.task.traits and path.suffix.lower() in (".npy", ".npz"):
             labels: Any = read_matrix(path).values
             if len(labels) != len(self.ids):
-                raise DataError(f"{path} has {len(labels):,} labels for {len(self.ids):,} inputs.")
+                raise DataError(f"{path} has {counted(len(labels), 'label')} for {len(self.ids):,} inputs.")
         else:
             labels = read_labels(path, [str(id) for id in self.ids], self.source.task)
         return labels
@@ -74,7 +74,8 @@ class InputSet:
         if not marks:
             return self
         count = sum(cell in marks for cell in cells)
-        note = f"Took {listing(sorted(marks))} for no label in {count:,} rows, since the model has no such class."
+        rows = counted(count, "row")
+        note = f"Took {listing(sorted(marks))} for no label in {rows}, since the model has no such class."
         kept = [None if cell in marks else label for label, cell in zip(labels, cells, strict=True)]
         return replace(self, labels=kept, notes=[*self.notes, note])
 
@@ -138,7 +139,7 @@ def rank(
     table = pd.DataFrame(
         {"id": inputs.ids, "prediction": ranking.predictions.tolist(), "score": ranking.scores}
     )
-    sentences = [f"Ranked {count:,} inputs by {strategy.label}."]
+    sentences = [f"Ranked {counted(count, 'input')} by {strategy.label}."]
     if len(labelled_rows):
         predictions = task.encode(ranking.predictions[labelled_rows])
         faults = task.faults(predictions, targets, tolerance).numpy()
@@ -204,9 +205,9 @@ def _reference_set(reference: InputSet | None, strategy: Strategy) -> ReferenceS
     if any(need.labels for need in needs):
         labelled_rows, targets = reference.labelled()
         if isinstance(strategy, CrossCheck) and len(labelled_rows) < len(rows):
-            raise DataError(
-                f"{len(rows) - len(labelled_rows):,} rows of the reference have no label. {LABEL_IT}"
-            )
+            unlabelled = len(rows) - len(labelled_rows)
+            subject = counted(unlabelled, "row of the reference has", "rows of the reference have")
+            raise DataError(f"{subject} no label. {LABEL_IT}")
         if len(labelled_rows) == len(rows):
             return ReferenceSet(reference.source, rows, targets)
     return ReferenceSet(reference.source, rows, None)
@@ -216,14 +217,17 @@ def _assessment(order: np.ndarray, faults: np.ndarray) -> list[str]:
     """`faults` has an entry for each labelled input."""
     count = len(order)
     if len(faults) < count:
-        return [f"{faults.sum():,} faults among the {len(faults):,} labelled inputs. APFD needs every label."]
+        return [
+            f"{counted(faults.sum(), 'fault')} among the {counted(len(faults), 'labelled input')}. "
+            "APFD needs every label."
+        ]
     ranks = fault_ranks(order, faults)
     if not len(ranks):
         return ["The model made no mistake on these inputs, so APFD is undefined."]
     sizes = sorted({max(1, count * percent // 100) for percent in _REPORTED_PERCENTAGES})
     found = ", ".join(f"{(ranks <= size).sum():,} in the first {size:,}" for size in sizes)
     return [
-        f"{len(ranks):,} faults, which is {len(ranks) / count:.1%} of all inputs.",
+        f"{counted(len(ranks), 'fault')}, which is {len(ranks) / count:.1%} of all inputs.",
         f"APFD {apfd_of(ranks, count):.3f}; Byun's score {byun_score(ranks, count):.1%}.",
         f"Faults found: {found}.",
     ]

@@ -88,7 +88,9 @@ def test_mistakes(arguments, message, expected, cli):
 def test_numbered_classes_in_the_header_and_labels_for_only_the_top(cli, tmp_path):
     pd.DataFrame([[0.7, 0.2, 0.1], [0.1, 0.4, 0.5]], columns=[1, 2, 3]).to_csv("p.csv", index=False)
     (tmp_path / "y.csv").write_text("id,label\n1,2\n")
-    assert "1 faults among the 1 labelled" in cli("prioritize", "--saved", "p.csv", "--labels", "y.csv")[1]
+    assert (
+        "1 fault among the 1 labelled input." in cli("prioritize", "--saved", "p.csv", "--labels", "y.csv")[1]
+    )
     assert pd.read_csv("ranking.csv")[["id", "prediction"]].values.tolist() == [[1, 3], [0, 1]]
 
 

@@ -98,8 +98,8 @@ def test_only_changed_cells_are_answers_whatever_else_was_done_to_the_file(name,
     }
     writers[name]()
     status, output = cli("import", "run", name)
-    assert status == 0 and "Stored 2 labels and 1 skips" in output, output
-    assert "1 rows are not known to the run" in output
+    assert status == 0 and "Stored 2 labels and 1 skip;" in output, output
+    assert "Left out 1 row that the run does not know" in output
     assert stored("run") == KNOWN | {1: "pin", 40: "pin"}
     length = log_length()
     assert "3 stored already" in cli("import", "run", name)[1] and log_length() == length
@@ -155,7 +155,7 @@ def test_the_users_own_column_and_the_source_give_answers(table, cli):
     assert table.alloop_label[22] != frame("run/labelled.csv").alloop_label[22]
     status, output = bring_back(cli, table)
     assert status == 1 and "Row 24: Conflict: its columns give" in output
-    assert "confirms nothing: rows 25" in output and "keep theirs: rows 5" in output
+    assert "confirms nothing: rows 25" in output and "it stays in 1 row: rows 5" in output
     assert stored("run") == KNOWN | {20: "pin", 21: table.alloop_label[21].lstrip("'")}
 
 
@@ -267,7 +267,7 @@ def test_rounded_predictions_are_no_answers(outputs, cli):
     table.loc[21, columns[0]] = 5.5
     table.to_csv("mine.csv", index=False, sep=";", decimal=",")
     output = cli("import", "run", "mine.csv")[1]
-    assert "may be predictions that were only rounded" in output
+    assert "may be a prediction that was only rounded" in output
     if len(outputs) == 1:
         assert stored("run") == before | {20: 5.5, 21: 5.5}
     else:

@@ -43,7 +43,7 @@ def test_a_spreadsheet_comes_back_in_part_twice_and_with_conflicts(run, cli):
     book.save("query.xlsx")
     assert "not imported" in cli("export", run, "query.xlsx")[1]
     status, output = cli("import", run, "query.xlsx")
-    assert status == 1 and "1 labels and 1 skips" in output and "Row 4: Unknown label" in output
+    assert status == 1 and "1 label and 1 skip;" in output and "Row 4: Unknown label" in output
     assert "0 labels and 0 skips; 2 stored already" in cli("import", run, "query.xlsx")[1]
     pd.DataFrame({"sample_id": ids[:1], "label": ["'=money"]}).to_csv("other.csv", index=False)
     assert "Conflict" in cli("import", run, "other.csv")[1] and stored(run) == {ids[0]: CLASSES[0]}

@@ -94,7 +94,7 @@ def test_copies_get_the_label_and_copies_and_skips_are_marked(cli):
     cli("label", "t.csv", "--out", "run", "--files", "--model", "linear", "--holdout", 0, "--query-size", 4)
     answer(cli, lambda row: "(skip)" if row.text == "a late parcel" else "")
     output = cli("predict", "run")[1]
-    assert "1 rows repeat a labelled row" in output and "labelled differently" in output
+    assert "1 row repeats a labelled row" in output and "labelled differently" in output
     table = frame("run/labelled.csv")
     assert table.alloop_source[12:].tolist() == ["prediction", "label"] + ["prediction"] * 3
     assert table.alloop_note[12:].tolist() == ["copy", "", "", "skipped", ""]
@@ -263,7 +263,7 @@ def test_label_studio_gets_no_variable_and_its_skips_are_read(cli):
     ]
     tasks = json.loads(Path("tasks.json").read_text())
     Path("done.json").write_text(json.dumps([task | form for task, form in zip(tasks, forms, strict=False)]))
-    assert "1 labels and 3 skips" in cli("import", "run", "done.json")[1]
+    assert "1 label and 3 skips" in cli("import", "run", "done.json")[1]
     assert list(stored("run").values()) == ["over $50"]
 
     pd.DataFrame([tasks[5]["data"] | {"annotation_id": 1, "label": "other"}]).to_csv("flat.csv", index=False)

@@ -40,7 +40,7 @@ def test_a_spreadsheet_tells_the_empty_set_from_a_blank_and_a_skip(run, cli):
         row[3].value = typed
     book.save("query.xlsx")
     status, output = cli("import", run, "query.xlsx")
-    assert status == 1 and "3 labels and 1 skips" in output and "7 blank" in output
+    assert status == 1 and "3 labels and 1 skip;" in output and "7 blank" in output
     assert "Row 5: Unknown label 'fea'" in output
     assert stored(run) == {ids[0]: ["card", "fee"], ids[1]: [], ids[4]: ["pin"]}
 

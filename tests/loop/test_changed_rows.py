@@ -67,7 +67,7 @@ def test_rows_are_added_removed_sorted_and_edited_at_once(has_ids, tmp_path):
     loop, said = reopened(tmp_path, [texts[row] for row in order], ids if has_ids else None)
     assert labels(loop) == {id_of[row]: POOL[row].split()[0] for row in (edited, *kept)}
     assert awaiting(loop) == {id_of[edited]: {"text": POOL[edited]}}
-    assert "1 labelled rows are gone" in said and "1 unanswered rows" in said
+    assert "1 labelled row is gone" in said and "1 unanswered row is" in said
     assert f"again: ids {id_of[edited]!r}." in said
     assert loop.annotations().id[0] == (IDS[removed] if has_ids else None) and len(loop.annotations()) == 10
     store = run_of(loop).store
@@ -78,7 +78,7 @@ def test_rows_are_added_removed_sorted_and_edited_at_once(has_ids, tmp_path):
     assert sum(loop.history().class_counts.iloc[-1]) == 9 and loop.history().labels.iloc[-1] == 10
 
     loop, said = reopened(tmp_path, POOL, IDS if has_ids else None)
-    assert "1 rows have come back" in said and not awaiting(loop)
+    assert "1 row has come back" in said and not awaiting(loop)
     assert labels(loop) == {IDS[row] if has_ids else row: POOL[row].split()[0] for row in rows}
     assert len(loop.ask()) == 10
 

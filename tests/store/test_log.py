@@ -101,7 +101,7 @@ def test_a_label_that_the_user_changes_afterwards_is_not_the_stored_one():
 
 def test_a_class_added_to_sets_of_classes_is_said_to_be_absent_from_earlier_labels(tmp_path):
     small_loop(Data(X, classes=CLASSES, known={0: ["a"]}), directory=tmp_path)
-    with pytest.warns(AlloopWarning, match="count as not having the new classes 'd'"):
+    with pytest.warns(AlloopWarning, match="1 label so far counts as not having the new classes 'd'"):
         small_loop(Data(X, classes=[*CLASSES, "d"], known={0: ["a"]}), directory=tmp_path)
 
 

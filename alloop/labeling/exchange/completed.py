@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
-from alloop.errors import DataError, listing
+from alloop.errors import DataError, counted, listing
 from alloop.labeling.exchange.corrections import Correction
 from alloop.labeling.exchange.editions import joined_cells
 from alloop.labeling.exchange.meanings import Meanings
@@ -37,23 +37,20 @@ class _Doubt(Exception):
 
 
 _UNRECORDED = (
-    "The run has no record of what this table predicted for {count} rows. It was written by alloop 0.1.0 or "
+    "The run has no record of what this table predicted for {count}. It was written by alloop 0.1.0 or "
     f"another run, or has lost its {KEY!r} column. So their {LABEL!r} was not read, whether you changed it or "
     f"not. For each row that you corrected, {_CONFIRM} and import the file again."
 )
 _ROUNDED = (
-    "{count} numbers may be predictions that were only rounded, so they were not read: rows {rows}. For each "
+    "Left out {count} whose number may be a prediction that was only rounded: rows {rows}. For each "
     f"that is your answer, {_CONFIRM}."
 )
-_EMPTIED = "A blank cell takes no label away, so {count} rows keep theirs: rows {rows}."
+_EMPTIED = "A blank cell takes no label away, so it stays in {count}: rows {rows}."
 _OTHER_SOURCE = (
-    f"{{count}} rows have another {SOURCE} than {ANSWERED!r} or {PREDICTED!r}, which confirms nothing: "
+    f"Found {{count}} with another {SOURCE} than {ANSWERED!r} or {PREDICTED!r}, which confirms nothing: "
     "rows {rows}."
 )
-_FOREIGN = (
-    "{count} rows are not known to the run, so they were not read: rows {rows}. New rows go in the data's "
-    "own file."
-)
+_FOREIGN = "Left out {count} that the run does not know: rows {rows}. New rows go in the data's own file."
 
 
 class CompletedTable:
@@ -95,7 +92,9 @@ class CompletedTable:
                 else:
                     found.changes.append(change)
         for message, numbers in doubts.items():
-            found.notes.append(message.format(count=f"{len(numbers):,}", rows=listing(numbers, _MOST_NAMED)))
+            found.notes.append(
+                message.format(count=counted(len(numbers), "row"), rows=listing(numbers, _MOST_NAMED))
+            )
         return found
 
     def _without_key(self, position: int, change: Change) -> Change:

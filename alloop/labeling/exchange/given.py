@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from alloop.errors import counted
 from alloop.loop.copies import distinct_labels
 from alloop.readers.reading import Reading
 from alloop.store import edits
@@ -27,23 +28,20 @@ class GivenRows:
     def notes(self) -> list[str]:
         notes = []
         if self.copies:
-            notes.append(
-                f"{len(self.copies):,} rows repeat a labelled row. They have its label, and the note 'copy'."
-            )
+            copies = counted(len(self.copies), "row repeats", "rows repeat")
+            notes.append(f"{copies} a labelled row. Each has its label, and the note 'copy'.")
         if self.disputed:
+            copies = counted(self.disputed, "row repeats", "rows repeat")
             notes.append(
-                f"{self.disputed:,} rows repeat rows that were labelled differently from one another, "
-                "so they are predicted."
+                f"{copies} rows that were labelled differently from one another, so each is predicted."
             )
         open_disputes = sum("disputed" in remark for remark in self.remarks.values())
         if open_disputes:
-            notes.append(
-                f"{open_disputes:,} labels are a consensus of votes that differ. They have the note 'disputed'."
-            )
+            labels = counted(open_disputes, "label is", "labels are")
+            notes.append(f"{labels} a consensus of votes that differ. Each has the note 'disputed'.")
         if self.removed:
-            notes.append(
-                f"{self.removed:,} labels of removed rows are not among them; `alloop export --labels` has those."
-            )
+            labels = counted(self.removed, "label of a removed row is", "labels of removed rows are")
+            notes.append(f"{labels} not among them; `alloop export --labels` has those.")
         return notes
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from alloop.data.dataset import Dataset
-from alloop.errors import SettingsError, listing
+from alloop.errors import SettingsError, counted, listing
 from alloop.labeling.exchange.judging import FILE_TAB
 from alloop.loop.answers import known_annotator
 from alloop.loop.desk import Desk
@@ -96,7 +96,7 @@ class Handout:
             return ""
         names = sorted({lease.seat.annotator or OWNER for lease in held})
         first = _clock_time(min(lease.until for lease in held))
-        return f"{len(held):,} are with {listing(names, 10)}, and the first lease lapses at {first}."
+        return f"{counted(len(held), 'is', 'are')} with {listing(names, 10)}, and the first lease lapses at {first}."
 
 
 def _clock_time(moment: float) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from alloop.data.dataset import Id
-from alloop.errors import listing
+from alloop.errors import counted, listing
 from alloop.labeling.exchange.meanings import Meanings
 from alloop.store import leases
 from alloop.store.ballots import Ballot
@@ -45,10 +45,10 @@ class Outcome:
         skips = sum(label is None for label in given)
         others = f"{self.blank} blank"
         if self.untouched is not None:
-            others = f"{self.untouched} rows not changed"
+            others = f"{counted(self.untouched, 'row')} not changed"
         return (
-            f"Stored {len(given) - skips} labels and {skips} skips; {self.unchanged} stored already, "
-            f"{others}, and {self.refused} could not be stored."
+            f"Stored {counted(len(given) - skips, 'label')} and {counted(skips, 'skip')}; "
+            f"{self.unchanged} stored already, {others}, and {self.refused} could not be stored."
         )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from fastapi import APIRouter
 from pydantic import BaseModel
 
+from alloop.errors import counted
 from alloop.labeling.web.visitor import Owner
 from alloop.loop import judging
 from alloop.loop.advice import stored_advice
@@ -39,9 +40,8 @@ def standing(visit: Owner) -> dict[str, Any]:
 def forecast(visit: Owner, body: Bound) -> dict[str, str]:
     with visit.session.judging("Finishing") as run:
         promise = Promise.of(dict(body))
-        allowed = (
-            f"That allows {promise.allowed(len(run.dataset)):,} wrong labels among {len(run.dataset):,} rows."
-        )
+        rows = len(run.dataset)
+        allowed = f"That allows {counted(promise.allowed(rows), 'wrong label')} among {rows:,} rows."
         return {"text": f"{allowed} {judging.forecast_in_words(run, promise)}"}
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import optimize
 from scipy.special import expit, log_expit, logit
 
+from alloop.errors import counted
 from alloop.loop.finishing.bound import tolerated_mistakes
 from alloop.seeds import stream
 
@@ -41,9 +42,10 @@ class Forecast:
     def __str__(self) -> str:
         if not self.high:
             return "No more labels are needed."
+        needed = counted(self.labels, "more label is needed", "more labels are needed")
         if self.low == self.high and not self.audit:
-            return f"{self.labels:,} more labels are needed."
-        text = f"About {self.labels:,} more labels are needed"
+            return f"{needed}."
+        text = f"About {needed}"
         if self.low < self.high:
             text += f" (likely {self.low:,} to {self.high:,})"
         if self.audit:

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from alloop.errors import counted
 from alloop.loop.finishing.audit import Audit, last_promise
 from alloop.loop.finishing.bound import percent
 from alloop.store import edits, ownership
@@ -90,10 +91,10 @@ class Delivery:
     def _promise_and_method(self) -> list[str]:
         rows = len(self._store.pool_digests())
         given = self._store.labelled()
-        counts = f"The model labelled {len(self.model_labels):,} rows, "
+        counts = f"The model labelled {counted(len(self.model_labels), 'row')}, "
         counts += f"and {given:,} ({given / rows:.1%}) have a given label."
         if skipped := len(self._store.answers()) - given:
-            counts += f" {skipped:,} were skipped, and have none."
+            counts += f" {counted(skipped, 'was skipped, and has none', 'were skipped, and have none')}."
         if self._audit is None:
             return [f"Every one of the {rows:,} rows was asked or known. {counts}"]
         terms = self._audit.terms
@@ -134,9 +135,12 @@ class Delivery:
         if self._audit is not None and Trait.CLASS_SET in store.task().traits:
             sentences.append("A row is wrong if any of its classes is.")
         if edited := len(edits.awaiting_review(store)):
-            sentences.append(
-                f"{edited:,} rows were edited after they were labelled, and have not been reviewed."
+            rows = counted(
+                edited,
+                "row was edited after it was labelled, and has",
+                "rows were edited after they were labelled, and have",
             )
+            sentences.append(f"{rows} not been reviewed.")
         return " ".join(sentences)
 
 

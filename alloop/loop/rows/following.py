@@ -6,7 +6,7 @@ import numpy as np
 
 from alloop.data.dataset import Dataset, Id
 from alloop.data.inputs import digest
-from alloop.errors import MismatchError, listing, warn
+from alloop.errors import MismatchError, counted, listing, warn
 from alloop.loop.desk import stored_views
 from alloop.loop.outdated import note_outdated_figure
 from alloop.loop.rows.locating import Locations
@@ -69,8 +69,13 @@ def warn_of_rows(store: Store, said: str) -> None:
     """One warning: what has just happened, and which edited rows still wait."""
     ids = list(edits.awaiting_review(store))
     if ids:
+        rows = counted(
+            len(ids),
+            "row was edited after it was labelled, and keeps its label",
+            "rows were edited after they were labelled, and keep their labels",
+        )
         said += (
-            f" {len(ids):,} rows were edited after they were labelled, and keep their labels until someone looks "
+            f" {rows} until someone looks "
             f"again: ids {listing(ids, _MOST_NAMED)}. `alloop edited {store.directory}` lists and confirms them; "
             "so does the page's review. In Python, tell each one's label again."
         )
@@ -150,9 +155,11 @@ def _refuse_other_data(store: Store, dataset: Dataset, locations: Locations, cha
         return
     outcomes = []
     if changes.removed:
-        outcomes.append(f"{len(changes.removed):,} labels are then set aside until their rows come back")
+        labels = counted(len(changes.removed), "label is", "labels are")
+        outcomes.append(f"{labels} then set aside until the rows come back")
     if doubtful:
-        outcomes.append(f"{len(doubtful):,} labels then pass to the new contents of their ids, for review")
+        labels = counted(len(doubtful), "label then passes", "labels then pass")
+        outcomes.append(f"{labels} to the new contents of the ids, for review")
     ids = [item.id for item in (*changes.removed, *doubtful)]
     raise MismatchError(
         f"This does not look like the data of {store.directory}: {lost:,} of its {labelled:,} labelled rows are "
@@ -165,14 +172,14 @@ def _refuse_other_data(store: Store, dataset: Dataset, locations: Locations, cha
 def _in_words(changes: _Changes, has_ids: bool) -> str:
     sentences = []
     if changes.moved:
-        sentences.append(
-            f"{len(changes.moved):,} asked or labelled rows have moved. Their labels follow them to their new ids."
-        )
+        rows = counted(len(changes.moved), "asked or labelled row has", "asked or labelled rows have")
+        sentences.append(f"{rows} moved. Labels follow their rows to the new ids.")
     if changes.removed:
         which = "ids" if has_ids else "formerly rows"
         ids = listing([item.id for item in changes.removed], _MOST_NAMED)
+        rows = counted(len(changes.removed), "labelled row is", "labelled rows are")
         sentences.append(
-            f"{len(changes.removed):,} labelled rows are gone, or changed past recognition ({which} {ids}). Their "
+            f"{rows} gone, or changed past recognition ({which} {ids}). Such "
             "labels no longer train the model, but are kept, and come back if the rows do."
         )
     if changes.with_own_label:
@@ -181,9 +188,16 @@ def _in_words(changes: _Changes, has_ids: bool) -> str:
             "it trains the model as a new row, with the label that it has now."
         )
     if changes.returned:
-        sentences.append(f"{changes.returned:,} rows have come back, with their labels.")
+        sentences.append(
+            counted(
+                changes.returned,
+                "row has come back, with its label.",
+                "rows have come back, with their labels.",
+            )
+        )
     if changes.unasked:
-        sentences.append(f"{changes.unasked:,} unanswered rows are gone, and are no longer asked.")
+        rows = counted(changes.unasked, "unanswered row is gone, and is", "unanswered rows are gone, and are")
+        sentences.append(f"{rows} no longer asked.")
     if not sentences:
         return ""
     return " ".join(["The data has changed.", *sentences])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from alloop.errors import DataError, listing, warn
+from alloop.errors import DataError, counted, listing, warn
 from alloop.store.records import Source
 from alloop.store.run import Store
 from alloop.store.tables import label_table
@@ -43,11 +43,11 @@ def describe(estimate: Estimate) -> str:
     if not count:
         return "not known without a label"
     if estimate.low == estimate.high:
-        return f"{estimate.accuracy:.2%} exactly, from {count:,} labels"
+        return f"{estimate.accuracy:.2%} exactly, from {counted(count, 'label')}"
     # Rounded outwards, so that 99.96% does not read as certain.
     low = math.floor(round(estimate.low * 1000, 6)) / 1000
     high = math.ceil(round(estimate.high * 1000, 6)) / 1000
-    return f"{estimate.accuracy:.1%}, 95% interval {low:.1%} to {high:.1%}, from {count:,} labels"
+    return f"{estimate.accuracy:.1%}, 95% interval {low:.1%} to {high:.1%}, from {counted(count, 'label')}"
 
 
 def estimate(store: Store, warns: bool = False) -> Estimate:
@@ -159,22 +159,30 @@ def _note_on_other_classes(store: Store, labels: list[Label]) -> str:
     names = sorted(set().union(*others), key=str)
     if not names:
         return ""
-    count = sum(map(bool, others))
-    return (
-        f"{count:,} answers name a class that the model lacks, and count as mistakes: {listing(names, 10)}."
+    answers = counted(
+        sum(map(bool, others)),
+        "answer names a class that the model lacks, and counts as a mistake",
+        "answers name a class that the model lacks, and count as mistakes",
     )
+    return f"{answers}: {listing(names, 10)}."
 
 
 def _note_on_copies(copies: int) -> str:
     if not copies:
         return ""
-    return f"{copies:,} copies of asked inputs were not asked, and are taken to have the same label."
+    rows = counted(
+        copies,
+        "copy of an asked input was not asked, and is",
+        "copies of asked inputs were not asked, and are",
+    )
+    return f"{rows} taken to have the same label."
 
 
 def _note_on_later_labels(count: int) -> str:
     if not count:
         return ""
-    return f"{count:,} labels that came with the data count once the open items before them are answered."
+    labels = counted(count, "label that came with the data counts", "labels that came with the data count")
+    return f"{labels} once the earlier open items are answered."
 
 
 def _note_on_stopping(asked: int, planned: int) -> str:
