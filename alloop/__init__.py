@@ -18,6 +18,7 @@ from alloop.errors import (
 
 if TYPE_CHECKING:
     from alloop.data.core import Data
+    from alloop.labeling.exchange.mask_folders import export_masks, import_masks
     from alloop.labeling.notebook import label
     from alloop.loop.loop import Loop
     from alloop.loop.oracles import Pause
@@ -56,6 +57,8 @@ __all__ = [
     "check_strategy",
     "compare",
     "estimate_accuracy",
+    "export_masks",
+    "import_masks",
     "label",
     "load_data",
     "load_model",
@@ -79,6 +82,8 @@ _HOMES = {
     "check_strategy": "strategies.contract",
     "compare": "reports.results",
     "estimate_accuracy": "studies.estimation.api",
+    "export_masks": "labeling.exchange.mask_folders",
+    "import_masks": "labeling.exchange.mask_folders",
     "label": "labeling.notebook",
     "load_data": "readers.load",
     "load_model": "models.saved",

@@ -21,7 +21,10 @@ def export(
     directory: _Directory,
     file: Annotated[
         Path | None,
-        Argument(metavar="FILE", help=".xlsx or .csv; .json for Label Studio. By default DIR/query.csv."),
+        Argument(
+            metavar="FILE",
+            help=".xlsx, .csv or .jsonl; .json for Label Studio; a folder for masks. By default DIR/query.csv.",
+        ),
     ] = None,
     data: options.MovedData = None,
     overwrite: Annotated[
@@ -81,7 +84,8 @@ def import_answers(
     file: Annotated[
         Path,
         Argument(
-            metavar="FILE", help="A filled-in export, a corrected table, or an export from Label Studio."
+            metavar="FILE",
+            help="A filled-in export, a corrected table, an export from Label Studio, or a folder of masks.",
         ),
     ],
     annotator: Annotated[str | None, option("NAME", "Store the answers as this person's.")] = None,
@@ -131,7 +135,7 @@ def predict(
             help="New inputs: a file or a folder. Without them, the run's own table is completed.",
         ),
     ] = None,
-    out: Annotated[Path | None, option("FILE", "The table to write.")] = None,
+    out: Annotated[Path | None, option("FILE", "The table to write, or the folder for masks.")] = None,
     model: options.OwnModel = None,
     data: options.MovedData = None,
     encoding: options.Encoding = None,

@@ -122,6 +122,7 @@ def label(
     from alloop.labeling import guidelines as guide
     from alloop.labeling.overview import overview
     from alloop.labeling.project import Project
+    from alloop.labeling.session import check_way
     from alloop.labeling.terminal import joining
     from alloop.loop.answers import checked_annotator
     from alloop.readers.class_file import read_classes
@@ -152,6 +153,8 @@ def label(
     layout = {"encoding": encoding, "sheet": sheet, "header": header, "separator": separator}
     project = Project.read(out, data, class_names, **columns, **layout, decimal=decimal, task=task)
     project.describe_classes(described)
+    if not files:
+        check_way(project.dataset.task, web)
     understood = overview(project.reading)
     show({title: understood[title] for title in _SHOWN_AT_START if title in understood})
     say(*project.notes)
@@ -170,7 +173,8 @@ def label(
     if files:
         with run.turn():
             run.ask()
-        say(f"Ready. Write the first items with: alloop export {out} query.xlsx")
+        file = "" if run.task.input_kind else " query.xlsx"
+        say(f"Ready. Write the first items with: alloop export {out}{file}")
     else:
         sitting.sit_and_write_results(project, run, web, host, port, suggest, name)
 

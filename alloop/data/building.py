@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from alloop.data import guesses as machine
+from alloop.data import outlines
 from alloop.data.convert import is_column, is_dataset, unpack
 from alloop.data.dataset import Dataset, Id, LabelledSet
 from alloop.data.feeding.slots import LabelPlace
@@ -42,6 +43,7 @@ def build_dataset(
     label: LabelPlace | None = None,
     read: Unpack = unpack,
     guesses: Any = None,
+    ignore: int | None = None,
 ) -> Dataset:
     """From the arguments of `Data`. What was guessed is in the dataset's notes."""
     notes: list[str] = []
@@ -64,11 +66,12 @@ def build_dataset(
         kind = task_kind(task_name)
     else:
         kind = guess_from_labels([y, list(known.values())], classes)
+    outlines.check_inputs(kind, inputs, "the inputs")
     if guesses is not None:
         machine.require_one_class(kind)
         guesses = machine.listed(in_row_order(guesses, X, "guesses", notes), row_ids)
     if classes is not None and Trait.CLASSES in kind.traits:
-        classes = checked_classes(classes)
+        classes = checked_classes(classes, kind.fewest_classes)
 
     known_labels = split_labels(kind, list(known.values()), len(known), "known", classes)
     hidden = None
@@ -83,6 +86,8 @@ def build_dataset(
         if None in labels:
             known = _filled(row_ids, labels) | known
             hidden = None
+        else:
+            hidden = outlines.all_placed(kind, inputs, hidden, "y", notes)
 
     test_set = None
     every_label = [*(hidden or ()), *known.values()]
@@ -90,20 +95,21 @@ def build_dataset(
         test_set = labelled_set(test, "the test set", kind, classes, label, notes, read)
         classes = classes or getattr(test_set.labels, "classes", None)
         every_label += test_set.labels
-        check_alike(inputs, test_set.inputs)
+        if not kind.input_kind:  # models of words and pixels take inputs of any size
+            check_alike(inputs, test_set.inputs)
         if hidden is not None:
             note_unseen_classes(hidden, test_set.labels, kind, notes)
 
     if guesses is not None and classes is None and hidden is None:
         every_label += machine.named_classes(guesses, every_label)
-    task = kind.from_labels(every_label, classes)
+    task = kind.from_given(every_label, classes, ignore)
     note_doubtful_labels(every_label, kind, classes, "the labels", notes)
     if not task_name:
         note_task(every_label, kind, classes, notes)
     dataset = Dataset(inputs, row_ids, task, hidden, test=test_set, column_labels=is_column(y))
     dataset.notes = list(dict.fromkeys(notes))
     for id, known_label in known.items():
-        dataset.known[row_ids[dataset.row(id)]] = task.check(known_label)
+        dataset.known[row_ids[dataset.row(id)]] = task.check(dataset.placed(id, known_label))
     if guesses is not None:
         machine.attach(dataset, guesses)
     return dataset
@@ -156,7 +162,9 @@ def labelled_set(
         labels = carried
     if labels is None:
         raise DataError(f"There are no labels for {what}. Pass it as (inputs, labels).")
-    return LabelledSet(inputs, split_labels(kind, labels, len(inputs), f"the labels of {what}", classes))
+    outlines.check_inputs(kind, inputs, what)
+    labels = split_labels(kind, labels, len(inputs), f"the labels of {what}", classes)
+    return LabelledSet(inputs, outlines.all_placed(kind, inputs, labels, what, []))
 
 
 def _check_count(values: Sequence[Any], count: int, what: str) -> None:

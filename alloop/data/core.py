@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from alloop.data import outlines
 from alloop.data.building import build_dataset, check_alike
 from alloop.data.convert import as_inputs
 from alloop.data.dataset import Dataset, LabelledSet
@@ -31,6 +32,8 @@ class Data:
         y: The n true labels, which only the simulated oracle sees. A dataset's own labels serve as y.
             For the task "multilabel", a list of classes a row, or a 0/1 matrix (n, classes).
             For "regression", n numbers, or (n, outputs) of them; a DataFrame's columns name the outputs.
+            For "spans", a list of {"start": 0, "end": 5, "label": "city"} for each text, in characters.
+            For "segmentation", a mask (height, width) of class numbers for each picture.
         test: (inputs, labels), or a labelled dataset, to measure each round on.
         classes: The class list, in the order of the model's outputs. By default the sorted labels.
             A placeholder such as -1 or "?" that is not in this list marks an unlabelled row.
@@ -40,8 +43,10 @@ class Data:
         guesses: A machine's class for each row, or None; or {id: class}. The model starts from them, but they
             never count as labels.
         ids: A permanent integer or string for each row. By default the row numbers.
-        task: "classification", "multilabel" or "regression". By default regression if labels have
-            fractions, and multilabel if they are lists of names.
+        task: "classification", "multilabel", "regression", "spans" or "segmentation". By default
+            the one whose form the labels have; whole numbers are classes.
+        ignore: In masks, the value of pixels that have no label. By default 255, unless that is a class.
+            Negative values are always ignored.
         label: Where a dataset's rows keep their label: a position, a key, a column, or a tuple of those
             for nested rows. By default the second element, or "label". A list of columns holds several outputs.
         collate: Makes a batch of a list of rows, as a DataLoader's collate_fn does. It never gets a hidden label.
@@ -66,6 +71,7 @@ class Data:
         guesses: Any = None,
         ids: Any = None,
         task: str | None = None,
+        ignore: int | None = None,
         label: LabelPlace | None = None,
         collate: Callable[[list[Any]], Any] | None = None,
         transform: Callable[[Any], Any] | None = None,
@@ -76,17 +82,23 @@ class Data:
         descriptions = descriptions_in(classes)
         code = OwnCode(collate, transform, eval_transform)
         if code:
+            outlines.refuse_own_batches(task)
             reader = RowReader.for_pool(
                 without_results(X, y, []), label, task, y, classes is not None, collate
             )
             if classes is not None:
                 classes = checked_classes(classes)
             reader.name_classes(classes)
-            self._dataset = build_dataset(X, y, test, classes, known, ids, task, None, reader.unpack, guesses)
+            self._dataset = build_dataset(
+                X, y, test, classes, known, ids, task, None, reader.unpack, guesses, ignore
+            )
+            outlines.refuse_own_batches(self._dataset.task.name)
             code.attach(self._dataset, reader, y, has_classes=classes is not None)
             _check_test(self._dataset)
         else:
-            self._dataset = build_dataset(X, y, test, classes, known, ids, task, label, guesses=guesses)
+            self._dataset = build_dataset(
+                X, y, test, classes, known, ids, task, label, guesses=guesses, ignore=ignore
+            )
         self._dataset.descriptions = descriptions
         _note_overlap(self._dataset)
         tell(self._dataset.notes)
@@ -114,6 +126,7 @@ class Data:
                 By default that of the test or validation dataset does.
         """
         descriptions = descriptions_in(classes)
+        outlines.refuse_own_batches(task)
         project = Project(datamodule, label, task, eval_transform, test is None, classes is not None)
         if classes is not None:
             classes = checked_classes(classes)
@@ -125,6 +138,7 @@ class Data:
         read = partial(project.unpack, classes=classes)
         dataset = build_dataset(project.pool, None, unwrapped(test), classes, known, ids, task, read=read)
         dataset.descriptions = descriptions
+        outlines.refuse_own_batches(dataset.task.name)
         project.attach(dataset, has_classes=classes is not None)
         _check_test(dataset)
         tell(dataset.notes)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from alloop.data import outlines
 from alloop.data.inputs import Inputs, digest
 from alloop.errors import DataError
 from alloop.tasks.base import Label, Task
@@ -79,6 +80,13 @@ class Dataset:
     def contents(self, ids: Iterable[Id]) -> dict[Id, int]:
         """The hash of each one's input."""
         return {id: int(self.inputs.digests[self.row(id)]) for id in ids}
+
+    def placed(self, id: Any, label: Any) -> Any:
+        """An answer, once it is known to fit its input. Skips and unknown ids are left for the store to judge."""
+        row = self.find(id)
+        if row is None or label is None:
+            return label
+        return outlines.placed(type(self.task), self.inputs, row, label, f"The label for {id!r}")
 
     def row(self, id: Any) -> int:
         row = self.find(id)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from alloop.data import depth
 from alloop.data.inputs import Inputs, digest
@@ -104,6 +104,16 @@ def _size(source: ImageSource) -> tuple[int, int]:
         return _SIDE, _SIDE
 
 
+def _is_on_its_side(source: ImageSource) -> bool:
+    if isinstance(source, Image.Image):
+        return False
+    with suppress(Exception), _open(source) as image:  # decoding will name any damage
+        # A PNG would be decoded for an orientation that its header lacks.
+        has_tags = image.format != "PNG" or "exif" in image.info
+        return has_tags and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    return False
+
+
 def _grey_or_rgb(image: Image.Image) -> Picture:
     if image.mode.startswith(("I", "F")):  # plain conversion would clip 16-bit grey to white
         return np.asarray(image)
@@ -185,6 +195,13 @@ class ImageInputs(Inputs):
     def typical_side(self) -> int:
         """The median of a sample's shorter sides, in pixels. Only headers are read."""
         return int(np.median([min(_size(self.sources[row])) for row in self._sampled_rows()]))
+
+    def upright_size(self, row: int) -> tuple[int, int]:
+        """The height and width of a picture as it is shown. Only its header is read."""
+        width, height = _size(self.sources[row])
+        if _is_on_its_side(self.sources[row]):
+            return width, height
+        return height, width
 
     @cached_property
     def scale(self) -> depth.Scale | None:

@@ -32,6 +32,8 @@ def from_sequence(values: Any, what: str) -> Inputs:
     try:
         array = to_numpy(values)
     except ValueError:
+        if all(map(_is_photo, values)):
+            return ImageInputs([Image.fromarray(value) for value in values])
         _refuse_rows_of_parts(values[0], what)
         raise DataError(
             f"The rows of {what} differ in shape. Resize them to one shape, or pad each batch with Data(..., collate=)."
@@ -44,6 +46,10 @@ def from_sequence(values: Any, what: str) -> Inputs:
     inputs = ArrayInputs(array)
     inputs.check(what)
     return inputs
+
+
+def _is_photo(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == np.uint8 and value.shape[2:] == (3,)
 
 
 def _refuse_rows_of_parts(first: Any, what: str) -> None:

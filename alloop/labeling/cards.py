@@ -31,7 +31,7 @@ def cards(session: Session, seats: Sequence[Seat], ids: Sequence[Id]) -> list[di
             is_disputed = viewer is None and id in state.disputed
             own_flags = flags.seen_by(standing_flags.get(id, []), viewer)
             card = {
-                "label": session.shown(seen.label) if seen else None,
+                "label": session.shown(id, seen.label) if seen else None,
                 "status": _status(seen or standing, id in held),
                 "own": own is not None,
                 "votes": _votes(session, ballot) if viewer is None else [],
@@ -40,7 +40,7 @@ def cards(session: Session, seats: Sequence[Seat], ids: Sequence[Id]) -> list[di
                 "confidence": confidences.get(id) if is_disputed else None,
                 "flags": [{"annotator": flag.annotator, "note": flag.note} for flag in own_flags],
                 "before": list(edited[id].items()) if id in edited else None,
-                "instead": session.shown(suspected[id].suggestion) if id in suspected else None,
+                "instead": session.shown(id, suspected[id].suggestion) if id in suspected else None,
             }
             found.append(card)
     return found
@@ -57,6 +57,10 @@ def _votes(session: Session, ballot: Ballot) -> list[dict[str, Any]]:
     given = {answer.seq: answer for answer in ballot.votes().values()}
     given |= {answers[-1].seq: answers[-1] for answers in ballot.given.values()}
     return [
-        {"annotator": answer.annotator, "label": session.shown(answer.label), "source": answer.source}
+        {
+            "annotator": answer.annotator,
+            "label": session.shown(answer.id, answer.label),
+            "source": answer.source,
+        }
         for _, answer in sorted(given.items())
     ]

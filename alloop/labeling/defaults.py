@@ -39,6 +39,8 @@ def for_a_person(dataset: Dataset, given: Mapping[str, Any], is_new: bool = True
         return {}
     inputs = dataset.inputs
     traits = dataset.task.traits
+    if Trait.MASK in traits:
+        return {}
     if model is None and photos.are_photos(inputs):
         model = photos.default_model(inputs, {})
     elif model is None and inputs.kind != "image":
@@ -48,7 +50,7 @@ def for_a_person(dataset: Dataset, given: Mapping[str, Any], is_new: bool = True
     # Neighbours by edges share a class among grey, centred pictures, but not among photographs.
     has_telling_neighbours = is_pretrained or (is_convolutional and not _is_in_colour(inputs))
 
-    learner, _ = learner_kind(model)
+    learner, _ = learner_kind(model, dataset.task)
     settings: dict[str, Any] = {"model": model}
     if "semi_supervised" in learner.supports:
         settings["semi_supervised"] = Trait.ONE_CLASS in traits and has_telling_neighbours

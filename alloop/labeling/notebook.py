@@ -41,6 +41,7 @@ def label(loop: Loop, *, annotator: str | None = None) -> None:
         raise SettingsError(
             f"label takes a Loop, not a {type(loop).__name__}: alloop.label(alloop.Loop(data))."
         )
+    run_of(loop).task.require_whole_labels("Labelling by typing")
     _Sitting(loop, Seat(answers.checked_annotator(annotator))).run()
 
 

@@ -29,10 +29,11 @@ from alloop.store.keys import content_key
 from alloop.store.leases import Seat
 from alloop.store.records import Annotation, Annotator, Asked, Source
 from alloop.store.run import Store
-from alloop.tasks.base import Label, Trait
+from alloop.tasks.base import ROW_CLASSES, Label, Task, Trait
 from alloop.text import clean
 
-Shown = str | list[str] | None  # a label as a person sees it: a name, several names, or a skip
+# A label as a person sees it: a name, several names, spans that quote their words, or a skip.
+Shown = str | list[Any] | None
 
 
 class Work(Protocol):
@@ -47,17 +48,28 @@ class Work(Protocol):
     def waiting(self) -> list[Asked]: ...
 
 
-def in_words(label: str | list[str]) -> str:
+def in_words(label: str | list[Any]) -> str:
     if isinstance(label, str):
         return label
-    return ", ".join(label) or "none of these"
+    return ", ".join(part if isinstance(part, str) else part["label"] for part in label) or "none of these"
+
+
+def check_way(task: Task, web: bool) -> None:
+    """Refuse a task that the page, or else the terminal, cannot ask."""
+    if task.traits & ROW_CLASSES or (web and Trait.SPANS in task.traits):
+        return
+    ways = "--web or --files" if Trait.SPANS in task.traits else "--files"
+    raise SettingsError(
+        f"Labelling by keys needs one class or a set of classes a row. For {task.name} use {ways}, or a Python oracle."
+    )
 
 
 class Session:
     """Ids and labels cross this boundary as text. Without a trainer, no more is asked than is there.
 
     Attributes:
-        multiple: Whether a label is a set of classes, rather than one.
+        multiple: Whether a label is a list, of classes or of spans.
+        marks_spans: Whether it is one of spans.
         terminal_tab: Of its terminal's seat. A restart has the same, and so gets the same item back.
     """
 
@@ -65,18 +77,15 @@ class Session:
 
     def __init__(self, work: Work, trainer: Trainer | None = None, context: Context | None = None) -> None:
         task = work.store.task()
-        if not task.traits & {Trait.ONE_CLASS, Trait.CLASS_SET}:
-            raise SettingsError(
-                f"Labelling by keys needs one class or a set of classes a row. "
-                f"For {task.name} use --files, or a Python oracle."
-            )
+        check_way(task, web=True)
         self.work = work
         self.trainer = trainer
         self.store = work.store
         self.dataset = work.dataset
         # A second desk would read the whole log again, while people wait.
         self.desk = trainer.supply.desk if trainer else Desk(work.store, work.dataset, work.waiting)
-        self.multiple = Trait.CLASS_SET in task.traits
+        self.multiple = Trait.ONE_CLASS not in task.traits
+        self.marks_spans = Trait.SPANS in task.traits
         self.shows_pictures = views.is_picture(self.dataset)
         self._figures = Figures(work.store, work.goal)
         self._context = context or {}
@@ -222,21 +231,28 @@ class Session:
     def descriptions(self) -> dict[str, str]:
         return {str(name): text for name, text in self.store.class_descriptions().items()}
 
-    def shown(self, label: Label | None) -> Shown:
+    def shown(self, id: Id, label: Label | None) -> Shown:
         if label is None:
             return None
-        return self.store.task().map_classes(label, str)
+        named = self.store.task().map_classes(label, str)
+        if not self.marks_spans:
+            return named
+        text = self.text(id)
+        return [span | {"text": text[span["start"] : span["end"]]} for span in named]
 
-    def _label(self, shown: Shown) -> Label | None:
+    def _label(self, id: Id, shown: Shown) -> Label | None:
         if shown is None:
             return None
         task = self.store.task()
         classes = {str(name): name for name in task.classes}
+        if self.marks_spans:
+            spans = self.dataset.placed(id, shown)
+            return task.check(task.map_classes(spans, lambda name: classes.get(name, name)))
         if isinstance(shown, str):
             return task.check(classes.get(shown, shown))
         if not self.multiple:
             raise DataError("Each item of this run takes one class, not a list.")
-        return task.check({classes.get(name, name) for name in shown})
+        return task.check({classes.get(name, name) for name in map(str, shown)})
 
     def own_answer(self, annotator: Annotator, id: Id) -> Annotation | None:
         return own_answer(self.store, annotator, id)
@@ -255,7 +271,7 @@ class Session:
         A correction by the owner overrules other people's votes, unless it is of their `own` vote.
         """
         with self.store.transaction():
-            label = self._label(shown)
+            label = self._label(id, shown)
             before = self.own_answer(seat.annotator, id)
             if before is not None and not correcting and before.label not in (None, label):
                 words = in_words(self.store.task().map_classes(before.label, str))
@@ -322,18 +338,18 @@ class Session:
     def history(self, annotator: Annotator, most: int) -> list[tuple[Id, Shown]]:
         """One person's latest answers, newest first."""
         latest = self.store.latest_answers(most, annotator)
-        return [(answer.id, self.shown(answer.label)) for answer in latest]
+        return [(answer.id, self.shown(answer.id, answer.label)) for answer in latest]
 
     @property
     def may_stop(self) -> bool:
         """By the advice that the last `progress` gave."""
         advice = self._figures.advice
-        return advice is not None and advice.stop and self.store.finishing() is None
+        return advice is not None and advice.stop and not self.store.is_finishing()
 
     def progress(self) -> dict[str, Any]:
         figures = self._figures.now()
         left = len(self.work.waiting())
-        if self.store.finishing() is None:
+        if not self.store.is_finishing():
             return figures | {"left": left, "finishing": None}
         step, ahead = mode.position(self.store) or (0, left)
         labels = self.store.labelled()

@@ -8,7 +8,7 @@ from alloop.loop import recall, stability
 from alloop.loop.recall import Search
 from alloop.loop.stability import GAIN, HORIZON, STABILITY
 from alloop.store.run import Store
-from alloop.tasks.base import Trait
+from alloop.tasks.base import ROW_CLASSES
 
 _USUAL_MIN_GAIN = 0.003
 _USUAL_RECALL = 0.95
@@ -39,7 +39,7 @@ class Advice:
 
 def stored_advice(store: Store) -> Advice | None:
     """As of the latest round. None where the task has no classes, or rounds do not measure what it takes."""
-    if Trait.CLASSES not in store.task().traits or store.is_estimate():
+    if not store.task().traits & ROW_CLASSES or store.is_estimate():
         return None
     search = recall.search(store)
     if search is not None:

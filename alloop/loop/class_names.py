@@ -40,7 +40,7 @@ class _InDatasNames(LabelForm):
     def values(self, task: Task, targets: Tensor) -> list[Any]:
         if any(name in task.former_names for name in self.classes):
             names = (*self.classes, *task.classes[len(self.classes) :])
-            task = replace(task, classes=names[: task.width], former_names={})
+            task = replace(task, classes=names[: len(task.classes)], former_names={})
         return super().values(task, targets)
 
 

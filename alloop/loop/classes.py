@@ -26,6 +26,7 @@ _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 def add(store: Store, name: str) -> str:
     """A class that was removed comes back, with its labels."""
     with _changing(store, in_any_run=True):
+        _refuse_numbered_classes(store)
         new = _checked_name(store, name)
         removed = store.class_list().removed()
         same = Spelling(removed)(str(new))
@@ -58,7 +59,7 @@ def merge(store: Store, source: str, target: str) -> str:
         heir = _found(store, target)
         if name == heir:
             raise DataError(f"The class {name!r} cannot be merged into itself. Name another.")
-        _require_three(store)
+        _require_a_spare_class(store)
         count = store.class_counts()[name]
         ids = store.class_list().ids
         class_changes.record(store, Action.MERGE, ids[name], ids[heir])
@@ -69,7 +70,7 @@ def merge(store: Store, source: str, target: str) -> str:
 def remove(store: Store, which: str) -> str:
     with _changing(store):
         name = _found(store, which)
-        _require_three(store)
+        _require_a_spare_class(store)
         count = store.class_counts()[name]
         labelled = store.labelled()
         class_changes.record(store, Action.REMOVE, store.class_list().ids[name])
@@ -78,7 +79,7 @@ def remove(store: Store, which: str) -> str:
     said = f"Removed {name}."
     if not count:
         return said
-    if Trait.CLASS_SET in store.task().traits:
+    if Trait.ONE_CLASS not in store.task().traits:
         return f"{said} {count:,} labels have lost it, and keep their other classes. Undo puts it back."
     said += f" {reopened:,} items that had it will be asked again."
     if count > reopened:
@@ -139,7 +140,15 @@ def _changing(store: Store, in_any_run: bool = False) -> Iterator[None]:
         mode.follow_changes(store)
 
 
+def _refuse_numbered_classes(store: Store) -> None:
+    if Trait.MASK in store.task().traits:
+        raise SettingsError(
+            "Masks know their classes by number, so those cannot change here. To add one, put it last in classes."
+        )
+
+
 def _refuse_fixed_classes(store: Store) -> None:
+    _refuse_numbered_classes(store)
     if store.is_estimate():
         raise SettingsError(
             f"{store.directory} holds an estimate of accuracy, whose classes are those of the model that it "
@@ -153,9 +162,10 @@ def _refuse_fixed_classes(store: Store) -> None:
         )
 
 
-def _require_three(store: Store) -> None:
-    if len(store.classes()) < 3:
-        raise DataError("At least two classes must remain. Add another first.")
+def _require_a_spare_class(store: Store) -> None:
+    if len(store.classes()) <= store.task().fewest_classes:
+        fewest = "two classes" if len(store.classes()) > 1 else "one class"
+        raise DataError(f"At least {fewest} must remain. Add another first.")
 
 
 def _found(store: Store, typed: str) -> ClassName:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from alloop.data.dataset import Id
+from alloop.data.dataset import Dataset, Id
 from alloop.errors import DataError, OracleError, StoreError, cause, counted, listing, warn
 from alloop.loop.oracles import BatchOracle, Item, Oracle, Pause
 from alloop.store.records import Source
@@ -26,8 +26,9 @@ class NoAnswers(Exception):
 class Consultation:
     """Asks oracles, and hands their answers to `tell`. `Pause` passes through."""
 
-    def __init__(self, store: Store, tell: Callable[[Answers, Source], object]) -> None:
+    def __init__(self, store: Store, dataset: Dataset, tell: Callable[[Answers, Source], object]) -> None:
         self._store = store
+        self._dataset = dataset
         self._tell = tell
         self._unsaved: Answers = {}
         self._unsaved_source = Source.PERSON
@@ -51,7 +52,7 @@ class Consultation:
             raise OracleError(
                 f"The oracle failed on id {item.id!r} ({cause(error)}). Earlier answers are kept."
             ) from error
-        self._keep({item.id: self._checked(label)}, Source.PERSON)
+        self._keep({item.id: self._checked(item.id, label)}, Source.PERSON)
         if not self._has_labelled:
             self._count_skips({item.id: label}, _MOST_SINGLE_SKIPS)
 
@@ -105,14 +106,14 @@ class Consultation:
             raise DataError(f"{_FORM}, not {pair!r:.60}.")
         id = ids.find(pair[0])
         try:
-            return id, self._checked(pair[1])
+            return id, self._checked(id, pair[1])
         except DataError as error:
             raise DataError(f"Id {id!r}: {error}") from error
 
-    def _checked(self, label: Any) -> Label | None:
+    def _checked(self, id: Id, label: Any) -> Label | None:
         if label is None:
             return None
-        return self._store.task().check(label)
+        return self._store.task().check(self._dataset.placed(id, label))
 
     def _keep(self, answers: Answers, source: Source) -> None:
         self._unsaved = answers

@@ -41,10 +41,10 @@ def estimate(model: Model, pool: LabelledPool) -> dict[str, Any]:
     labels = [pool.labels[row] for row in sample.rows.tolist()]
     first_labels = [pool.first_labels[row] for row in sample.rows.tolist()]
     if labels:
-        outputs = model.outputs(pool.dataset.inputs, sample.rows)
-        metrics |= task.estimate(outputs, task.encode(labels))
+        inputs = pool.dataset.inputs
+        metrics |= model.estimate(inputs, sample.rows, task.encode(labels))
         if first_labels != labels:
-            _also_cover(task, metrics, task.estimate(outputs, task.encode(first_labels)))
+            _also_cover(task, metrics, model.estimate(inputs, sample.rows, task.encode(first_labels)))
         if sample.missing:
             _allow_for_skips(task, metrics, sample)
     if sample.skipped:

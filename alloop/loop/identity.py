@@ -199,7 +199,7 @@ def _classes_of(store: Store, dataset: Dataset) -> list[ClassName]:
 def _note_added_classes(store: Store, dataset: Dataset) -> None:
     stored = store.classes()
     added = [name for name in _classes_of(store, dataset) if name not in stored]
-    if added and store.labelled() and Trait.CLASS_SET in dataset.task.traits:
+    if added and store.labelled() and Trait.ONE_CLASS not in dataset.task.traits:
         labels = counted(store.labelled(), "label so far counts", "labels so far count")
         warn(f"The {labels} as not having the new classes {listing(added)}. Correct those that do.")
 
@@ -223,6 +223,9 @@ def _data_differences(store: Store, dataset: Dataset) -> list[str]:
     else:
         advice = " (list them all in classes=, or first rename, merge or remove some with `alloop classes`)"
         classes_agree = set(stored_classes) <= set(classes)
+        if Trait.MASK in dataset.task.traits:
+            advice = " (masks know them by number, so a new one must come last)"
+            classes_agree = classes[: len(stored_classes)] == stored_classes
     if not classes_agree:
         differences.append(
             f"the classes were {listing(stored_classes)} and are now {listing(classes)}{advice}"

@@ -51,6 +51,7 @@ def announced_labels(run: Run, promise: Promise) -> int:
 
 
 def advice(run: Run) -> Advice:
+    run.task.require_whole_labels("The advice")
     if Trait.CLASSES not in run.task.traits:
         raise SettingsError(
             f"The advice goes by the classes predicted, so it does not apply to {run.task.name}."

@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,9 +13,10 @@ from torch import Tensor
 
 from alloop.errors import SettingsError, cause, unknown, warn
 from alloop.references import closure_values, describe, imported
-from alloop.tasks.base import ClassTask, Task, Trait
+from alloop.tasks.base import ClassTask, Label, Task, Trait
 
-Measure = Callable[[Task, Tensor, Tensor], Any]  # of outputs and targets
+# Of outputs and targets. A dense task has too many outputs to hold, so its predicted labels stand for them.
+Measure = Callable[[Task, Any, Tensor], Any]
 
 _OTHER_COLUMNS = {
     *("round", "labels", "class_counts", "train_seconds", "score_seconds", "ids", "scores", "stopped"),
@@ -39,9 +40,11 @@ def own_metrics(given: Any, task: Task) -> dict[str, Metric]:
     for name, metric in _by_name(given).items():
         if metric == name and name in task.metric_names:
             continue  # it is measured anyway
-        if name in _OTHER_COLUMNS or name in task.metric_names:
+        if name in _OTHER_COLUMNS or name in (*task.metric_names, task.cost_name):
             raise SettingsError(f"The history has a column {name!r} already. Give your metric another name.")
         metrics[name] = _as_metric(name, metric)
+        if Trait.DENSE in task.traits:
+            metrics[name] = replace(metrics[name], measure=partial(_of_labels, _dense_function(name, metric)))
     return metrics
 
 
@@ -92,7 +95,7 @@ def _as_metric(name: str, given: Any) -> Metric:
     )
 
 
-def measured(metrics: Mapping[str, Metric], task: Task, outputs: Tensor, targets: Tensor) -> dict[str, Any]:
+def measured(metrics: Mapping[str, Metric], task: Task, outputs: Any, targets: Tensor) -> dict[str, Any]:
     """Each metric's value. One that fails is None, so that it cannot stop a person's labelling."""
     values: dict[str, float | None] = {}
     for name, metric in metrics.items():
@@ -107,10 +110,18 @@ def measured(metrics: Mapping[str, Metric], task: Task, outputs: Tensor, targets
 
 def direction(name: str, metric: Metric, task: Task, targets: Tensor) -> int:
     """1 if more is better and -1 if less is, found by measuring right and wrong answers. Raises if it fails."""
-    shuffled = targets[np.random.default_rng(0).permutation(len(targets))]
-    right = _number(name, metric, task, _outputs_for(task, targets), targets)
-    wrong = _number(name, metric, task, _outputs_for(task, shuffled), targets)
+    right, wrong = (
+        _number(name, metric, task, outputs, targets) for outputs in _right_and_wrong(task, targets)
+    )
     return -1 if right < wrong else 1
+
+
+def _right_and_wrong(task: Task, targets: Tensor) -> tuple[Any, Any]:
+    rng = np.random.default_rng(0)
+    if Trait.DENSE in task.traits:  # another input's label would not fit
+        labels = task.decode(targets)
+        return labels, [task.mistake(label, rng) for label in labels]
+    return _outputs_for(task, targets), _outputs_for(task, targets[rng.permutation(len(targets))])
 
 
 def _outputs_for(task: Task, predictions: Tensor) -> Tensor:
@@ -121,7 +132,7 @@ def _outputs_for(task: Task, predictions: Tensor) -> Tensor:
     return predictions.reshape(len(predictions), -1)
 
 
-def _number(name: str, metric: Metric, task: Task, outputs: Tensor, targets: Tensor) -> float:
+def _number(name: str, metric: Metric, task: Task, outputs: Any, targets: Tensor) -> float:
     try:
         value = metric.measure(task, outputs, targets)
     except Exception as error:
@@ -133,6 +144,30 @@ def _number(name: str, metric: Metric, task: Task, outputs: Tensor, targets: Ten
 
 
 # Each library's own form of the arguments
+
+
+def _dense_function(name: str, given: Any) -> Callable[[list[Any], list[Any]], Any]:
+    if isinstance(given, str) and ":" in given:
+        given = imported(given)
+    if isinstance(given, torch.nn.Module) and hasattr(given, "compute"):
+        return partial(_mask_by_mask, given)
+    if not callable(given):
+        raise SettingsError(
+            f"The metric {name!r} must be a function of (truth, predicted), two lists of labels."
+        )
+    return given
+
+
+def _of_labels(function: Callable[..., Any], task: Task, predicted: list[Label], targets: Tensor) -> Any:
+    return function(list(map(task.handed_out, task.decode(targets))), list(map(task.handed_out, predicted)))
+
+
+def _mask_by_mask(metric: Any, truth: list[np.ndarray], predicted: list[np.ndarray]) -> Tensor:
+    metric = metric.clone().cpu()
+    metric.reset()
+    for true, mask in zip(truth, predicted, strict=True):
+        metric.update(torch.from_numpy(mask).long()[None], torch.from_numpy(true).long()[None])
+    return metric.compute()
 
 
 def _by_function(function: Callable[..., Any], task: Task, outputs: Tensor, targets: Tensor) -> Any:

@@ -17,6 +17,7 @@ from alloop.signals.recorded import Untrained
 from alloop.signals.reference import ReferenceSet
 from alloop.signals.source import SignalSource
 from alloop.store.records import Asked
+from alloop.strategies.auto import form_for
 from alloop.strategies.base import MOST_CANDIDATES
 from alloop.strategies.confidence import Random
 from alloop.strategies.engine import Engine
@@ -58,12 +59,15 @@ class QuerySelector:
         self._number = number
         self._imminent = [setup.dataset.row(id) for id in imminent]
         self._seed = (setup.settings.seed, number)
+        self._strategy = setup.settings.strategy
+        if model is not None:
+            self._strategy = form_for(self._strategy, task)
         self._digests = setup.dataset.inputs.digests
 
     @property
     def seeks_doubt(self) -> bool:
         """Whether the strategy is after what the model does not know."""
-        return not isinstance(self._setup.settings.strategy, Random | Relevance)
+        return not isinstance(self._strategy, Random | Relevance)
 
     def select(self, count: int, holdout_count: int) -> list[Asked]:
         """`count` unused items, of which `holdout_count` are random ones for measuring.
@@ -145,7 +149,7 @@ class QuerySelector:
 
     def _covers(self) -> bool:
         """Whether the strategy keeps away from the labelled inputs, and reads none of their labels."""
-        needs = reference_needs(self._setup.settings.strategy)
+        needs = reference_needs(self._strategy)
         return bool(needs) and all(need.optional and not need.labels for need in needs)
 
     def _pending(self) -> list[int]:
@@ -232,7 +236,12 @@ class QuerySelector:
     def _likely_wrong_guesses(self, candidates: np.ndarray, count: int) -> np.ndarray:
         """Half of a query goes to these. The other half finds the mistakes that a machine makes throughout."""
         prior = self._setup.prior
-        if prior is None or self._model is None or not self.seeks_doubt:
+        if (
+            prior is None
+            or self._setup.dataset.guesses is None
+            or self._model is None
+            or not self.seeks_doubt
+        ):
             return candidates[:0]
         sample = np.sort(stream(*self._seed, "guesses").permutation(candidates)[:MOST_CANDIDATES])
         suspicions = prior.suspicions(self._task, self._pool.training_set(self._task), sample)
@@ -253,7 +262,7 @@ class QuerySelector:
         self, source: SignalSource, candidates: np.ndarray, count: int, pending: list[int]
     ) -> tuple[np.ndarray, Selection]:
         """The candidates that the strategy was shown, which may be a sample, and its choice among them."""
-        strategy = self._setup.settings.strategy
+        strategy = self._strategy
         most = strategy.most_candidates()
         if most and len(candidates) > most:
             sample = stream(*self._seed, "candidates").choice(candidates, max(most, count), replace=False)
@@ -275,7 +284,7 @@ class QuerySelector:
         learner = self._setup.learner
         if self._model is not None:
             return learner.pool_signals(self._model)
-        strategy = self._setup.settings.strategy
+        strategy = self._strategy
         if not strategy.chooses_first_query:
             return None
         if learner.embedding is None:

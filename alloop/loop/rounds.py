@@ -2,10 +2,12 @@
 
 import logging
 import time
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from alloop.data.dataset import Dataset
 from alloop.data.inputs import digest
 from alloop.errors import ModelError, SettingsError, warn
 from alloop.loop import holdout, stability
@@ -17,6 +19,7 @@ from alloop.models import checkpoint
 from alloop.models.base import Model, Occasion, Seed, TrainingSet
 from alloop.store.records import Round
 from alloop.store.run import Store
+from alloop.store.state import RunState
 from alloop.tasks.base import Task
 
 _logger = logging.getLogger(__name__)
@@ -76,9 +79,10 @@ class Rounds:
             with self._store.state() as state:
                 last_annotation = state.last_annotation
                 spent = state.spent
+                cost = _cost(self._setup.dataset, state)
             task = self.task  # read after the answers, so that it has each one's class
             pool = self._log.pool_after(last_annotation)
-        metrics = _unmeasured(task, pool, spent)
+        metrics = _unmeasured(task, pool, {"labels": spent, **cost})
         logged: dict[str, float] = {}
         name = None
         if self._can_fit(pool):
@@ -287,11 +291,25 @@ class Rounds:
         return noting_lost_labels(self._store, holdout.estimate(model, pool))
 
 
-def _unmeasured(task: Task, pool: LabelledPool, spent: int) -> dict[str, Any]:
+def _cost(dataset: Dataset, state: RunState) -> dict[str, int]:
+    """The history's column of the work so far, where inputs differ in that. Like `labels`, it counts every vote."""
+    task = dataset.task
+    if not task.cost_name:
+        return {}
+    cost = 0
+    for id, answer in state.answers.items():
+        row = dataset.find(id)
+        if answer.label is not None and row is not None:
+            cost += max(1, len(state.ballots[id].votes())) * task.cost(dataset.inputs.item(row))
+    return {task.cost_name: cost}
+
+
+def _unmeasured(task: Task, pool: LabelledPool, spent: dict[str, int]) -> dict[str, Any]:
     """A round's row of the history before any model is measured."""
+    tally = Counter(name for label in pool.labels.values() for name in task.classes_in(label))
     return {
-        "labels": spent,
+        **spent,
         **dict.fromkeys(task.metric_names),
-        "class_counts": task.counts(task.encode(list(pool.labels.values()))),
+        "class_counts": [tally[name] for name in task.classes],
         "train_seconds": 0.0,
     }

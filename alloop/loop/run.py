@@ -1,6 +1,5 @@
 """Run: ask and tell over a durable store. Loop, the studies and the labelling tools all drive one."""
 
-import copy
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -63,7 +62,7 @@ class Run:
         self._rounds = Rounds(setup, self.store, self._log, log_prefix, first_model_file)
         self.planner = Planner(setup, self.store, self._log, self._rounds)
         self.past = Past(setup, self.store, self._log, self._rounds)
-        self._consultation = Consultation(self.store, self.tell)
+        self._consultation = Consultation(self.store, self.dataset, self.tell)
 
     @classmethod
     def open(cls, dataset: Dataset, given: Mapping[str, Any], directory: Path | None) -> Self:
@@ -151,7 +150,7 @@ class Run:
 
     def item(self, asked: Asked) -> Item:
         shown = self.dataset.inputs.shown(self._log.rows([asked.id])[0])
-        return Item(asked.id, shown, copy.copy(asked.prediction), asked.score)
+        return Item(asked.id, shown, self.store.handed_out(asked.prediction), asked.score)
 
     def waiting(self) -> list[Asked]:
         """The open query's unanswered items, as far as the budget allows."""
@@ -170,7 +169,14 @@ class Run:
         """See `answers.tell`. What the owner was handed by `ask` was a request for their vote."""
         with self.store.transaction():
             self._check_generation()
-            return answers.tell(self.store, labels, source, annotator, leases.held_by(self.store, Seat()))
+            return answers.tell(
+                self.store, self._placed(labels), source, annotator, leases.held_by(self.store, Seat())
+            )
+
+    def _placed(self, labels: Any) -> Any:
+        if not self.dataset.task.input_kind or not hasattr(labels, "items"):
+            return labels
+        return {id: self.dataset.placed(id, label) for id, label in labels.items()}
 
     def train_if_due(self) -> None:
         """Bring the model up to date with the answers and the settings."""

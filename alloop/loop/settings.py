@@ -12,13 +12,14 @@ from pydantic import Field, NonNegativeInt, PositiveInt, StrictBool, ValidationI
 
 from alloop.data.dataset import Dataset
 from alloop.errors import SettingsError
-from alloop.models import catalog, losses, photos
+from alloop.models import losses
 from alloop.models import registry as learners
 from alloop.models.base import LearnerSettings
 from alloop.models.neural import searching
 from alloop.strategies import registry as strategies
 from alloop.strategies.base import Strategy
 from alloop.strategies.relevance import Relevance
+from alloop.tasks.registry import task_kind
 from alloop.validation import as_share
 
 DEFAULT_HOLDOUT = 0.1
@@ -140,11 +141,9 @@ def resolve_settings(
         values = _inherited(stored, values, unfitted_model) | values
         if stored.get("training") and learners.is_same_kind(values["model"], stored):
             values["training"] = _merged_training(stored["training"], values.get("training", {}))
-    if "model" not in values and photos.are_photos(dataset.inputs):
+    if "model" not in values:
         layers = tuple(layer for strategy in readers for layer in strategy.needs().layers)
-        values["model"] = photos.default_model(dataset.inputs, values, layers)
-    if "model" not in values and values.get("zero_shot"):
-        values["model"] = catalog.fetched_encoder(dataset.inputs)
+        values["model"] = learners.default_for_run(dataset.inputs, dataset.task, values, layers)
     if "holdout" not in values:
         is_measured = dataset.hidden is not None or dataset.test is not None
         values["holdout"] = 0.0 if is_measured or is_search else DEFAULT_HOLDOUT
@@ -179,7 +178,7 @@ def _inherited(stored: Mapping[str, Any], given: Mapping[str, Any], unfitted: by
         if inherited["model"] is None:
             raise _defined_in_python("model")
     elif not learners.is_same_kind(given["model"], stored):
-        kind, _ = learners.learner_kind(given["model"])
+        kind, _ = learners.learner_kind(given["model"], task_kind(stored["task"]))
         unsupported = LearnerSettings.model_fields.keys() - kind.supports
         for name in (*unsupported, *_SUITED_TO_ONE_MODEL):
             inherited.pop(name, None)

@@ -101,9 +101,15 @@ class Setup:
             raise SettingsError(
                 "recall is that of a search. Name the class to find, as the wanted of 'relevance' (--wanted)."
             )
+        if settings.min_gain is not None:
+            self.task.require_whole_labels("min_gain")
         if settings.min_gain is not None and Trait.CLASSES not in self.task.traits:
             raise SettingsError(
                 f"min_gain goes by the classes predicted, so it does not apply to {self.task.name}."
+            )
+        if settings.overlap and Trait.MASK in self.task.traits:
+            raise SettingsError(
+                "overlap looks for labels that differ, and two people's masks always do. Leave it out."
             )
         if settings.holdout and self.dataset.test is not None:
             warn(
@@ -260,7 +266,10 @@ class Setup:
         if not metrics:
             return {}
         rows, targets = self._test_rows(model.task)
-        return measured(metrics, model.task, model.outputs(self.dataset.test.inputs, rows), targets)
+        inputs = self.dataset.test.inputs
+        if Trait.DENSE in model.task.traits:
+            return measured(metrics, model.task, model.predict(inputs, rows)[0], targets)
+        return measured(metrics, model.task, model.outputs(inputs, rows), targets)
 
     def _test_rows(self, task: Task) -> tuple[np.ndarray, Tensor]:
         """The rows of the test set whose class has not been removed, and their targets."""

@@ -17,7 +17,7 @@ from alloop.store import probes
 from alloop.store.records import Round
 from alloop.store.run import Store
 from alloop.strategies.relevance import Relevance
-from alloop.tasks.base import Trait
+from alloop.tasks.base import ROW_CLASSES
 from alloop.tasks.intervals import wilson
 
 STABILITY = "stability"
@@ -38,7 +38,7 @@ _NET_SHARE = (0.25, 0.05, 0.6)
 
 def is_tracked(setup: Setup) -> bool:
     """Whether every round measures it: where there is no test set to go by, or a rule needs it."""
-    if Trait.CLASSES not in setup.task.traits:
+    if not setup.task.traits & ROW_CLASSES:
         return False
     is_search = isinstance(setup.settings.strategy, Relevance)
     return setup.settings.min_gain is not None or (setup.dataset.test is None and not is_search)

@@ -33,6 +33,7 @@ _MOST_CELLS = 2**22  # rows times classes, from which the weights of the two opi
 
 def rank(setup: Setup, task: Task, labelled: TrainingSet) -> pd.DataFrame:
     """The columns id, label, suggestion and score, the likeliest mistake first."""
+    task.require_whole_labels("Finding wrong labels")
     if len(np.unique(labelled.inputs.digests[labelled.rows])) < FEWEST_LABELS:
         raise SettingsError(
             f"Labels are judged by the other labels, which takes {FEWEST_LABELS} different inputs. "

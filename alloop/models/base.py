@@ -26,7 +26,7 @@ from alloop.seeds import stream
 from alloop.signals.batch import Needs, Signal, Signals
 from alloop.signals.calling import OutputKey
 from alloop.signals.source import SignalSource, collect_outputs
-from alloop.tasks.base import Label, Task
+from alloop.tasks.base import Label, Task, Trait
 from alloop.tasks.classes import ClassName
 from alloop.validation import Options
 
@@ -166,6 +166,10 @@ class Model(ABC):
         with one_thread():
             return self.task.metrics(outputs, targets)
 
+    def estimate(self, inputs: Inputs, rows: np.ndarray, targets: Tensor) -> dict[str, float]:
+        """The task's estimate from a random sample: these rows, with their targets."""
+        return self.task.estimate(self.outputs(inputs, rows), targets)
+
     def predict(
         self, inputs: Inputs, rows: np.ndarray | None = None
     ) -> tuple[list[Label], list[float | None]]:
@@ -189,6 +193,7 @@ class Learner(ABC):
 
     Attributes:
         name: Stored with each round and each saved model, so it never changes.
+        form: For a learner of words or pixels, the trait of its task. Such a task has no other learners.
         model_names: The names that it takes as `model`, each with a line for `alloop list`.
         revision: Raise it when the same labels and seed come to give another model.
         supports: The settings, besides `model`, that it reads. Any other that is set is refused.
@@ -198,6 +203,8 @@ class Learner(ABC):
     """
 
     name: ClassVar[str]
+    form: ClassVar[Trait | None] = None
+    takes: ClassVar[str] = ""  # what it accepts, in words, if it has a form
     model_names: ClassVar[Mapping[str, str]] = {}
     revision: ClassVar[int] = 1
     supports: ClassVar[frozenset[str]] = frozenset()

@@ -18,6 +18,7 @@ from alloop.references import closure_values, describe, imported
 from alloop.references.closures import plain_value
 from alloop.seeds import seeded
 from alloop.tasks.base import Task, Trait
+from alloop.tasks.dense import DenseTask
 from alloop.validation import plain
 
 BALANCED = "balanced"
@@ -213,6 +214,8 @@ class _Own(Criterion):
 
 def _forms(task: Task) -> list[Arguments]:
     """Single numbers come first in the shape of their targets, since (n, 1) against (n,) would broadcast."""
+    if Trait.MASK in task.traits:
+        return [_as_own_steps_get_them(task)]
     if Trait.NUMBERS in task.traits and task.width == 1:
         return [_one_number, _as_they_are]
     if Trait.ONE_CLASS in task.traits and task.width == 2:
@@ -222,6 +225,10 @@ def _forms(task: Task) -> list[Arguments]:
 
 def _as_they_are(outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     return outputs, targets
+
+
+def _as_own_steps_get_them(task: Task) -> Arguments:
+    return lambda outputs, targets: (outputs, task.step_targets(targets, task.width))
 
 
 def _one_number(outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
@@ -242,6 +249,8 @@ def _made_up_batch(task: Task) -> tuple[Tensor, Tensor]:
     count = 7 if task.width == 5 else 5
     with seeded("loss"):
         outputs, others = torch.randn(2, count, task.width)
+        if isinstance(task, DenseTask):
+            outputs, others = task.made_up(torch.randn(2, count, 3, task.width))
     if Trait.NUMBERS in task.traits:
         outputs = outputs.sigmoid()
         others = others.sigmoid()

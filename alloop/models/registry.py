@@ -5,16 +5,20 @@ from typing import Any
 
 from alloop.data.inputs import Inputs
 from alloop.errors import SettingsError, unknown, warn
-from alloop.models import catalog, photos
+from alloop.models import catalog, encoders, photos
 from alloop.models.base import Learner, LearnerSettings, Model
 from alloop.models.estimators.learner import EstimatorLearner
 from alloop.models.finetuning.learner import FineTuningLearner
 from alloop.models.kernel import network
 from alloop.models.neural import frozen, learner, searching
+from alloop.models.segmenting.learner import SegmentationLearner
+from alloop.models.tagging.learners import TaggerLearner, TunedTaggerLearner
 from alloop.models.weights import as_state_dict
 from alloop.references import imported
-from alloop.tasks.base import Task
+from alloop.signals.batch import Layers
+from alloop.tasks.base import Task, Trait
 from alloop.tasks.classes import ClassName
+from alloop.tasks.registry import make_task, task_kind
 
 _KINDS: list[type[Learner]] = [
     learner.LightningLearner,
@@ -22,6 +26,9 @@ _KINDS: list[type[Learner]] = [
     searching.EncoderSvmLearner,
     FineTuningLearner,
     EstimatorLearner,
+    TaggerLearner,
+    TunedTaggerLearner,
+    SegmentationLearner,
 ]
 LEARNERS = {kind.name: kind for kind in _KINDS}
 DEFAULT_LEARNER: type[Learner] = learner.LightningLearner  # takes any name or function, so it is asked last
@@ -39,14 +46,18 @@ def model_names() -> dict[str, str]:
     return {name: about for kind in LEARNERS.values() for name, about in kind.model_names.items()}
 
 
-def learner_kind(model: Any) -> tuple[type[Learner], Any]:
+def learner_kind(model: Any, task: Task | type[Task]) -> tuple[type[Learner], Any]:
     """The learner for what a user passed as `model`, and that model, imported if it was "module:name"."""
+    if Trait.DENSE in task.traits:
+        return _dense_learner(model, task)
     kind = _claiming(model)
     if kind is None and isinstance(model, str) and ":" in model:
         model = imported(model)
         kind = _claiming(model)
     if kind is not None:
         return kind, model
+    if isinstance(model, str) and model in model_names() and model not in DEFAULT_LEARNER.model_names:
+        raise SettingsError(f"The model {model!r} does not apply to {task.name}. {model_names()[model]}")
     if isinstance(model, str) and model not in DEFAULT_LEARNER.model_names:
         raise unknown("model", model, model_names())
     if DEFAULT_LEARNER.accepts(model):
@@ -58,16 +69,29 @@ def learner_kind(model: Any) -> tuple[type[Learner], Any]:
     )
 
 
+def _dense_learner(model: Any, task: Task | type[Task]) -> tuple[type[Learner], Any]:
+    kinds = [kind for kind in LEARNERS.values() if kind.form in task.traits]
+    if isinstance(model, str) and ":" in model and not encoders.is_pretrained(model):
+        model = imported(model)
+    for kind in kinds:
+        if kind.accepts(model):
+            return kind, model
+    given = repr(model) if isinstance(model, str) else f"a {type(model).__name__}"
+    raise SettingsError(
+        f"For {task.name}, model must be {', or '.join(kind.takes for kind in kinds)}, not {given}."
+    )
+
+
 def _claiming(model: Any) -> type[Learner] | None:
     for kind in LEARNERS.values():
-        if kind is not DEFAULT_LEARNER and kind.accepts(model):
+        if kind is not DEFAULT_LEARNER and kind.form is None and kind.accepts(model):
             return kind
     return None
 
 
 def is_same_kind(model: Any, stored: Mapping[str, Any]) -> bool:
     """Whether the settings in a run's stored description suit this model: the same name, or code again."""
-    kind, model = learner_kind(model)
+    kind, model = learner_kind(model, task_kind(stored["task"]))
     if kind.name != stored.get("learner", kind.name):
         return False
     if isinstance(model, str):
@@ -94,10 +118,21 @@ def _is_name(described: Any) -> bool:
 
 
 def make_learner(settings: LearnerSettings, pool: Inputs, task: Task, resumed: bool = False) -> Learner:
-    kind, model = learner_kind(settings.model)
+    kind, model = learner_kind(settings.model, task)
     made = kind(settings.model_copy(update={"model": model}), pool, task)
     made.resumed = resumed
     return made
+
+
+def default_for_run(pool: Inputs, task: Task, given: Mapping[str, Any], layers: Layers) -> Any:
+    """The `model` of a new run that names none, where that is a pretrained one. Its strategies read `layers`."""
+    if Trait.DENSE in task.traits:
+        return None
+    if photos.are_photos(pool):
+        return photos.default_model(pool, given, layers)
+    if given.get("zero_shot"):
+        return catalog.fetched_encoder(pool)
+    return None
 
 
 def split_trained(model: Any) -> tuple[Any, Any] | None:
@@ -155,7 +190,10 @@ def wrap_trained(
 
     if isinstance(trained, SavedModel):
         trained = model_of(trained)
+    if task_name is not None:
+        make_task(task_name).require_whole_labels("Testing a model")
     if isinstance(trained, Model):
+        trained.task.require_whole_labels("Testing a model")
         if which_output is not None:
             raise SettingsError("which_output has no effect on a saved model. Leave it out.")
         _check_agrees(trained.task, task_name, classes)

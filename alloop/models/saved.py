@@ -80,6 +80,7 @@ class SavedModel:
             ids = dataset_of(inputs).ids
         inputs = inputs_like(self._stored.pool, inputs)
         predictions, confidences = self._stored.model.predict(inputs)
+        predictions = list(map(self._stored.model.task.handed_out, predictions))
         return pd.DataFrame({"id": ids or inputs.rows, "prediction": predictions, "confidence": confidences})
 
 

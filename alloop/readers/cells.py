@@ -157,6 +157,10 @@ class Table:
             self._cleaned[column] = cells
         return self._cleaned[column]
 
+    def exact_cells(self, name: str) -> list[str]:
+        """A column with every character as it is stored."""
+        return list(map(str, self._as_stored(self.column(name))))
+
     def _read_cells(self, column: str) -> list[str]:
         return [clean(cell) for cell in self.columns[column]]
 

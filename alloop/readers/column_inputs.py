@@ -62,7 +62,7 @@ def read_inputs(table: Table, kinds: dict[str, str], mark: str) -> tuple[Inputs,
         return as_inputs(table.matrix([name]), f"column {name!r}"), every_row
 
     cells = table.cells(name)
-    rows = _filled_rows(table, name)
+    rows = filled_rows(table, name)
     if kind == "text":
         return TextInputs([cells[row] for row in rows]), rows
     if kind == "vector":
@@ -122,7 +122,7 @@ def _note_errors(table: Table, name: str) -> None:
         )
 
 
-def _filled_rows(table: Table, name: str) -> list[int]:
+def filled_rows(table: Table, name: str) -> list[int]:
     cells = table.cells(name)
     rows = [row for row, cell in enumerate(cells) if cell]
     if not rows:

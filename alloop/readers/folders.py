@@ -96,7 +96,7 @@ def _read_files(
     folder: Path, classes: Sequence[ClassName] | None, task: str | None, encoding: str | None
 ) -> Reading:
     notes: list[str] = []
-    found = sorted(_visible_files(folder, notes))
+    found = sorted(visible_files(folder, notes))
     images = [path for path in found if path.suffix.lower() in IMAGE_SUFFIXES]
     documents = [path for path in found if is_document(path)]
     hidden = sorted(path.name for path in folder.glob(".*") if path.is_dir())
@@ -175,7 +175,7 @@ def _is_own_output(file_names: list[str]) -> bool:
     return is_run or OWN_MARK in file_names
 
 
-def _visible_files(folder: Path, notes: list[str]) -> list[Path]:
+def visible_files(folder: Path, notes: list[str]) -> list[Path]:
     """Relative to the folder. Links are followed, but no folder is entered twice."""
     found: list[Path] = []
     visited: dict[str, str] = {}

@@ -20,12 +20,10 @@ from alloop.readers import first_release, named, own_results
 from alloop.readers.columns import Columns, LabelColumns
 from alloop.readers.guesses import read
 from alloop.readers.reading import Reading
-from alloop.readers.sources import NAMES, is_table
+from alloop.readers.sources import is_table
 from alloop.seeds import stream
 from alloop.tasks.base import Label, Trait
 from alloop.tasks.classes import ClassName, Spelling, checked_classes, descriptions_in
-
-__all__ = ["NAMES", "load_data", "read", "read_test", "remember", "to_data"]
 
 Reader = Callable[..., Reading]  # with the arguments of `read`
 
@@ -45,6 +43,7 @@ def load_data(
     test: PathLike | float | None = None,
     classes: Iterable[ClassName] | None = None,
     task: str | None = None,
+    ignore: int | None = None,
     path: PathLike | None = None,
     limit: int | None = None,
     test_limit: int | None = None,
@@ -66,7 +65,10 @@ def load_data(
         test: A second source to test on, or the share of this one to set aside.
         classes: The class list, in the order of the model's outputs. A placeholder such as "?" that
             is not in this list marks an unlabelled row. It may be {name: description}.
-        task: As for `Data`. With "multilabel", a cell holds a list or names such as "card|fee".
+        task: As for `Data`. With "multilabel", a cell holds a list or names such as "card|fee". With "spans", the
+            source is JSON Lines, CoNLL or Label Studio's JSON. With "segmentation", it is a folder of
+            `images` and `masks`.
+        ignore: As for `Data`.
         path: A local copy of a named set.
         limit: Keep a fixed random sample of this many rows as the pool.
         test_limit: The same for the test set.
@@ -79,7 +81,7 @@ def load_data(
     arguments = dict(locals())
     descriptions = descriptions_in(classes)
     if classes is not None:
-        classes = arguments["classes"] = checked_classes(classes)
+        classes = arguments["classes"] = checked_classes(classes, fewest=1)
     if path is not None and not named.needs_download(source):
         raise SettingsError(f"path stands in for a download, and {str(source)!r} needs none. Leave it out.")
     if any(size is not None and size < 1 for size in (limit, test_limit)):
@@ -242,7 +244,15 @@ def to_data(reading: Reading, classes: Sequence[ClassName] | None, simulate: boo
         )
     classes = classes or reading.classes
     dataset = build_dataset(
-        reading.inputs, hidden, test, classes, known, reading.ids, task, guesses=reading.guesses
+        reading.inputs,
+        hidden,
+        test,
+        classes,
+        known,
+        reading.ids,
+        task,
+        guesses=reading.guesses,
+        ignore=reading.options.get("ignore"),
     )
     dataset.reading_options = reading.options
     # The reading's say the same of the labels, and name the source.

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from alloop.errors import DataError, listing
-from alloop.readers import nested, prodigy
+from alloop.readers import nested, prodigy, span_records
 from alloop.readers.cells import Table, Typed, as_cell, has_known_name
 from alloop.readers.decoding import decode, format_suffix, note_doubt
 from alloop.readers.grid import GridTable, as_grid
@@ -62,6 +62,7 @@ def read_records(path: Path, notes: list[str], encoding: str | None) -> Table:
     records = _records(content, path)
     _note_lists_beside(content, records, notes)
     prodigy.add_chosen_labels(records)
+    span_records.add_spans(records, notes)
     names: dict[str, str] = {}  # the first spelling of each folded key
     nesting = set()
     rows = []

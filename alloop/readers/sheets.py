@@ -13,9 +13,9 @@ from pyarrow import parquet
 
 from alloop import files
 from alloop.errors import SettingsError, unknown
-from alloop.readers import ris, workbook
+from alloop.readers import conll, ris, workbook
 
-SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".parquet", ris.SUFFIX)
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".parquet", ris.SUFFIX, conll.SUFFIX)
 _FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?")
 _NESTED = list | tuple | dict | np.ndarray
@@ -61,6 +61,8 @@ def write_table(path: Path, frame: pd.DataFrame, choices: Sequence[str] = (), se
         files.write(path, workbook.as_workbook(frame.apply(_flat_column), choices))
     elif suffix == ris.SUFFIX:
         files.write(path, ris.dumps(ris.records_of(frame.apply(_flat_column))))
+    elif suffix == conll.SUFFIX:
+        files.write(path, conll.dumps(_marked_texts(frame)))
     elif suffix == ".csv":
         files.write(path, _as_delimited(frame, separator, decimal_comma=separator == ";"))
     elif suffix == ".tsv":
@@ -74,6 +76,21 @@ def write_table(path: Path, frame: pd.DataFrame, choices: Sequence[str] = (), se
             double_precision=15,
         )
         files.write(path, text)
+
+
+def _marked_texts(frame: pd.DataFrame) -> list[tuple[str, Any]]:
+    """Each row's text and spans. CoNLL has no place for anything else."""
+    labels = frame.get("alloop_label", frame.get("label"))
+    if labels is None or "text" not in frame or not all(map(_is_spans, labels.dropna())):
+        raise SettingsError(
+            "CoNLL holds nothing but a column called text, and its spans. Choose .jsonl instead."
+        )
+    rows = zip(frame["text"], labels, strict=True)
+    return [(text, label if _is_spans(label) else None) for text, label in rows if isinstance(text, str)]
+
+
+def _is_spans(label: Any) -> bool:
+    return isinstance(label, list) and all(isinstance(span, dict) for span in label)
 
 
 def as_arrow(frame: pd.DataFrame) -> pa.Table:

@@ -14,6 +14,8 @@ from alloop.readers.arrays import Split
 from alloop.readers.columns import from_table
 from alloop.readers.folders import IMAGE_SUFFIXES, from_folder
 from alloop.readers.layout import OPTIONS
+from alloop.readers.marked_texts import from_marked_table, marking_task
+from alloop.readers.masked_pictures import from_masked_folder
 from alloop.readers.output_columns import kind_for, listed
 from alloop.readers.reading import Aside, Reading, task_option
 from alloop.tasks.base import Task
@@ -30,10 +32,11 @@ def read(source: PathLike, copy: PathLike | None = None, classes: Classes = None
         source: As for `load_data`.
         copy: A local copy of a named set.
         classes: The class list, if it is known.
-        options: `label`, `id`, `inputs`, `guesses`, `decimal`, `task`, `encoding`, `sheet`, `header` and `separator`
-            as for `load_data`, or the `options` of an earlier Reading.
+        options: `label`, `id`, `inputs`, `guesses`, `decimal`, `task`, `ignore`, `encoding`, `sheet`, `header`
+            and `separator` as for `load_data`, or the `options` of an earlier Reading.
     """
     path = Path(source).expanduser()
+    ignore = options.pop("ignore", None)
     if source in NAMES or str(source).startswith(named.HUB_PREFIX):
         reading = _read_named(str(source), copy, classes, options)
     elif not path.exists():
@@ -52,6 +55,8 @@ def read(source: PathLike, copy: PathLike | None = None, classes: Classes = None
         _refuse_table_options(source, options, reading)
         reading.options["label"] = options.get("label")
         reading.options.setdefault("task", options.get("task"))
+    if ignore is not None:
+        reading.options["ignore"] = ignore
     return reading
 
 
@@ -63,8 +68,17 @@ def is_table(source: PathLike) -> bool:
 def _read_table(path: Path, classes: Classes, options: dict[str, Any]) -> Reading:
     layout: dict[str, Any] = {key: options.get(key) for key in OPTIONS}
     columns = {key: value for key, value in options.items() if key not in OPTIONS}
-    table = tables.read_table(path, wanted=_named_columns(columns), **layout)
-    reading = from_table(table, classes=classes, **columns)
+    may_be_conll = _input_kind(options) == "text"
+    table = tables.read_table(path, wanted=_named_columns(columns), may_be_conll=may_be_conll, **layout)
+    marking = marking_task(table, options.get("label"), options.get("task"))
+    if marking is not None:
+        reading = from_marked_table(table, marking, classes, **columns)
+    elif _input_kind(options):
+        raise DataError(
+            f"For {options['task']}, name a folder of pictures and masks, not the table {path.name}."
+        )
+    else:
+        reading = from_table(table, classes=classes, **columns)
     reading.options |= layout
     kinds = reading.options["inputs"]
     if options.get("inputs") is None and len(kinds) > 1:
@@ -80,6 +94,13 @@ def _read_table(path: Path, classes: Classes, options: dict[str, Any]) -> Readin
             )
         )
     return reading
+
+
+def _input_kind(options: dict[str, Any]) -> str:
+    """What the named task's labels mark, if anything."""
+    if not options.get("task"):
+        return ""
+    return task_kind(options["task"]).input_kind
 
 
 def _named_columns(options: dict[str, Any]) -> list[str]:
@@ -106,6 +127,8 @@ def _refuse_table_options(source: PathLike, options: dict[str, Any], reading: Re
 
 
 def _read_folder(folder: Path, classes: Classes, options: dict[str, Any]) -> Reading:
+    if _input_kind(options) == "image":
+        return from_masked_folder(folder, task_kind(options["task"]))
     if splits := arrays.read_idx_folder(folder):
         return _from_splits(splits, classes, options)
     if named.is_hub_copy(folder):

@@ -6,12 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from alloop.errors import DataError
-from alloop.readers import excel, fasttext, prodigy, ris
+from alloop.readers import conll, excel, fasttext, prodigy, ris
 from alloop.readers.cells import MAX_BYTES, Table, has_known_name
 from alloop.readers.decoding import PACKED, decode, format_suffix, note_doubt
 from alloop.readers.delimited import split_rows
 from alloop.readers.headers import from_rows
 from alloop.readers.layout import OPTIONS, Layout
+from alloop.readers.marked_texts import conll_table
 from alloop.readers.parquet import ParquetTable
 from alloop.readers.records import read_records
 from alloop.readers.references import ReferenceTable
@@ -19,7 +20,7 @@ from alloop.readers.stray_quotes import note_swallowed
 
 _LINES = (".txt", ".train", ".valid", ".test")
 _JSON = (".json", ".jsonl", ".ndjson")
-_TEXT = (".csv", ".tsv", ".tab", *_LINES, *_JSON, ris.SUFFIX)
+_TEXT = (".csv", ".tsv", ".tab", *_LINES, *_JSON, *conll.SUFFIXES, ris.SUFFIX)
 SUFFIXES = (*_TEXT, *excel.SUFFIXES, ".parquet")
 _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _SAMPLE_CHARACTERS = 2**16
@@ -48,21 +49,23 @@ def read_table(
     separator: str | None = None,
     wanted: Sequence[str] = (),
     headerless: bool = False,
+    may_be_conll: bool = False,
 ) -> Table:
     """The table in a file, whose suffix is its format. The other arguments are those of `Layout`.
 
-    With `headerless`, a first row of numbers is data, and the columns are then numbered from 0.
+    With `headerless`, a first row of numbers is data, and the columns are then numbered from 0. With
+    `may_be_conll`, a file of lines that end in tags is read as CoNLL, whatever its suffix.
     """
     layout = Layout(encoding, sheet, header, separator, wanted)
     try:
-        table = _read(path, layout, headerless)
+        table = _read(path, layout, headerless, may_be_conll)
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror or error}.") from error
     prodigy.drop_rejected(table)
     return table
 
 
-def _read(path: Path, layout: Layout, headerless: bool) -> Table:
+def _read(path: Path, layout: Layout, headerless: bool, may_be_conll: bool) -> Table:
     suffix = format_suffix(path)
     if suffix == ".parquet":
         return _noting_unused(ParquetTable(path), layout, ())
@@ -74,6 +77,10 @@ def _read(path: Path, layout: Layout, headerless: bool) -> Table:
         return _noting_unused(read_records(path, [], layout.encoding), layout, ("encoding",))
     if suffix == ris.SUFFIX:
         return _noting_unused(ReferenceTable(path, layout.encoding), layout, ("encoding",))
+    if suffix in conll.SUFFIXES or (may_be_conll and suffix in (*_LINES, ".tsv")):
+        decoded = decode(path, layout.encoding)
+        if suffix in conll.SUFFIXES or conll.looks_like(decoded.text):
+            return _noting_unused(conll_table(path, decoded), layout, ("encoding",))
     if suffix in excel.SUFFIXES:
         notes: list[str] = []
         sheet = excel.read_sheet(path, layout, notes)

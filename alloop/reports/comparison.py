@@ -18,6 +18,8 @@ from alloop.studies.layout import UNNAMED
 from alloop.studies.statistics import half_width
 from alloop.studies.study import Findings
 
+_COUNTING_COLUMNS = ("labels", "labels_to_match", "labels_saved", "labels_spent")
+
 
 def can_rank(findings: Findings) -> bool:
     """A user's metric may have failed, so that no label count has it in every run."""
@@ -31,6 +33,26 @@ def can_rank(findings: Findings) -> bool:
 def summary(findings: Findings) -> pd.DataFrame:
     if _has_holdout(findings):
         return _holdout_summary(findings)
+    table = _summary(findings.by_cost())
+    if findings.task.cost_name:
+        by_labels = _summary(findings)
+        names = [name for name in ("model", "strategy") if name in table]
+        kept = {"labels": "labels", f"final_{findings.metric.name}": f"{findings.metric.name}_at_labels"}
+        table = table.rename(columns=_cost_columns(findings))
+        return table.merge(by_labels[[*names, *kept]].rename(columns=kept), on=names)
+    return table
+
+
+def _cost_columns(findings: Findings) -> dict[str, str]:
+    return {name: name.replace("labels", findings.task.cost_name) for name in _COUNTING_COLUMNS}
+
+
+def _views(findings: Findings) -> list[tuple[Findings, pd.DataFrame]]:
+    """Findings with their summary: by cost, which decides, and then by the count of labels."""
+    return [(view, _summary(view)) for view in (findings.by_cost(), findings)]
+
+
+def _summary(findings: Findings) -> pd.DataFrame:
     if not findings.models:
         return _summary_of_model(findings)
     tables = {model: _summary_of_model(own) for model, own in findings.by_model().items()}
@@ -104,16 +126,22 @@ def plots(findings: Findings, summary: pd.DataFrame) -> dict[str, PaperFigure]:
         return {"curves": style.blank(f"The {findings.task.metric_title} is not known yet.")}
     measured_on = "Held-out" if _has_holdout(findings) else "Test"
     drawn = replace(findings, results=_curve_points(findings))
-    return {"curves": learning_curves.plot(drawn, summary, measured_on)}
+    made = {"curves": learning_curves.plot(drawn.by_cost(), summary, measured_on)}
+    if findings.task.cost_name:
+        made["curves-by-labels"] = learning_curves.plot(drawn, summary, measured_on)
+    return made
 
 
 def page(findings: Findings, summary: pd.DataFrame) -> Page:
     if _has_holdout(findings):
         return _holdout_page(findings)
-    made = Page("Which strategy needs the fewest labels?", [], {}, _notes(findings))
+    others: list[tuple[Findings, pd.DataFrame]] = []
+    if findings.task.cost_name:
+        (findings, summary), *others = _views(findings)
+    made = Page(f"Which strategy needs the fewest {findings.unit}?", [], {}, _notes(findings))
     for model, own, rows in _by_model(findings, summary):
         verdict = Verdict(own, rows).sentences()
-        warnings = _warnings(own.results, rows["labels"].iloc[0])
+        warnings = _warnings(own, rows["labels"].iloc[0])
         if model != UNNAMED:
             verdict = [f"{model}: {' '.join(verdict)}"]
             warnings = [f"{model}: {warning}" for warning in warnings]
@@ -121,6 +149,9 @@ def page(findings: Findings, summary: pd.DataFrame) -> Page:
         made.warnings += warnings
         made.tables[model or "Strategies"] = _table(own, rows)
         _add_output_errors(made, own, rows, model)
+    for other in others:
+        for model, own, rows in _by_model(*other):
+            made.tables[f"{model or 'Strategies'}, by texts labelled"] = _table(own, rows)
     return made
 
 
@@ -162,13 +193,15 @@ def _table(findings: Findings, summary: pd.DataFrame) -> pd.DataFrame:
                 "Strategy": row["strategy"],
                 "Seeds": str(row["seeds"]),
                 f"Mean {metric.title}": wording.number(row[f"mean_{metric.name}"], form),
-                f"At {row['labels']:,} labels": final,
+                f"At {row['labels']:,} {findings.unit}": final,
                 f"Gain over {findings.baseline}": wording.signed_interval(
                     row["gain"], row["gain_high"], form
                 ),
                 "p": wording.p_value(row["p_value"]),
                 "Effect": wording.number(row["effect_size"], ".2f"),
-                "Labels to match": wording.MISSING if math.isnan(row["gain"]) else labels_to_match(row),
+                f"{findings.unit.capitalize()} to match": wording.MISSING
+                if math.isnan(row["gain"])
+                else labels_to_match(row),
                 "Saved": wording.number(row["labels_saved"], ",.0f"),
             }
         )
@@ -177,6 +210,9 @@ def _table(findings: Findings, summary: pd.DataFrame) -> pd.DataFrame:
 
 def paper_tables(findings: Findings, summary: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """By model. They are narrower than the page's: a column that would tell nothing is left out."""
+    if findings.task.cost_name:
+        findings, summary = _views(findings)[0]
+    unit = findings.unit
     metric = findings.metric
     form = wording.metric_format(metric, findings.results[metric.name])
     tables = {}
@@ -190,9 +226,9 @@ def paper_tables(findings: Findings, summary: pd.DataFrame) -> dict[str, pd.Data
         if summary["seeds"].nunique() > 1:
             table["Seeds"] = rows["seeds"].map(str)
         table[f"Mean {metric.title}"] = _with_best_bold(means, mean_highs, metric.sign, form)
-        final_heading = f"At {rows['labels'].iloc[0]:,} labels"
+        final_heading = f"At {rows['labels'].iloc[0]:,} {unit}"
         if summary["labels"].nunique() > 1:
-            table["Labels"] = rows["labels"].map("{:,}".format)
+            table[unit.capitalize()] = rows["labels"].map("{:,}".format)
             final_heading = "At those"
         table[final_heading] = _with_best_bold(finals, rows["final_high"], metric.sign, form)
         if summary["gain"].notna().any():
@@ -201,7 +237,7 @@ def paper_tables(findings: Findings, summary: pd.DataFrame) -> dict[str, pd.Data
             table["p"] = rows["p_value"].map(wording.p_value)
         if "labels_spent" in summary:
             table["On target"] = [f"{row.reached_target} of {row.seeds}" for row in rows.itertuples()]
-            table["Labels spent"] = rows["labels_spent"].map("{:,.0f}".format)
+            table[f"{unit.capitalize()} spent"] = rows["labels_spent"].map("{:,.0f}".format)
         tables[model] = table
     return tables
 
@@ -223,7 +259,7 @@ def _notes(findings: Findings) -> list[str]:
     baseline = findings.baseline
     ranking = "Strategies are ranked by it."
     if is_ranked_by_labels(findings):
-        ranking = "Strategies are ranked by the labels that they spent on the target."
+        ranking = f"Strategies are ranked by the {findings.unit} that they spent on the target."
     elif findings.metric.sign < 0:
         ranking = "Strategies are ranked by it, and less is better."
     notes = [
@@ -234,17 +270,23 @@ def _notes(findings: Findings) -> list[str]:
         f"Holm's correction. Effect is Vargha and Delaney's: the chance that a run beats one of {baseline}.",
         "A seed fixes the weights and the first labels. auto, typiclust and the herding strategies choose their "
         "own first labels unless first_query is off.",
-        f"Labels to match is where the mean curve first reaches {baseline}'s final {metric}, interpolated "
-        f"between rounds. Saved is what {baseline} needed for the same, less that.",
+        f"{findings.unit.capitalize()} to match is where the mean curve first reaches {baseline}'s final {metric}, "
+        f"interpolated between rounds. Saved is what {baseline} needed for the same, less that.",
     ]
+    if findings.task.cost_name:
+        notes.append(
+            f"Long texts cost more to label, so the verdict goes by {findings.unit}. Each run is interpolated "
+            "between its rounds, over the range that all runs cover."
+        )
     if findings.models:
         notes.append(f"Each model is set against its own runs of {baseline}, and p is corrected within it.")
     return notes
 
 
-def _warnings(results: pd.DataFrame, last_count: int) -> list[str]:
+def _warnings(findings: Findings, last_count: int) -> list[str]:
+    results = findings.results
     warnings = []
-    if last_count < results["labels"].max():
+    if last_count < results["labels"].max() and findings.unit == "labels":
         warnings.append(
             f"Not every run has a round at each label count, so all are compared up to {last_count:,} labels."
         )

@@ -25,7 +25,7 @@ NOTE = "alloop_note"
 FLAGS = "alloop_flags"
 OPTIONAL_COLUMNS = (ANNOTATORS, VOTES, NOTE, FLAGS)
 _DATA = "(data)"
-_FORMATS_WITH_LISTS = (".json", ".jsonl", ".parquet")
+_FORMATS_WITH_LISTS = (".conll", ".json", ".jsonl", ".parquet")
 
 
 class Answered(NamedTuple):

@@ -34,7 +34,7 @@ def plot(findings: Findings, summary: pd.DataFrame, measured_on: str) -> PaperFi
             banded = [*rivals[:1], findings.baseline]
         to_show += _draw_lines(axes, own, {name: styles[name] for name in ranked}, banded)
         axes.set_title(style.literal(model, width=30))
-        axes.set_xlabel("Labels")
+        axes.set_xlabel(findings.unit.capitalize())
         axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
         place = axes.get_subplotspec()
         if place is not None and place.is_first_col():

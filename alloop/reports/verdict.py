@@ -35,6 +35,7 @@ class Verdict:
         self._summary = summary
         self._metric = findings.metric
         self._baseline = findings.baseline
+        self._unit = findings.unit
         self._best = summary.iloc[0]
         self._winner = self._best["strategy"]
         self._leaders = self._tied_in(f"mean_{self._metric.name}")
@@ -62,7 +63,7 @@ class Verdict:
         final = self._best[f"final_{metric.name}"]
         return (
             f"a mean {metric.title} of {mean:{self._form}} over the curve, "
-            f"and {final:{self._form}} at {self._best['labels']:,} labels"
+            f"and {final:{self._form}} at {self._best['labels']:,} {self._unit}"
         )
 
     def _support(self, p_value: float, seeds: int) -> str:
@@ -95,20 +96,18 @@ class Verdict:
         metric = self._metric
         baseline_curve = self._curves.loc[self._baseline].mean()
         text = (
-            f"It needed {labels_to_match(best)} labels to reach {self._baseline}'s final {metric.title} "
+            f"It needed {labels_to_match(best)} {self._unit} to reach {self._baseline}'s final {metric.title} "
             f"of {baseline_curve.iloc[-1]:{self._form}}"
         )
         if best["labels_saved"] > 0:
             share = best["labels_saved"] / (best["labels_saved"] + best["labels_to_match"])
-            text += f", which saved {best['labels_saved']:,.0f} labels ({share:.0%})."
+            text += f", which saved {best['labels_saved']:,.0f} {self._unit} ({share:.0%})."
         else:
             text += ", so it saved none."
         final = best[f"final_{metric.name}"]
         if math.isnan(curves.labels_to_reach(metric.sign * baseline_curve, metric.sign * final)):
             subject = "Random" if self._baseline == BASELINE else self._baseline
-            text += (
-                f" {subject} would need more than {best['labels']:,} labels to reach {final:{self._form}}."
-            )
+            text += f" {subject} would need more than {best['labels']:,} {self._unit} to reach {final:{self._form}}."
         return text
 
     def _close_rivals(self) -> list[str]:
@@ -129,7 +128,7 @@ class Verdict:
         if len(leaders) > 1:
             outcome = f"{wording.together(leaders)} are tied. {self._winner}"
         return [
-            f"{outcome} spent {saving['gain']:,.0f} fewer labels than "
+            f"{outcome} spent {saving['gain']:,.0f} fewer {self._unit} than "
             f"{self._baseline}. {self._support(saving['p_value'], self._best['seeds'])}"
         ]
 
@@ -142,6 +141,6 @@ class Verdict:
                 needed = f"more than {needed}"
             sentences.append(
                 f"{row.strategy} reached {target} in {row.reached_target} of {row.seeds} seeds, "
-                f"and needed {needed} labels on average."
+                f"and needed {needed} {self._unit} on average."
             )
         return sentences

@@ -1,6 +1,6 @@
 """What a strategy asks of a model, and what it sees of one batch."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -19,6 +19,7 @@ _MOST_KEPT_OUTPUTS = 20_000 * 1024
 _PIECE = 2**20  # outputs that are reduced at one time
 
 Layers = tuple[str, ...]
+Draw = Callable[[int], Tensor]  # the number of a pass to its sample (n, ...)
 FEATURES = ""  # stands for the input of the last linear layer
 EMBEDDING = " "  # stands for the features, or for a view of the inputs where a model learns none
 
@@ -97,6 +98,8 @@ def class_task(task: Task) -> ClassTask:
 
 def worth_keeping(count: int, task: Task) -> bool:
     """Whether the outputs of so many rows are kept. With very many classes they are computed again."""
+    if Trait.DENSE in task.traits:
+        return False
     return task.width <= _FEW_OUTPUTS or count * task.width <= _MOST_KEPT_OUTPUTS
 
 
@@ -133,6 +136,8 @@ class Signals:
         samples: (n, passes, width) the same, for each dropout pass or committee member.
         layers: The activations (n, units) of each layer that was asked for.
         committee: Whether the samples are a committee's members, which always count in full.
+        draw: In place of samples that are too large to hold together, what computes each.
+        words: For spans, (n, pieces) a key that is equal for the same word, and 0 beyond a text's end.
 
     Example:
         >>> from alloop.tasks.registry import make_task
@@ -149,6 +154,8 @@ class Signals:
         samples: Tensor | None = None,
         layers: dict[str, Tensor] | None = None,
         committee: bool = False,
+        draw: Draw | None = None,
+        words: Tensor | None = None,
     ) -> None:
         self.task = task
         self.rows = rows
@@ -156,6 +163,8 @@ class Signals:
         self._outputs = outputs
         self._samples = samples
         self._committee = committee
+        self._draw = draw
+        self._words = words
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -165,11 +174,14 @@ class Signals:
         outputs = None if self._outputs is None else self._outputs[part]
         samples = None if self._samples is None else self._samples[part]
         layers = {name: values[part] for name, values in self.layers.items()}
-        return Signals(self.task, self.rows[part], outputs, samples, layers, self._committee)
+        draw = self._draw
+        of_part = None if draw is None else lambda number: draw(number)[part]
+        words = None if self._words is None else self._words[part]
+        return Signals(self.task, self.rows[part], outputs, samples, layers, self._committee, of_part, words)
 
     @property
     def outputs(self) -> Tensor:
-        """(n, classes) logits; for regression (n, outputs) values."""
+        """(n, classes) logits; for regression (n, outputs) values; for segmentation (n, classes, height, width)."""
         if self._outputs is None:
             raise StrategyError("signals.outputs were not computed, since needs() has outputs=False.")
         return self._outputs
@@ -181,7 +193,10 @@ class Signals:
 
     @cached_property
     def probs(self) -> Tensor:
-        """(n, classes), in double precision: the softmax, or for multi-label each class's sigmoid."""
+        """(n, classes), in double precision: the softmax, or for multi-label each class's sigmoid.
+
+        For spans it is (n, pieces, tags), and for segmentation (n, classes, height, width).
+        """
         return self.log_probs.exp()
 
     @cached_property
@@ -200,8 +215,19 @@ class Signals:
         return self.activations((FEATURES,))
 
     @property
+    def words(self) -> Tensor:
+        """For spans, (n, pieces): a key that is equal for the same word, and 0 beyond a text's end."""
+        if self._words is None:
+            raise StrategyError(f"signals.words are those of spans, and the task is {self.task}.")
+        return self._words
+
+    @property
     def samples(self) -> Tensor:
         """(n, passes, classes) logits with dropout on; for regression (n, passes, outputs) values."""
+        if self._draw is not None:
+            raise StrategyError(
+                f"The samples of {self.task} are too large to hold together. Loop over signals.sample_groups(passes)."
+            )
         if self._samples is None:
             raise StrategyError(
                 "signals.samples needs a number of passes: @alloop.acquisition(passes=20), "
@@ -217,6 +243,20 @@ class Signals:
         if self._committee:
             return self.samples
         return self.samples[:, :n]
+
+    def count_samples(self, passes: int) -> int:
+        """How many there are for a strategy that asked for these."""
+        if self._draw is None:
+            return self.first_samples(passes).shape[1]
+        return passes
+
+    def sample_groups(self, passes: int) -> Iterator[Tensor]:
+        """The first samples as tensors (n, some passes, ...): all in one, or one by one where they are large."""
+        if self._draw is None:
+            yield self.first_samples(passes)
+            return
+        for number in range(passes):
+            yield self._draw(number)[:, None]
 
     def activations(self, layers: Layers) -> Tensor:
         """(n, units): these layers side by side."""

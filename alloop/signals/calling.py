@@ -67,10 +67,14 @@ class ModuleAdapter:
     Attributes:
         takes_tokens: Whether the module has an embedding table, so that whole numbers stay whole.
         which_output: Which of several results to read; None for "logits", or else the first.
+        keeps_axes: Whether its outputs are for each word or pixel, and so are no matrix.
     """
 
-    def __init__(self, module: nn.Module, which_output: OutputKey | None = None) -> None:
+    def __init__(
+        self, module: nn.Module, which_output: OutputKey | None = None, keeps_axes: bool = False
+    ) -> None:
         self.module = module
+        self.keeps_axes = keeps_axes
         self.which_output = vars(module).get(_CHOSEN_OUTPUT) if which_output is None else which_output
         self.takes_tokens = any(is_layer(part, nn.Embedding, nn.EmbeddingBag) for part in module.modules())
         dtypes = (parameter.dtype for parameter in module.parameters() if parameter.is_floating_point())
@@ -133,13 +137,18 @@ class ModuleAdapter:
 
     def read(self, result: Any) -> Tensor:
         """The outputs (n, width) in what the module returned."""
+        if self.keeps_axes:
+            return _logits(self._chosen(result))
+        return matrix(self._chosen(result))
+
+    def _chosen(self, result: Any) -> Any:
         if self.which_output is None:
-            return matrix(result)
+            return result
         parts = named_parts(result)
         if self.which_output in parts:
-            return matrix(parts[self.which_output])
+            return parts[self.which_output]
         if isinstance(self.which_output, int) and -len(parts) <= self.which_output < len(parts):
-            return matrix(list(parts.values())[self.which_output])
+            return list(parts.values())[self.which_output]
         raise SettingsError(
             f"which_output={self.which_output!r} is not among the model's outputs: {listing(parts)}."
         )
@@ -167,18 +176,23 @@ def first_tensor(value: Any) -> Any:
     return value
 
 
-def matrix(result: Any) -> Tensor:
-    """What a module returned, as (n, width) in single precision or better. Raises ModelError."""
+def _logits(result: Any) -> Tensor:
+    """What a module returned, in single precision or better. Raises ModelError."""
     outputs = first_tensor(result)
     if not isinstance(outputs, Tensor):
         raise ModelError(f"The model must return a tensor of logits, not a {type(outputs).__name__}.")
-    if sum(size > 1 for size in outputs.shape[1:]) > 1:
-        raise ModelError(f"The model must return (batch, classes), not shape {tuple(outputs.shape)}.")
-    rows = len(outputs) if outputs.ndim else 1
-    outputs = outputs.reshape(rows, -1)
     if outputs.dtype == torch.float64:
         return outputs
     return outputs.float()
+
+
+def matrix(result: Any) -> Tensor:
+    """The same as (n, width)."""
+    outputs = _logits(result)
+    if sum(size > 1 for size in outputs.shape[1:]) > 1:
+        raise ModelError(f"The model must return (batch, classes), not shape {tuple(outputs.shape)}.")
+    rows = len(outputs) if outputs.ndim else 1
+    return outputs.reshape(rows, -1)
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from alloop.signals.batch import EMBEDDING, FEATURES, Layers, Needs, Signals, ro
 from alloop.signals.outputs import checked_outputs
 from alloop.signals.source import Consumer
 from alloop.tasks.base import Task
+from alloop.tasks.dense import DenseTask
 
 
 @dataclass
@@ -54,10 +55,13 @@ class Untrained:
     task: Task
     embedding: Callable[[np.ndarray], torch.Tensor]
     device: torch.device
+
     originals = None
 
     def scan(self, rows: np.ndarray, needs: Needs, seed: int, consume: Consumer) -> None:
         for part in chunks(rows, min(4096, rows_at_once(self.task.width))):
             layers = dict.fromkeys(needs.layers, self.embedding(part).to(self.device))
             outputs = torch.zeros(len(part), self.task.width, device=self.device)
+            if isinstance(self.task, DenseTask):
+                outputs = self.task.made_up(outputs[:, None])
             consume(Signals(self.task, part, outputs, layers=layers))

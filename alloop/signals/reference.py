@@ -108,6 +108,7 @@ class Reference:
     @property
     def outputs(self) -> Tensor:
         """(m, width) the model's outputs."""
+        self.task.require_whole_labels("Holding the outputs for all labelled inputs at once")
         if not len(self._outputs):
             self._scan((), (), keep_outputs=True)
         return self._outputs

@@ -48,6 +48,7 @@ def scan_in_pieces(
 
 def collect_outputs(source: SignalSource, rows: np.ndarray) -> Tensor:
     """The outputs (n, width) for these rows, on the CPU."""
+    source.task.require_whole_labels("Holding the outputs for all inputs at once")
     outputs = RowBuffer(len(rows))
     source.scan(rows, Needs(), 0, lambda signals: outputs.extend(signals.outputs.cpu()))
     return outputs.values

@@ -167,6 +167,12 @@ class LabelStore(Database):
         with self.state():
             return self._log.format_label(label)
 
+    def handed_out(self, label: Label | None) -> Any:
+        """As users get it in Python."""
+        if label is None:
+            return None
+        return self.task().handed_out(label)
+
     def parse_label(self, stored: str) -> Label | None:
         with self.state():
             return self._log.parse_label(stored)

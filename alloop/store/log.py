@@ -117,9 +117,7 @@ class Log:
         if not self.class_list.relabelled_by:
             return task.map_classes(value, self.class_list.names.__getitem__)
         label = task.map_classes(value, self.class_list.present)
-        if Trait.CLASS_SET in task.traits:
-            return task.check(set(label) - {None})
-        return label
+        return task.without_removed(label)
 
     def _parse_answer(self, stored: str) -> Label | None:
         label = self.parse_label(stored)

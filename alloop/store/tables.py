@@ -1,6 +1,5 @@
 """A run's labels and history as DataFrames. They need the store alone: no data and no model."""
 
-import copy
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -22,9 +21,10 @@ def label_table(store: Store) -> pd.DataFrame:
     answers = dict(store.answers())
     asked = dict(store.asked())
     ids = [id for id in answers if id not in asked] + [id for id in asked if id in answers]
-    # Copies, since a label may be a list that the user goes on to change.
     rows = [
-        (id, copy.copy(answers[id].label), answers[id].round) for id in ids if answers[id].label is not None
+        (id, store.handed_out(answers[id].label), answers[id].round)
+        for id in ids
+        if answers[id].label is not None
     ]
     return pd.DataFrame(rows, columns=["id", "label", "round"])
 
@@ -39,7 +39,7 @@ def vote_table(store: Store) -> pd.DataFrame:
             (
                 entry.seq,
                 id,
-                copy.copy(entry.given_label),
+                store.handed_out(entry.given_label),
                 entry.annotator,
                 entry.source,
                 entry.time,

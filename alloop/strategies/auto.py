@@ -8,6 +8,7 @@ from alloop.signals.batch import EMBEDDING, Layers, class_task
 from alloop.strategies.base import Context, Strategy, as_layers
 from alloop.strategies.batches import Picks, largest_cluster, nearest_squared, recentred
 from alloop.strategies.diversity import Diverse, Shortlist, herd_sample
+from alloop.strategies.words import WordCoverage
 from alloop.tasks.base import Task, Trait
 
 _FEW_UNITS = 33  # the pool's embedding of 32 columns
@@ -64,7 +65,7 @@ class Auto(Diverse):
     with one class a row its picks are then moved to the middle of what they cover among all candidates.
 
     For regression it is LCMD, from Holzmüller et al. 2023, "A Framework and Benchmark for Deep Batch
-    Active Learning for Regression".
+    Active Learning for Regression". For spans it is `word-coverage`.
     """
 
     name = "auto"
@@ -86,6 +87,13 @@ class Auto(Diverse):
             distances = nearest_squared(points, F.normalize(shortlist.labelled))
             picks = recentred(points, distances, weights.to(points.dtype), picks)
         return picks, gains
+
+
+def form_for(strategy: Strategy, task: Task) -> Strategy:
+    """What any strategy does with a trained model of this task. For spans, `auto` is another one."""
+    if isinstance(strategy, Auto) and WordCoverage.applies_to(task):
+        return WordCoverage(candidates=strategy.candidates, diverse=strategy.diverse)
+    return strategy
 
 
 def revision_for(strategy: Strategy, task: Task) -> int:

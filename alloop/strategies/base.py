@@ -43,8 +43,8 @@ class Strategy(Options):
     Attributes:
         name: Shown in results. By default it comes from the class's name.
         revision: Stored with each round. Raise it when the same signals and seed come to give other picks.
-        requires: Traits of which a task must have at least one: "classes", "one class", "class set" or
-            "numbers". Empty means any task.
+        requires: Traits of which a task must have at least one: "classes", "one class", "class set",
+            "numbers", or "dense" for spans and segmentation. Empty means any task.
         tasks: The names of the tasks that it applies to. If set, it stands in for `requires`.
         needs_probabilities: Whether to refuse a model that gives only its predicted class.
 
@@ -102,7 +102,10 @@ class Strategy(Options):
     def applies_to(cls, task: Task) -> bool:
         if cls.tasks is not None:
             return cls.tasks == ANY_TASK or task.name in cls.tasks
-        return cls.requires == ANY_TASK or any(trait in task.traits for trait in cls.requires)
+        traits = task.traits
+        if Trait.DENSE in traits:  # to a strategy, "classes" promises one row of them for each input
+            traits -= {Trait.CLASSES}
+        return cls.requires == ANY_TASK or any(trait in traits for trait in cls.requires)
 
     @property
     def chooses_first_query(self) -> bool:

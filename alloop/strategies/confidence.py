@@ -35,7 +35,7 @@ def margin(log_probs: Tensor) -> Tensor:
 def margin_scores(task: Task, outputs: Tensor) -> Tensor:
     """The `margin` strategy's scores (n,) for outputs (n, width)."""
     with_classes = class_task(task)
-    return with_classes.pool_choices(margin(with_classes.choices(outputs)))
+    return with_classes.pool_choices(margin(with_classes.choices(outputs)), outputs)
 
 
 class Random(Strategy):
@@ -56,7 +56,7 @@ class Random(Strategy):
 
 
 class Confidence(Strategy):
-    requires = (Trait.CLASSES,)
+    requires = (Trait.CLASSES, Trait.DENSE)
     needs_probabilities = True
 
     @abstractmethod
@@ -64,7 +64,7 @@ class Confidence(Strategy):
         """Log-probabilities (n, choices, options) to scores (n, choices)."""
 
     def reduce(self, signals: Signals) -> Tensor:
-        return class_task(signals.task).pool_choices(self.score(signals.choices))
+        return class_task(signals.task).pool_choices(self.score(signals.choices), signals.outputs)
 
 
 class DeepGini(Confidence):

@@ -18,7 +18,7 @@ from alloop.seeds import seeded
 from alloop.signals.batch import Needs, Signals
 from alloop.signals.reference import ReferenceSet
 from alloop.signals.source import Consumer
-from alloop.strategies.base import Strategy
+from alloop.strategies.base import ANY_TASK, Strategy
 from alloop.strategies.custom import FunctionStrategy
 from alloop.strategies.engine import Engine, Scores
 from alloop.strategies.ranking import Selection
@@ -72,6 +72,9 @@ def _tasks(strategy: Strategy, name: str | None) -> list[Task]:
         return [task]
     tasks = [make_task(known, _CLASSES) for known in TASKS]
     declared = [task for task in tasks if applies(strategy, task)]
+    # What takes any task was not written for words or pixels, unless it says so.
+    if strategy.requires == ANY_TASK and not strategy.tasks:
+        declared = [task for task in declared if Trait.DENSE not in task.traits]
     if not declared:
         raise StrategyError(
             f"The strategy {strategy.label!r} applies to none of the tasks {listing(TASKS)}. "

@@ -178,7 +178,7 @@ class UHerding(MaxHerding):
     """
 
     name = "uherding"
-    requires = (Trait.CLASSES,)
+    requires = (Trait.CLASSES, Trait.DENSE)
     sigma: PositiveFloat = 0.63
 
     def choose(self, shortlist: Shortlist, count: int, context: Context) -> Picks:

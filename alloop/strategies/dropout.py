@@ -3,6 +3,8 @@
 Log-probabilities are (n, passes, options), or (n, passes, choices, options).
 """
 
+import functools
+from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
 import torch
@@ -27,12 +29,25 @@ def mean_entropy(log_probs: Tensor) -> Tensor:
     return entropy(log_softmax(log_probs.logsumexp(1)))
 
 
-def mutual_information(log_probs: Tensor) -> Tensor:
-    """The entropy of the mean prediction, less the mean entropy."""
-    probs = log_probs.exp()  # once for both terms, since it takes most of the time
-    of_mean = entropy(log_softmax(safe_log(probs.sum(1))))
-    of_each = -(probs * log_probs).sum(-1)
-    return (of_mean - of_each.mean(1)).clamp_min(0)
+def mutual_information(groups: Iterable[Tensor]) -> Tensor:
+    """The entropy of the mean prediction, less the mean entropy. Each group of passes is dropped once it is added."""
+    total: Tensor | float = 0.0
+    of_each: Tensor | float = 0.0
+    passes = 0
+    for log_probs in groups:
+        probs = log_probs.exp()  # once for both terms, since it takes most of the time
+        total = _over_passes(probs).add_(total)
+        of_each = _over_passes(-(probs * log_probs).sum(-1)).add_(of_each)
+        passes += log_probs.shape[1]
+    assert isinstance(total, Tensor)
+    of_mean = entropy(log_softmax(safe_log(total)))
+    return (of_mean - of_each / passes).clamp_min(0)
+
+
+def _over_passes(values: Tensor) -> Tensor:
+    if values.shape[1] == 1:  # a sum would copy it slowly, into another layout
+        return values[:, 0].clone()
+    return values.sum(1)
 
 
 def variation_ratio(votes: Tensor) -> Tensor:
@@ -51,7 +66,7 @@ def variance(samples: Tensor, scales: Tensor | None = None) -> Tensor:
 
 class Sampled(Strategy):
     revision = 2
-    requires: ClassVar[tuple[str, ...]] = (Trait.CLASSES,)
+    requires: ClassVar[tuple[str, ...]] = (Trait.CLASSES, Trait.DENSE)
     passes: int = Field(20, ge=2)
 
     def needs(self) -> Needs:
@@ -66,8 +81,8 @@ class Sampled(Strategy):
 
         def reduce(signals: Signals) -> Tensor:
             nonlocal is_first_batch
-            members = self.samples(signals).shape[1]
-            if is_first_batch and members != self.passes:
+            if is_first_batch and signals.count_samples(self.passes) != self.passes:
+                members = signals.count_samples(self.passes)
                 warn_if_set(self, "passes", f"the samples are a committee's {members} members. Leave it out.")
             is_first_batch = False
             return score(signals)
@@ -76,6 +91,10 @@ class Sampled(Strategy):
 
     def samples(self, signals: Signals) -> Tensor:
         return signals.first_samples(self.passes)
+
+    def choices(self, signals: Signals) -> Iterator[Tensor]:
+        """Log-probabilities (n, some passes, choices, options), a group of passes at a time."""
+        return map(class_task(signals.task).choices, signals.sample_groups(self.passes))
 
 
 class Bald(Sampled):
@@ -88,8 +107,9 @@ class Bald(Sampled):
     name = "bald"
 
     def reduce(self, signals: Signals) -> Tensor:
-        task = class_task(signals.task)
-        return task.pool_choices(mutual_information(task.choices(self.samples(signals))))
+        return class_task(signals.task).pool_choices(
+            mutual_information(self.choices(signals)), signals.outputs
+        )
 
 
 class McEntropy(Sampled):
@@ -101,8 +121,10 @@ class McEntropy(Sampled):
     name = "mc-entropy"
 
     def reduce(self, signals: Signals) -> Tensor:
-        task = class_task(signals.task)
-        return task.pool_choices(mean_entropy(task.choices(self.samples(signals))))
+        sums = (log_probs.logsumexp(1, keepdim=True) for log_probs in self.choices(signals))
+        return class_task(signals.task).pool_choices(
+            mean_entropy(functools.reduce(torch.logaddexp, sums)), signals.outputs
+        )
 
 
 class VariationRatio(Sampled):
@@ -120,7 +142,7 @@ class VariationRatio(Sampled):
         samples = self.samples(signals)
         predictions = task.predict(samples.flatten(0, 1)).long()
         votes = predictions.view(*samples.shape[:2], -1).transpose(1, 2)  # (n, choices, passes)
-        return task.pool_choices(variation_ratio(votes))
+        return task.pool_choices(variation_ratio(votes), signals.outputs)
 
 
 class McVariance(Sampled):

@@ -95,7 +95,7 @@ class BayesianHead(FittedHead):
             if Trait.NUMBERS in task.traits:
                 return variance(samples, units)
             with_classes = class_task(task)
-            return with_classes.pool_choices(mean_entropy(with_classes.choices(samples)))
+            return with_classes.pool_choices(mean_entropy(with_classes.choices(samples)), samples[:, 0])
 
         def reduce(signals: Signals) -> Tensor:
             inputs = with_bias(narrowed(signals.activations(self.layers)))

@@ -18,6 +18,7 @@ from alloop.strategies.custom import acquisition
 from alloop.strategies.modal import ModalQuery, is_query_function, required_arguments
 from alloop.strategies.relevance import Relevance, wanted_class
 from alloop.strategies.requirements import required_signals
+from alloop.strategies.words import WordCoverage
 from alloop.tasks.base import Task, Trait
 
 _KINDS: list[type[Strategy]] = [
@@ -51,6 +52,7 @@ _KINDS: list[type[Strategy]] = [
     diversity.TypiClust,
     diversity.MaxHerding,
     diversity.UHerding,
+    WordCoverage,
     dropout.PowerBald,
     dropout.BatchBald,
 ]

@@ -13,8 +13,10 @@ from alloop.seeds import derive
 from alloop.signals.batch import EMBEDDING, FEATURES, Needs, Signals
 from alloop.signals.source import Consumer
 from alloop.tasks.base import Task
+from alloop.tasks.dense import DenseTask
 
 _UNITS = 12
+_ELEMENTS = 4  # words or pixels of an input
 
 
 def _normal(shape: tuple[int, ...], *purpose: object) -> Tensor:
@@ -60,6 +62,8 @@ class SyntheticSource:
 
     def targets(self) -> Tensor:
         """Labels that the model mostly gets right."""
+        if isinstance(self.task, DenseTask):
+            return self.task.predict(self.outputs())
         noise = _normal((len(self.points), self.task.width), "noise")
         return self.task.predict(self.outputs() + noise)
 
@@ -68,8 +72,12 @@ class SyntheticSource:
         return self._head(self.activations(FEATURES)[:, None] * masks)
 
     def _head(self, features: Tensor) -> Tensor:
-        weights = _normal((_UNITS, self.task.width), "weights")
-        return self.confidence * (features @ (weights - weights.mean(0))).div(2).tanh()
+        is_dense = isinstance(self.task, DenseTask)
+        weights = _normal((_UNITS, self.task.width * (_ELEMENTS if is_dense else 1)), "weights")
+        logits = self.confidence * (features @ (weights - weights.mean(0))).div(2).tanh()
+        if isinstance(self.task, DenseTask):
+            return self.task.made_up(logits.unflatten(-1, (_ELEMENTS, -1)))
+        return logits
 
     def scan(self, rows: np.ndarray, needs: Needs, seed: int, consume: Consumer) -> None:
         outputs = self.outputs()
@@ -79,4 +87,5 @@ class SyntheticSource:
             for part in chunks(rows, self.batch_size):
                 batch_layers = {layer: values[part] for layer, values in layers.items()}
                 batch_samples = samples[part] if needs.passes else None
-                consume(Signals(self.task, part, outputs[part], batch_samples, batch_layers))
+                words = 1 + (4 * self.points[part, :_ELEMENTS]).abs().long()
+                consume(Signals(self.task, part, outputs[part], batch_samples, batch_layers, words=words))

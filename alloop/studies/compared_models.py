@@ -16,6 +16,7 @@ from alloop.strategies.base import Strategy
 from alloop.studies.arguments import ArgumentResolver, by_name
 from alloop.studies.directory import Record, StudyDirectory
 from alloop.studies.layout import UNNAMED, model_folder, new_model_folder
+from alloop.tasks.base import Task
 
 _LOOP_SETTINGS = Settings.model_fields.keys() - MODEL_KEYS
 _COMMON_KEYS = _LOOP_SETTINGS | {"data", "task", "output_names", "test set"}
@@ -54,14 +55,14 @@ def resolve_models(
     setups = {}
     for name, entry in by_name(model, "model").items():
         try:
-            given = _with_own_settings(options, entry)
+            given = _with_own_settings(options, entry, dataset.task)
             setups[name] = _setup(resolver, dataset, name, given, strategies)
         except AlloopError as error:
             raise type(error)(f"Model {name!r}: {error}") from error
     return setups
 
 
-def _with_own_settings(options: Mapping[str, Any], entry: Any) -> dict[str, Any]:
+def _with_own_settings(options: Mapping[str, Any], entry: Any, task: Task) -> dict[str, Any]:
     """`entry` is a model, or a mapping of "model" and settings for it alone."""
     own = {"model": entry}
     if isinstance(entry, Mapping):
@@ -70,7 +71,7 @@ def _with_own_settings(options: Mapping[str, Any], entry: Any) -> dict[str, Any]
         if key not in LearnerSettings.model_fields:
             raise unknown("setting of one model", key, LearnerSettings.model_fields)
     if own["model"] is not None:
-        kind, _ = learners.learner_kind(own["model"])
+        kind, _ = learners.learner_kind(own["model"], task)
         for key in sorted(_learner_options(options).keys() - kind.supports - own.keys()):
             if options[key] not in (LearnerSettings.model_fields[key].default, {}):
                 raise SettingsError(
@@ -89,18 +90,20 @@ def _setup(
 ) -> Setup:
     entry = resolver.stored_models.get(name)
     if entry is None:
-        return resolver.setup(dataset, _inherited(resolver, given) | given, strategies, stored={})
+        return resolver.setup(
+            dataset, _inherited(resolver, given, dataset.task) | given, strategies, stored={}
+        )
     stored = common_part(resolver.stored) | entry["settings"]
     return resolver.setup(dataset, given, strategies, stored, base64.b64decode(entry["unfitted"]) or None)
 
 
-def _inherited(resolver: ArgumentResolver, given: Mapping[str, Any]) -> dict[str, Any]:
+def _inherited(resolver: ArgumentResolver, given: Mapping[str, Any], task: Task) -> dict[str, Any]:
     """What a model that joins a study takes over: the settings that earlier calls gave to all models."""
     if not resolver.stored:
         return {}
     inherited = {key: resolver.stored[key] for key in _LOOP_SETTINGS & resolver.stored.keys()}
     inherited["metrics"] = named_metrics(resolver.stored.get("metrics", {}))
-    kind, _ = learners.learner_kind(given["model"])
+    kind, _ = learners.learner_kind(given["model"], task)
     for key, value in resolver.record.model_options.items():
         if key in given or key not in kind.supports:
             continue

@@ -10,6 +10,12 @@ from alloop.studies.statistics import against, half_width
 from alloop.tasks.base import Task
 
 _RUN = ["strategy", "seed"]
+_ITEMS = "labelled items"  # only results that are `by_cost` have this column
+
+
+def by_cost(results: pd.DataFrame, cost_name: str) -> pd.DataFrame:
+    """With the cost in place of "labels", so that everything here counts in its unit."""
+    return results.assign(**{_ITEMS: results["labels"], "labels": results[cost_name]})
 
 
 def common_curves(results: pd.DataFrame, metric: str) -> pd.DataFrame:
@@ -20,7 +26,21 @@ def common_curves(results: pd.DataFrame, metric: str) -> pd.DataFrame:
     curves = results.pivot_table(metric, _RUN, "labels", sort=False).sort_index(axis=1)
     is_early = curves.index.isin(stopped_early(results).set_index(_RUN).index)
     curves.loc[is_early] = curves.loc[is_early].ffill(axis=1)
+    if _ITEMS in results and len(curves) > 1:
+        return _interpolated(curves, results[_ITEMS].nunique())
     return curves.dropna(axis=1)
+
+
+def _interpolated(curves: pd.DataFrame, points: int) -> pd.DataFrame:
+    """Runs never cost the same, so they are read at even steps over the range that all of them cover."""
+    measured = [row.dropna() for _, row in curves.iterrows()]
+    first = max(run.index[0] for run in measured)
+    last = min(run.index[-1] for run in measured)
+    if last < first:  # as with one round each. Its mean cost is then the nearest that there is
+        first = last = round(np.mean([run.index[-1] for run in measured]))
+    steps = np.unique(np.linspace(first, last, points).round().astype(int))
+    values = [np.interp(steps, run.index.to_numpy(float), run.to_numpy(float)) for run in measured]
+    return pd.DataFrame(values, curves.index, pd.Index(steps, name="labels"))
 
 
 def stopped_early(results: pd.DataFrame) -> pd.DataFrame:

@@ -19,7 +19,7 @@ from alloop.references.closures import closure_values, is_users
 from alloop.strategies.auto import revision_for
 from alloop.strategies.base import Strategy
 from alloop.strategies.registry import recorded
-from alloop.studies import workers
+from alloop.studies import curves, workers
 from alloop.studies.arguments import check_kind
 from alloop.studies.criteria import Metric, default_baseline, known_metrics
 from alloop.studies.directory import Record, StudyDirectory, locked
@@ -45,6 +45,7 @@ class Findings:
     data: str = ""  # its file or name, if it has one
     models: dict[str, Any] = field(default_factory=dict)  # the settings of a comparison's named ones
     suspects: dict[str, StoredSuspects] = field(default_factory=dict)  # of a prioritization study, by label
+    unit: str = "labels"  # of the column of that name
 
     @classmethod
     def of(cls, record: Record, rows: list[dict[str, Any]], unfinished: list[str]) -> Self:
@@ -76,6 +77,13 @@ class Findings:
         """What gains are over. It may be none of its strategies."""
         described = {label: self.strategies.get(label, {}) for label in self.request["strategies"]}
         return self.request.get("baseline") or default_baseline(described)
+
+    def by_cost(self) -> Self:
+        """Where inputs differ in the work that they take, with that work in place of the count of labels."""
+        cost_name = self.task.cost_name
+        if not cost_name or self.unit == cost_name:
+            return self
+        return replace(self, results=curves.by_cost(self.results, cost_name), unit=cost_name)
 
     def by_model(self) -> dict[str, Self]:
         """The findings of each model that has any. A model without a name has the empty one."""

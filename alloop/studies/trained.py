@@ -71,6 +71,7 @@ class ModelUnderTest:
     ) -> None:
         dataset = resolver.dataset(dataset, _fingerprint)
         labels, test = require_labelled(dataset)
+        dataset.task.require_whole_labels("Testing a model")
         given = {name: value for name, value in given.items() if not isinstance(value, Default)}
         if given.setdefault("model") is None and _leaves_model_open(resolver.stored, weights):
             given["model"], weights = default_for_study(given, weights, dataset.inputs, dataset.task)

@@ -13,10 +13,14 @@ from alloop.studies.study import Findings
 
 def shares_won(findings: Findings, strategies: Sequence[str], rounds: Sequence[int] | None) -> pd.DataFrame:
     """For one model on one data set: the share of rounds in which the row's strategy beats the column's."""
+    findings = findings.by_cost()
     metric = findings.metric
     results = findings.results[findings.results["strategy"].isin(strategies)]
     rising = metric.sign * curves.common_curves(results, metric.name)
-    rising = rising[_label_counts(results, rising.columns, rounds)]
+    round_at = pd.Series(range(rising.shape[1]), rising.columns)  # by cost, steps stand for rounds
+    if findings.unit == "labels":
+        round_at = results.groupby("labels")["round"].max()[rising.columns]
+    rising = rising[_label_counts(round_at, rounds)]
     shares = pd.DataFrame(0.0, strategies, strategies)
     for row, column in permutations(strategies, 2):
         gains = (rising.loc[row] - rising.loc[column]).dropna()  # paired by seed
@@ -26,8 +30,7 @@ def shares_won(findings: Findings, strategies: Sequence[str], rounds: Sequence[i
     return shares
 
 
-def _label_counts(results: pd.DataFrame, shared: pd.Index, rounds: Sequence[int] | None) -> list[int]:
-    round_at = results.groupby("labels")["round"].max()[shared]
+def _label_counts(round_at: pd.Series, rounds: Sequence[int] | None) -> list[int]:
     if rounds is None:
         counts = round_at.index[round_at > 0]
     else:

@@ -6,8 +6,11 @@ Four forms of a label pass through a task, for n inputs:
 - *targets* are a tensor (n, ...) of encoded labels.
 - *outputs* are a tensor (n, width) from a model: logits where there are classes.
 - *predictions* are the targets that outputs stand for.
+
+A DenseTask has outputs for each word or pixel instead, and states their shape itself.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -37,6 +40,12 @@ class Trait(StrEnum):
     ONE_CLASS = "one class"  # a label is one class; targets (n,) are positions in the class list
     CLASS_SET = "class set"  # a label is a list of classes; targets (n, classes) are 0 or 1
     NUMBERS = "numbers"  # outputs are the predicted values themselves
+    DENSE = "dense"  # a label marks the elements of its input, and the task derives from DenseTask
+    SPANS = "spans"  # a label is a list of {"start", "end", "label"} in a text
+    MASK = "mask"  # a label is a class for each pixel, which people give by its number
+
+
+ROW_CLASSES = frozenset({Trait.ONE_CLASS, Trait.CLASS_SET})  # with either, classes are of a whole input
 
 
 @dataclass(frozen=True)
@@ -48,7 +57,7 @@ class Task(ABC):
         classes: The class list, in the order of the outputs; empty for a task without classes.
         output_names: Where a label is several numbers, the name of each; otherwise empty.
         former_names: What a run once called its classes, each with its present class; None if it was removed.
-        width: The number of outputs that a model gives for each input.
+        width: The number of outputs that a model gives for each input, or for each of its elements.
     """
 
     classes: tuple[ClassName, ...] = ()
@@ -60,6 +69,9 @@ class Task(ABC):
 
     name: ClassVar[str]
     traits: ClassVar[frozenset[Trait]] = frozenset()
+    input_kind: ClassVar[str] = ""  # "text" or "image", if it takes no other inputs
+    fewest_classes: ClassVar[int] = 2
+    cost_name: ClassVar[str] = ""  # the unit of `cost`, and its column in the history
     metric: ClassVar[str]  # the one that ranks strategies and that `target` refers to
     metric_title: ClassVar[str]  # the same in a sentence
     metric_names: ClassVar[tuple[str, ...]]  # the keys of `metrics`, with "loss" among them
@@ -97,6 +109,21 @@ class Task(ABC):
             return {"task": self.name, "output_names": list(self.output_names)}
         return {"task": self.name}
 
+    def as_described(self, about: Mapping[str, Any]) -> "Task":
+        """With what `describe` put among these entries."""
+        return self.with_outputs(about.get("output_names", ()))
+
+    def cost(self, input: Any) -> int:
+        """The work of labelling an input, where there is a `cost_name`."""
+        return 1
+
+    def require_whole_labels(self, what: str) -> None:
+        """Raise SettingsError if labels mark the elements of an input. `what` begins the sentence."""
+        if Trait.DENSE in self.traits:
+            raise SettingsError(
+                f"{what} needs one label for a whole input, so it does not apply to {self.name}."
+            )
+
     def with_outputs(self, names: Sequence[ClassName]) -> "Task":
         """The task of a model whose outputs have these names, where outputs are no classes."""
         return self
@@ -127,9 +154,37 @@ class Task(ABC):
             task.check(label)
         return task
 
+    @classmethod
+    def from_given(cls, labels: Sequence[Label], classes: Sequence[ClassName] | None, ignore: Any) -> "Task":
+        """The same with the `ignore` of `Data`."""
+        if ignore is not None:
+            raise SettingsError(f"ignore names a value of masks, so it does not apply to {cls.name}.")
+        return cls.from_labels(labels, classes)
+
     @abstractmethod
     def check(self, label: Any) -> Label:
         """The label in its one stored form. Raises DataError if it is none."""
+
+    @classmethod
+    def placed(cls, label: Any, outline: Any) -> Label:
+        """A label that is yet to be checked, once it is known to fit its input. Raises DataError.
+
+        `outline` is the text, or the picture's (height, width), as `input_kind` says.
+        """
+        return label
+
+    @classmethod
+    def doubt_of_labels(cls, labels: Sequence[Label], outline_of: Callable[[int], Any]) -> str | None:
+        """A warning on labels that were placed, if they look like a mistake."""
+        return None
+
+    def handed_out(self, label: Label) -> Any:
+        """A checked label as users get it in Python. It is theirs to change."""
+        return copy.copy(label)
+
+    def without_removed(self, label: Label) -> Label | None:
+        """A label in which `map_classes` has put None for each removed class."""
+        return label
 
     def carried_over(self, label: Label) -> Label | None:
         """A label from before classes were changed, as it is now. None if its one class was removed."""
@@ -320,8 +375,6 @@ class ClassTask(Task):
         return former is not None and self.former_names[former] is None
 
     def carried_over(self, label: Label) -> Label | None:
-        if Trait.CLASS_SET in self.traits:
-            return self.check(set(label))  # a list of 0 and 1 might pass for a row of marks
         if self.is_removed(label):
             return None
         return self.check(label)
@@ -330,8 +383,8 @@ class ClassTask(Task):
     def _with_classes(cls, named: set[Any], classes: Sequence[ClassName] | None) -> Self:
         """The task with the given classes, or else with those that the labels name."""
         if classes is None:
-            return cls(tuple(sorted_classes(named)))
-        return cls(tuple(checked_classes(classes)))
+            return cls(tuple(sorted_classes(named, cls.fewest_classes)))
+        return cls(tuple(checked_classes(classes, cls.fewest_classes)))
 
     def position(self, name: Any) -> int:
         """Where a class stands in the class list. Raises DataError."""
@@ -386,8 +439,8 @@ class ClassTask(Task):
         One class is one choice among all classes. A set of classes is a yes or no for each.
         """
 
-    def pool_choices(self, scores: Tensor) -> Tensor:
-        """The doubt about each choice (n, choices) as the doubt about each input (n,)."""
+    def pool_choices(self, scores: Tensor, outputs: Tensor) -> Tensor:
+        """The doubt about each choice (n, choices) of these outputs as the doubt about each input (n,)."""
         return scores.mean(-1)
 
 

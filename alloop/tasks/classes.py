@@ -21,7 +21,7 @@ class LabelsWithClasses(list[Any]):
         self.classes = list(classes)
 
 
-def checked_classes(classes: Iterable[Any]) -> list[ClassName]:
+def checked_classes(classes: Iterable[Any], fewest: int = 2) -> list[ClassName]:
     """A class list as the user gave it."""
     if isinstance(classes, str):
         raise DataError(f"Pass classes as a list, not as the string {classes!r}.")
@@ -29,8 +29,9 @@ def checked_classes(classes: Iterable[Any]) -> list[ClassName]:
     for name in listed:
         if not isinstance(name, ClassName) or name != name:
             raise DataError(f"A class must be an integer or a string, not {name!r}.")
-    if len(listed) < 2:
-        raise DataError(f"Two or more classes are needed, but found {listed}. Name them all in classes.")
+    if len(listed) < fewest:
+        count = "Two" if fewest == 2 else "One"
+        raise DataError(f"{count} or more classes are needed, but found {listed}. Name them all in classes.")
     if len(listed) > MAX_CLASSES:
         raise DataError(
             f"Found {len(listed):,} classes; the limit is {MAX_CLASSES:,}. For numbers, set task='regression'."
@@ -58,17 +59,17 @@ def checked_description(text: str) -> str:
     return text
 
 
-def sorted_classes(found: set[Any]) -> list[ClassName]:
+def sorted_classes(found: set[Any], fewest: int = 2) -> list[ClassName]:
     """The class list where the user gave none."""
     strings = [name for name in found if isinstance(name, str)]
     if not strings:
-        return checked_classes(sorted(map(_whole_as_integer, found)))
+        return checked_classes(sorted(map(_whole_as_integer, found)), fewest)
     if len(strings) < len(found):
         raise DataError("The labels mix strings and numbers. Use one kind in y, known and the test set.")
     strings.sort()
     if all(name.isdecimal() for name in strings):
         strings.sort(key=lambda name: (len(name.lstrip("0")), name.lstrip("0")))  # "2" before "10"
-    return checked_classes(strings)
+    return checked_classes(strings, fewest)
 
 
 def _whole_as_integer(number: Any) -> Any:

@@ -22,14 +22,19 @@ def separator_in(text: str) -> str:
     return next((separator for separator in _SEPARATORS if separator in text), _SEPARATORS[0])
 
 
+def parse_literal(cell: str) -> Any:
+    """The value in a cell as JSON, Python or NumPy writes it; None if there is none."""
+    try:
+        return json.loads(cell)
+    except (ValueError, RecursionError):
+        return _python_literal(cell)
+
+
 def parse_list(cell: str) -> list[str] | None:
     """The names in a list as JSON, Python or NumPy writes it; None for any other cell."""
     if not _LIST_START.match(cell):
         return None
-    try:
-        values = json.loads(cell)
-    except (ValueError, RecursionError):
-        values = _python_literal(cell)
+    values = parse_literal(cell)
     if not isinstance(values, COLLECTIONS) or not all(map(_may_name_a_class, values)):
         return None
     return [clean(as_text(value)) for value in values]

@@ -1,7 +1,6 @@
 """Any number of classes for each input, or none."""
 
 import json
-import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -17,7 +16,7 @@ from alloop.errors import DataError
 from alloop.numerics import precise, safe_log, to_numpy
 from alloop.tasks.base import ClassTask, Confusion, Label, Tolerance, Trait, check_width
 from alloop.tasks.classes import ClassName, most_common_spellings, sorted_classes
-from alloop.tasks.intervals import wilson
+from alloop.tasks.intervals import f1_interval
 from alloop.tasks.label_matrices import COLLECTIONS, all_binary, from_matrix, is_matrix, unwrapped
 from alloop.tasks.list_cells import (
     NO_CLASS,
@@ -96,6 +95,12 @@ class MultiLabel(ClassTask):
             return False
         # Only for the two classes 0 and 1 can a list be read both ways. It then names classes.
         return is_array or set(values) != set(self.classes)
+
+    def carried_over(self, label: Label) -> Label | None:
+        return self.check(set(label))  # a list of 0 and 1 might pass for a row of marks
+
+    def without_removed(self, label: Label) -> Label | None:
+        return self.check(set(label) - {None})
 
     def classes_in(self, label: Label) -> list[ClassName]:
         return label
@@ -212,7 +217,7 @@ class MultiLabel(ClassTask):
     def choices(self, outputs: Tensor) -> Tensor:
         return torch.stack([self.log_probs(-outputs), self.log_probs(outputs)], -1)
 
-    def pool_choices(self, scores: Tensor) -> Tensor:
+    def pool_choices(self, scores: Tensor, outputs: Tensor) -> Tensor:
         return scores.topk(min(_DOUBTFUL_CHOICES, scores.shape[-1])).values.mean(-1)
 
     def faults(self, predictions: Tensor, targets: Tensor, tolerance: Tolerance | None = None) -> Tensor:
@@ -248,14 +253,8 @@ class MultiLabel(ClassTask):
         metrics = self.metrics(outputs, targets)
         del metrics["macro_f1"]  # a few items miss most classes
         items = int(((self.predict(outputs) + targets) > 0).any(1).sum())
-        if not items:
-            return metrics | {"micro_f1_low": 0.0, "micro_f1_high": 1.0}
-        # F1 is 2J / (1 + J) for Jaccard's index J, which is a share. An item's classes are not
-        # independent, so each item counts as one trial. That errs on the wide side.
-        jaccard = metrics["micro_f1"] / (2 - metrics["micro_f1"])
-        low = wilson(math.floor(jaccard * items), items)[0]
-        high = wilson(min(items, math.ceil(jaccard * items)), items)[1]
-        return metrics | {"micro_f1_low": 2 * low / (1 + low), "micro_f1_high": 2 * high / (1 + high)}
+        low, high = f1_interval(metrics["micro_f1"], items)
+        return metrics | {"micro_f1_low": low, "micro_f1_high": high}
 
     def counts(self, targets: Tensor) -> list[int]:
         return targets.sum(0).long().tolist()

@@ -7,9 +7,14 @@ from alloop.errors import unknown
 from alloop.tasks import classification, multilabel, regression
 from alloop.tasks.base import Task, Trait
 from alloop.tasks.classes import ClassName
+from alloop.tasks.segmentation.task import Segmentation
+from alloop.tasks.spans.task import Spans
 
+# Where no task is named, the first that suits the labels is taken.
 _KINDS: list[type[Task]] = [
     classification.Classification,
+    Spans,
+    Segmentation,
     multilabel.MultiLabel,
     regression.Regression,
 ]
@@ -36,7 +41,7 @@ def make_task(name: str, classes: Sequence[ClassName] = (), outputs: str = "logi
 
 def stored_task(about: Mapping[str, Any], classes: Sequence[ClassName] = (), outputs: str = "logits") -> Task:
     """The task whose `describe` is among these entries."""
-    return make_task(about["task"], classes, outputs).with_outputs(about.get("output_names", ()))
+    return make_task(about["task"], classes, outputs).as_described(about)
 
 
 def guess_from_labels(given: Sequence[Any], classes: Sequence[ClassName] | None) -> type[Task]:

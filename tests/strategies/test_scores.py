@@ -51,7 +51,7 @@ def test_sampled_scores_by_hand():
     log_p = torch.tensor(p).log()
     total = stats.entropy(p.mean(1), axis=1)
     assert dropout.mean_entropy(log_p).numpy() == pytest.approx(total)
-    assert dropout.mutual_information(log_p).numpy() == pytest.approx(
+    assert dropout.mutual_information(log_p.split(3, 1)).numpy() == pytest.approx(
         total - stats.entropy(p, axis=2).mean(1)
     )
     assert dropout.variation_ratio(log_p.argmax(2)).numpy() == pytest.approx([1 / 3, 0])

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from alloop.errors import DataError, SettingsError, cause, listing
 from alloop.labeling.exchange import label_studio
+from alloop.labeling.exchange.label_studio import Answer
 from alloop.readers import own_results
 from alloop.readers.cells import MAX_BYTES, Table
 from alloop.readers.records import read_json
@@ -25,8 +26,6 @@ _ANNOTATION_ID = "annotation_id"
 _CANCELLED = "was_cancelled"
 # These mean something in a file of answers, so an input's field must not be called so there.
 RESERVED_COLUMNS = ("sample_id", "sample_key", "label", HANDED_TO, _ANNOTATION_ID)
-
-Answer = str | list[str] | None  # a cell ("" is unanswered), the classes that were ticked, or a skip
 
 
 class Entry(NamedTuple):
@@ -98,7 +97,7 @@ def _read(path: Path, task: Task, options: dict[str, Any]) -> AnswerFile:
                 raise SettingsError(f"--{unused[0]} does not apply to Label Studio's JSON. Leave it out.")
             entries = []
             for number, exported in enumerate(content, 1):
-                entries += _annotation_entries(f"Task {number}", exported)
+                entries += _annotation_entries(f"Task {number}", exported, task)
             return AnswerFile(entries, notes)
     names = sheet_names(path)
     if len(names) > 1 and "sheet" not in options:
@@ -164,12 +163,12 @@ def _is_list_of_votes(table: Table) -> bool:
     return list(table.columns)[: len(VOTE_COLUMNS)] == list(VOTE_COLUMNS)
 
 
-def _annotation_entries(where: str, exported: Any) -> list[Entry]:
+def _annotation_entries(where: str, exported: Any, task: Task) -> list[Entry]:
     try:
         id = as_text(exported["data"]["sample_id"])
         key = as_text(exported["data"].get("sample_key"))
         handed_to = as_text(exported["data"].get(HANDED_TO))
-        answers = label_studio.task_answers(exported)
+        answers = label_studio.task_answers(exported, task)
     except (KeyError, TypeError, AttributeError) as error:
         raise DataError(
             f"{where} is not a Label Studio task that alloop exported ({cause(error)})."
@@ -189,7 +188,7 @@ def _row_entries(table: Table, task: Task) -> list[Entry]:
     users = [""] * len(table)
     answers: Sequence[Answer]
     if table.find(_ANNOTATION_ID):
-        answers = _flat_answers(table)
+        answers = _flat_answers(table, task)
         users = [label_studio.user_name(cell) for cell in _cells_or_blanks(table, "annotator")]
     else:
         answers = _typed_answers(table, task)
@@ -216,7 +215,7 @@ def _rows(table: Table) -> list[dict[str, str]]:
     return [dict(zip(names, cells, strict=True)) for cells in zip(*table.columns.values(), strict=True)]
 
 
-def _flat_answers(table: Table) -> list[Answer]:
+def _flat_answers(table: Table, task: Task) -> list[Answer]:
     """Of Label Studio's CSV or JSON_MIN, which leave out a column that nobody filled."""
     columns = (_cells_or_blanks(table, name) for name in ("label", _ANNOTATION_ID, _CANCELLED))
     answers: list[Answer] = []
@@ -224,7 +223,7 @@ def _flat_answers(table: Table) -> list[Answer]:
         if fold(cancelled) == "true":
             answers.append(None)
         elif annotation:
-            answers.append(label_studio.flat_choices(cell))
+            answers.append(label_studio.flat_answer(cell, task))
         else:
             answers.append(cell)
     return answers

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from alloop.errors import DataError, counted, listing
@@ -198,6 +198,13 @@ class CompletedTable:
         labels: list[Label | None] = [self._meanings.label(cell) for cell in answers]
         if not all(self._meanings.is_same(label, labels[0]) for label in labels):
             raise DataError(f"Conflict: its columns give the labels {listing(answers)}. Keep one.")
-        return Correction(
-            f"Row {self._table.numbers[position]}", place.edition.rows.ids[place.row], labels[0]
-        )
+        where = f"Row {self._table.numbers[position]}"
+        text = self._texts[position] if self._texts else None
+        return Correction(where, place.edition.rows.ids[place.row], labels[0], text=text)
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        """Where labels mark texts, and the table has them under their usual name."""
+        if self._meanings.task.input_kind != "text" or not self._table.find("text"):
+            return []
+        return self._table.exact_cells("text")

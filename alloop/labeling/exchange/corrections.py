@@ -25,6 +25,7 @@ class Correction(NamedTuple):
     confirms: bool = False  # it is the row's prediction
     may_be_rounded: bool = False  # it is the row's label, with fewer digits
     may_be_older: bool = False  # its row may have been pasted from a file that knew less
+    text: str | None = None  # in which its label marks spans, as the file has it
 
 
 class Extent(NamedTuple):

@@ -6,7 +6,8 @@ import pandas as pd
 
 from alloop.data import views
 from alloop.data.dataset import Dataset
-from alloop.errors import AlloopError, warn
+from alloop.errors import AlloopError, counted, warn
+from alloop.labeling.exchange import mask_folders
 from alloop.labeling.exchange.answer_files import RESERVED_COLUMNS, SUGGESTION
 from alloop.labeling.exchange.replacing import replacing
 from alloop.labeling.origin import own_files
@@ -19,6 +20,7 @@ from alloop.reports.runs import output_folder, write_rescued
 from alloop.store import edits, links, ownership
 from alloop.store.database import DamagedStore
 from alloop.store.run import Store
+from alloop.tasks.base import Trait
 
 
 def export_labels(directory: Path, path: Path | None, location: str | None, overwrite: bool) -> list[str]:
@@ -101,6 +103,10 @@ def write_labels(
     directory: Path, store: Store, dataset: Dataset | None, path: Path | None, overwrite: bool
 ) -> list[str]:
     """Without the `dataset`, items are shown as the store saw them."""
+    if Trait.MASK in store.task().traits:
+        path = path or output_folder(directory) / "masks"
+        count = mask_folders.write_masks(store.task(), store.labels().items(), path)
+        return [f"Wrote {counted(count, 'mask')} to {path}."]
     path = path or output_folder(directory) / LABELS_FILE
     listing = label_files.labels(store, path, with_keys=True)
     if not listing.items:

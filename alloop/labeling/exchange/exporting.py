@@ -15,8 +15,8 @@ import pandas as pd
 from alloop import files
 from alloop.data import views
 from alloop.data.dataset import Dataset, Id
-from alloop.errors import BusyError, SettingsError, listing, warn
-from alloop.labeling.exchange import label_studio, shown
+from alloop.errors import BusyError, SettingsError, counted, listing, warn
+from alloop.labeling.exchange import label_studio, mask_folders, shown
 from alloop.labeling.exchange.answer_files import HANDED_TO, RESERVED_COLUMNS, SKIP, SUGGESTION
 from alloop.labeling.exchange.exported_labels import rescue, write_labels
 from alloop.labeling.exchange.handout import Handout
@@ -24,9 +24,10 @@ from alloop.labeling.exchange.replacing import replacing
 from alloop.labeling.origin import MissingData
 from alloop.labeling.project import Project
 from alloop.loop.settings import NeedsCode
+from alloop.readers import conll
 from alloop.readers.folders import OWN_MARK
 from alloop.readers.sheets import write_table
-from alloop.reports.label_files import apart_from
+from alloop.reports.label_files import apart_from, as_column
 from alloop.reports.runs import is_writable, output_folder
 from alloop.store import ownership
 from alloop.store.database import DamagedStore
@@ -155,14 +156,28 @@ class _Exporter:
         if self.suggest and all(item.prediction is None for item in items):
             warn("--suggest has nothing to show: no model chose these items.")
         write = self._write_tasks if path.suffix.lower() == ".json" else self._write_spreadsheet
+        if Trait.MASK in self.store.task().traits:
+            write = self._write_pictures
         with self.handout.leasing(self.store, items) as said:
             return [write(path, items), *said]
 
     def _usual_name(self) -> str:
+        suffix = {"text": ".jsonl", "image": ""}.get(self.store.task().input_kind, ".csv")
         if self.handout.annotator is None:
-            return "query.csv"
+            return f"query{suffix}"
         name = re.sub(r"[^\w.@-]", "_", self.handout.annotator)
-        return f"query-{name}.csv"
+        return f"query-{name}{suffix}"
+
+    def _write_pictures(self, path: Path, items: list[Asked]) -> str:
+        if self.dataset is None:
+            raise MissingData(
+                "Masks are painted on the pictures themselves. Use --data, or alloop.export_masks."
+            )
+        mask_folders.write_query(self.store, self.dataset, items, path, self.suggest)
+        return (
+            f"Wrote {counted(len(items), 'picture')} to {path / 'images'}. Paint each one's file in {path / 'masks'}, "
+            f"in the colours of {path / 'classes.csv'}."
+        )
 
     def _why_nothing(self) -> list[str]:
         held = self.handout.held_by_others(self.store)
@@ -208,6 +223,10 @@ class _Exporter:
         return self.store.view(id) or {"fields": {}}
 
     def _write_spreadsheet(self, path: Path, items: list[Asked]) -> str:
+        if path.suffix.lower() == conll.SUFFIX:
+            raise SettingsError(
+                "CoNLL has no place for ids, so it could not be imported. Choose .jsonl or .json."
+            )
         task = self.store.task()
         rows = []
         inputs = {}
@@ -222,6 +241,8 @@ class _Exporter:
             row = marks | inputs[key]
             if self.suggest:
                 row[SUGGESTION] = "" if item.prediction is None else task.format_cell(item.prediction)
+                if item.prediction is not None and Trait.SPANS in task.traits:
+                    [row[SUGGESTION]] = as_column(task, [item.prediction], path)
             rows.append(row | dict.fromkeys(label_columns, ""))
         drop_down = []
         if Trait.ONE_CLASS in task.traits:
@@ -232,7 +253,7 @@ class _Exporter:
         if is_writable(self.directory):
             shown.record(self.directory, inputs)
         to_fill = "the label column" if len(label_columns) == 1 else listing(label_columns, 10)
-        said = f"Wrote {len(rows)} items to {path}. Fill in {to_fill}; {SKIP} leaves an item out."
+        said = f"Wrote {counted(len(rows), 'item')} to {path}. Fill in {to_fill}; {SKIP} leaves an item out."
         return f"{said} {task.cell_help}".strip()
 
     def _write_tasks(self, path: Path, items: list[Asked]) -> str:
@@ -251,14 +272,14 @@ class _Exporter:
             exported: dict[str, Any] = {"data": data}
             if self.suggest and item.prediction is not None:
                 exported["predictions"] = [
-                    label_studio.prediction(task, subject, item.prediction, item.confidence)
+                    label_studio.prediction(task, subject, content, item.prediction, item.confidence)
                 ]
             tasks.append(exported)
         config_path = path.with_suffix(".xml")
         with self._replacing(path):
             files.write(path, json.dumps(tasks, indent=1, ensure_ascii=False))
         ownership.write(config_path, label_studio.config(task, subject))
-        return f"Wrote {len(tasks)} tasks to {path}, and their labeling config to {config_path}."
+        return f"Wrote {counted(len(tasks), 'task')} to {path}, and their labeling config to {config_path}."
 
 
 def _subject(view: dict[str, Any]) -> tuple[str, str]:

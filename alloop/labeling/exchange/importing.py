@@ -7,6 +7,7 @@ from typing import Any
 
 from alloop.data.dataset import Id
 from alloop.errors import AlloopError, DataError, SettingsError, listing
+from alloop.labeling.exchange import mask_folders
 from alloop.labeling.exchange.answer_files import SUGGESTION, AnswerFile, Entry, read_answers
 from alloop.labeling.exchange.completed import CompletedTable
 from alloop.labeling.exchange.corrections import Correction, Extent, judge_corrections
@@ -23,7 +24,7 @@ from alloop.readers.sheets import unguarded
 from alloop.store import edits, flags, keys, leases
 from alloop.store.records import Annotation, Annotator, Source
 from alloop.store.run import Store
-from alloop.tasks.base import Label
+from alloop.tasks.base import Label, Trait
 from alloop.text import clean
 
 _MOST_NAMED = 10
@@ -41,6 +42,9 @@ def import_answers(
     """Store every sound answer in the file, and report the rest. `options` are those of `read_answers`."""
     store = Store.existing(directory)
     store.require_writable()
+    if Trait.MASK in store.task().traits:
+        dataset = Project.read(directory, None).dataset
+        return mask_folders.read_answers(store, dataset, path, overwrite, annotator)
     name = answers.known_annotator(store, annotator)
     found = read_answers(path, store.task(), **options)
     importer = _Importer(store, name, overwrite, reviewed)
@@ -128,10 +132,11 @@ class _Importer:
             for place, correction in found.changes:
                 try:
                     id = pool.find(place)
+                    label = self._meanings.placed(id, correction.label, correction.text)
                 except DataError as error:
                     outcome.refuse(f"{correction.where}: {error}")
                     continue
-                corrections.append(correction._replace(id=id))
+                corrections.append(correction._replace(id=id, label=label))
                 contents[id] = place.edition.rows.contents[place.row]
                 if id in store.items() and store.items()[id].content != contents[id]:
                     self._edited.add(id)
@@ -178,7 +183,7 @@ class _Importer:
                     outcome.blank += 1
                 elif shown is None:
                     id = self._find(finder, entry)
-                    label = self._meanings.label(entry.answer)
+                    label = self._meanings.placed(id, self._meanings.label(entry.answer))
                     given[self._author(entry, users)][id].append(label)
                 else:
                     corrections += self._corrections(finder, entry, shown)
@@ -225,9 +230,9 @@ class _Importer:
         if self._meanings.is_unchanged(cell, written) or self._is_as_marked(entry):
             self.outcome.unchanged += 1
             return []
-        correction = Correction(
-            entry.where, self._find(finder, entry), self._meanings.label(cell), shown.seq, written
-        )
+        id = self._find(finder, entry)
+        label = self._meanings.placed(id, self._meanings.label(cell), entry.cells.get("text"))
+        correction = Correction(entry.where, id, label, shown.seq, written)
         return [correction._replace(may_be_rounded=all(self._meanings.rounded(cell, written)))]
 
     def _check_suggestion(self, finder: ItemFinder, entry: Entry) -> None:

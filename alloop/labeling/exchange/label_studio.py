@@ -1,4 +1,4 @@
-"""Label Studio's formats for choosing one class or several."""
+"""Label Studio's formats for choosing one class or several, and for marking spans."""
 
 import json
 from contextlib import suppress
@@ -6,17 +6,19 @@ from typing import Any
 from xml.etree import ElementTree
 
 from alloop.errors import SettingsError
-from alloop.tasks.base import Label, Task, Trait
+from alloop.tasks.base import ROW_CLASSES, Label, Task, Trait
 from alloop.text import as_text
 
-_CHOICES = "label"  # the name of the control
+_CONTROL = "label"  # its name
 _MOST_LISTED = 10  # more classes than this go in a searchable box
+
+Answer = str | list[str] | None  # a cell ("" is unanswered), the classes that were ticked, or a skip
 
 
 def check_task(task: Task) -> None:
-    if not task.traits & {Trait.ONE_CLASS, Trait.CLASS_SET}:
+    if not task.traits & {*ROW_CLASSES, Trait.SPANS}:
         raise SettingsError(
-            f"Label Studio files need one class or a set of classes a row. Export a spreadsheet for {task.name}."
+            f"Label Studio files need classes or spans. Export a spreadsheet for {task.name}."
         )
 
 
@@ -24,14 +26,14 @@ def config(task: Task, subject: str) -> str:
     """The labeling config. `subject` is "text" or "image"."""
     view = ElementTree.Element("View")
     ElementTree.SubElement(view, subject.capitalize(), name=subject, value=f"${subject}")
-    attributes = {"name": _CHOICES, "toName": subject, "choice": "single", "layout": "vertical"}
-    if Trait.CLASS_SET in task.traits:
-        attributes["choice"] = "multiple"
-    if len(task.classes) > _MOST_LISTED:
-        attributes["layout"] = "select"
-    control = ElementTree.SubElement(view, "Choices", attributes)
+    attributes = {"name": _CONTROL, "toName": subject}
+    tag = "Label" if Trait.SPANS in task.traits else "Choice"
+    if tag == "Choice":
+        attributes["choice"] = "multiple" if Trait.CLASS_SET in task.traits else "single"
+        attributes["layout"] = "select" if len(task.classes) > _MOST_LISTED else "vertical"
+    control = ElementTree.SubElement(view, f"{tag}s", attributes)
     for name in task.classes:
-        ElementTree.SubElement(control, "Choice", _choice_attributes(str(name)))
+        ElementTree.SubElement(control, tag, _choice_attributes(str(name)))
     ElementTree.indent(view)
     return ElementTree.tostring(view, "unicode") + "\n"
 
@@ -43,12 +45,21 @@ def _choice_attributes(name: str) -> dict[str, str]:
     return {"value": name.replace("$", "\N{FULLWIDTH DOLLAR SIGN}"), "alias": name}
 
 
-def prediction(task: Task, subject: str, label: Label, confidence: float | None) -> dict[str, Any]:
-    names = [str(name) for name in task.classes_in(label)]
-    results = []
-    if names:
-        value = {"choices": names}
-        results.append({"from_name": _CHOICES, "to_name": subject, "type": "choices", "value": value})
+def prediction(
+    task: Task, subject: str, content: str, label: Label, confidence: float | None
+) -> dict[str, Any]:
+    """`content` is the text, or the picture's address."""
+    named = task.map_classes(label, str)
+    kind = "choices"
+    values: list[dict[str, Any]] = []
+    if Trait.SPANS in task.traits:
+        kind = "labels"
+        for span in named:
+            start, end = span["start"], span["end"]
+            values.append({"start": start, "end": end, "text": content[start:end], "labels": [span["label"]]})
+    elif task.classes_in(named):
+        values.append({"choices": task.classes_in(named)})
+    results = [{"from_name": _CONTROL, "to_name": subject, "type": kind, "value": value} for value in values]
     # With another version in each round, Label Studio would hide the later scores.
     return {"model_version": "alloop", "score": confidence, "result": results}
 
@@ -60,12 +71,12 @@ def is_export(content: Any) -> bool:
     return any(isinstance(task, dict) and isinstance(task.get("data"), dict) for task in content)
 
 
-def task_answers(exported: dict[str, Any]) -> list[tuple[str, list[str] | None]]:
-    """For each annotation of a task in a JSON export, its user and the names that it chose. None is a skip."""
+def task_answers(exported: dict[str, Any], task: Task) -> list[tuple[str, Answer]]:
+    """For each annotation of a task in a JSON export, its user and what it says."""
     annotations = exported.get("annotations") or exported.get("completions") or ()
     if not annotations and exported.get("cancelled_annotations"):  # an export may hold only their count
         return [("", None)]
-    return [(user_name(one.get("completed_by")), _annotated_choices(one)) for one in annotations]
+    return [(user_name(one.get("completed_by")), _annotated(one, task)) for one in annotations]
 
 
 def user_name(user: Any) -> str:
@@ -78,16 +89,22 @@ def user_name(user: Any) -> str:
     return name
 
 
-def _annotated_choices(annotation: dict[str, Any]) -> list[str] | None:
+def _annotated(annotation: dict[str, Any], task: Task) -> Answer:
     if annotation.get("was_cancelled") or annotation.get("skipped"):
         return None
-    results = [result for result in annotation.get("result") or () if result.get("type") == "choices"]
-    own = [result for result in results if result.get("from_name") == _CHOICES]
-    return [str(name) for result in own or results for name in result["value"]["choices"]]
+    kind = "labels" if Trait.SPANS in task.traits else "choices"
+    results = [result for result in annotation.get("result") or () if result.get("type") == kind]
+    own = [result for result in results if result.get("from_name") == _CONTROL]
+    values = [result["value"] for result in own or results]
+    if Trait.SPANS in task.traits:
+        return json.dumps(values)
+    return [str(name) for value in values for name in value["choices"]]
 
 
-def flat_choices(cell: str) -> list[str]:
-    """The same from a row of a CSV or JSON_MIN export: a blank, one name, or {"choices": [...]}."""
+def flat_answer(cell: str, task: Task) -> Answer:
+    """The same from a row of a CSV or JSON_MIN export: a blank, spans, one name, or {"choices": [...]}."""
+    if Trait.SPANS in task.traits:
+        return cell or "[]"
     if not cell:
         return []
     with suppress(ValueError, RecursionError, TypeError, KeyError):

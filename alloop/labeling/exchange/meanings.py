@@ -5,8 +5,10 @@ import math
 
 import numpy as np
 
+from alloop.data.dataset import Id
 from alloop.errors import DataError
-from alloop.labeling.exchange.answer_files import SKIP, Answer
+from alloop.labeling.exchange.answer_files import SKIP
+from alloop.labeling.exchange.label_studio import Answer
 from alloop.readers.sheets import unguarded
 from alloop.store.run import Store
 from alloop.tasks.base import Label, Trait
@@ -18,6 +20,7 @@ _SAVED_PRECISION = 1e-6  # and writes fewer to a text file
 
 class Meanings:
     def __init__(self, store: Store) -> None:
+        self._store = store
         self.task = store.task()
         self._has_numbers = Trait.NUMBERS in self.task.traits
 
@@ -37,6 +40,17 @@ class Meanings:
         if label is None:
             raise DataError(f"{answer!r} is no label. Leave the cell blank, or write {SKIP}.")
         return label
+
+    def placed(self, id: Id, label: Label | None, text: str | None = None) -> Label | None:
+        """A label that marks a text, checked against that of the item, or else against the file's own."""
+        if label is None or self.task.input_kind != "text":
+            return label
+        view = self._store.view(id) if id in self._store.items() else None
+        if view is not None:
+            text = view["fields"]["text"]
+        if text is None:
+            return self.task.check(label)
+        return self.task.check(self.task.placed(label, text))
 
     def is_same(self, label: Label | None, other: Label | None) -> bool:
         if self._has_numbers and label is not None and other is not None:

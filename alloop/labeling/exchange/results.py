@@ -5,10 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from alloop import files
-from alloop.errors import AlloopError, unknown, warn
+from alloop.errors import AlloopError, counted, unknown, warn
+from alloop.labeling.exchange import mask_folders
 from alloop.labeling.exchange.editions import CONFIDENCE_STEPS, Edition, Editions, rows_of
 from alloop.labeling.exchange.exported_labels import write_votes_of_team
 from alloop.labeling.exchange.given import GivenRows, copied_rows, given_rows
@@ -25,7 +27,7 @@ from alloop.loop.setup import MODEL_KEYS
 from alloop.models import checkpoint
 from alloop.models.base import Model
 from alloop.models.saved import StoredModel
-from alloop.readers import ris, sheets, workbook
+from alloop.readers import conll, ris, sheets, workbook
 from alloop.readers.cells import RESULT_COLUMNS
 from alloop.readers.own_results import ANSWERED, CONFIDENCE, KEY, LABEL, NOTE, PREDICTED, SOURCE
 from alloop.readers.reading import Reading
@@ -34,14 +36,17 @@ from alloop.reports.label_files import as_column
 from alloop.reports.runs import metric_heading, output_folder
 from alloop.store import ownership
 from alloop.store.run import Store
-from alloop.tasks.base import Label, Task
+from alloop.tasks.base import Label, Task, Trait
 
 _MODEL_FILE = "model.safetensors"
 _TABLE_STEM = "labelled"
+_MASK_FOLDER = "predictions"
 
 
 def table_name(reading: Reading, stem: str) -> str:
     """In the format of the user's own table, where that can be written."""
+    if reading.table and reading.table.path.suffix.lower() in conll.SUFFIXES:
+        return f"{stem}.jsonl"  # CoNLL could not tell a prediction from a label
     if reading.table and reading.table.path.suffix.lower() in sheets.SUFFIXES:
         return stem + reading.table.path.suffix.lower()
     return f"{stem}.csv"
@@ -49,6 +54,8 @@ def table_name(reading: Reading, stem: str) -> str:
 
 def write_results(project: Project, run: Run, path: Path | None = None) -> list[str]:
     """Train on every answer so far, and write the table and the model. Returns what to say."""
+    if Trait.MASK in run.task.traits:
+        return _write_masks_of_run(project, run, path or output_folder(project.directory) / _MASK_FOLDER)
     path = path or output_folder(project.directory) / table_name(project.reading, _TABLE_STEM)
     check_output(path, project.reading, *own_files(project.directory))
     count = run.store.labelled()
@@ -86,6 +93,28 @@ def write_results(project: Project, run: Run, path: Path | None = None) -> list[
     return lines
 
 
+def _write_masks_of_run(project: Project, run: Run, folder: Path) -> list[str]:
+    """Only for the pictures without a label, so that no folder mixes the model's masks with people's."""
+    if run.store.labelled() and _is_behind(run.store):
+        run.train_if_due()
+    model = run.final_model()
+    if model is None:
+        return ["There are too few labels for a model."]
+    rows = np.setdiff1d(run.dataset.inputs.rows, list(run.pool().labels))
+    return [
+        _predict_masks(model, project.reading, rows, folder),
+        f"For the masks that people gave: alloop export {project.directory} --labels",
+    ]
+
+
+def _predict_masks(model: Model, reading: Reading, rows: np.ndarray, folder: Path) -> str:
+    ids = reading.ids_or_row_numbers
+    masks = ((ids[row], model.predict(reading.inputs, np.array([row]))[0][0]) for row in rows.tolist())
+    return (
+        f"Wrote {counted(mask_folders.write_masks(model.task, masks, folder), 'predicted mask')} to {folder}."
+    )
+
+
 def _statement_beside(table: Path, directory: Path) -> Path:
     if table.parent.resolve() == directory.resolve() and table.stem == _TABLE_STEM:
         return table.with_name(STATEMENT_FILE)
@@ -111,6 +140,8 @@ def write_predictions(
     run: Path, stored: StoredModel, reading: Reading, path: Path | None, source: str
 ) -> list[str]:
     """Predict new inputs, which were read from `source`. `run` is a directory or a model's file."""
+    if Trait.MASK in stored.model.task.traits:
+        return [_predict_masks(stored.model, reading, reading.inputs.rows, path or Path(_MASK_FOLDER))]
     path = path or Path(table_name(reading, "predictions"))
     check_output(path, reading, source, run, *own_files(run))
     given = GivenRows()

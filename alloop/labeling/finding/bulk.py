@@ -50,6 +50,7 @@ def seat_for(seat: Seat) -> Seat:
 def offer(session: Session, seat: Seat, anchor: Id) -> Offer:
     """Lease the open rows that are most like the anchor, in place of the last offer."""
     session.refuse_in_estimate(_WHAT)
+    session.store.task().require_whole_labels(_WHAT)
     seat = seat_for(seat)
     session.desk.leave(seat)
     if search.is_held_out(session, anchor):
@@ -81,11 +82,13 @@ def _proposal(session: Session, seat: Seat, anchor: Id) -> tuple[Shown, str]:
     if seat.annotator is None:
         answer = session.store.answers().get(anchor)
     if answer is not None and answer.label is not None:
-        return session.shown(answer.label), "All are proposed the label of the item above. Check every one."
+        return session.shown(
+            answer.id, answer.label
+        ), "All are proposed the label of the item above. Check every one."
     asked = session.store.asked().get(anchor)
     if asked is not None and asked.prediction is not None:
         note = "All are proposed one label: the model's guess for the item above. Check every one."
-        return session.shown(asked.prediction), note
+        return session.shown(asked.id, asked.prediction), note
     return None, "That item has no label or suggestion to propose."
 
 
@@ -98,6 +101,7 @@ def _are_reserved(session: Session, digests: np.ndarray) -> np.ndarray:
 def save(session: Session, seat: Seat, answers: Sequence[Answer]) -> Outcome:
     """Store the sound answers in one transaction, and end the offer. Sending them again stores nothing."""
     session.refuse_in_estimate(_WHAT)
+    session.store.task().require_whole_labels(_WHAT)
     _check_count(len(answers))
     seat = seat_for(seat)
     outcome = Outcome({}, {})
@@ -127,6 +131,7 @@ def _save_one(session: Session, seat: Seat, answer: Answer) -> int:
 def undo(session: Session, seat: Seat, saved: Sequence[tuple[str, int]]) -> Outcome:
     """Take back these ids' annotations together, but for those that have been changed since."""
     session.refuse_in_estimate(_WHAT)
+    session.store.task().require_whole_labels(_WHAT)
     _check_count(len(saved))
     outcome = Outcome({}, {})
     with session.store.transaction():

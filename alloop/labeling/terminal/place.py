@@ -82,14 +82,14 @@ class Place:
         asked = self._session.store.asked().get(question.id)
         if not self._suggest or asked is None or question.before is not None:
             return None
-        return self._session.shown(asked.prediction)
+        return self._session.shown(asked.id, asked.prediction)
 
     def standing(self, question: Question) -> Shown:
         """An edited row's label."""
         answer = self._session.store.answers().get(question.id)
         if answer is None or question.before is None:
             return None
-        return self._session.shown(answer.label)
+        return self._session.shown(answer.id, answer.label)
 
     # The lease
 

@@ -28,7 +28,7 @@ router = APIRouter(prefix="/api")
 
 class Answer(BaseModel):
     id: str
-    label: str | list[str] | None  # None is a skip
+    label: str | list[str] | list[dict[str, Any]] | None  # None is a skip
     correcting: bool = False
     own: bool = False  # the correction is of one's own answer, and no ruling on others'
     key: str | None = None  # of the item that was on the screen
@@ -62,7 +62,7 @@ def _state(visit: Visit, asked: Asked | None, awaited: str | None, history: int)
     item = None
     stopped = None
     if asked is not None:
-        item = visit.view(asked.id) | {"suggestion": session.shown(asked.prediction)}
+        item = visit.view(asked.id) | {"suggestion": session.shown(asked.id, asked.prediction)}
     elif awaited is None:
         stopped = session.store.stopped()
     entries = [
@@ -77,6 +77,7 @@ def _state(visit: Visit, asked: Asked | None, awaited: str | None, history: int)
         "awaited": awaited,
         "keys": list(shortcuts([name for name, _ in progress["classes"]])),
         "multiple": session.multiple,
+        "spans": session.marks_spans,
         "stopped": stopped,
         "error": session.error,
         "training": session.is_training,

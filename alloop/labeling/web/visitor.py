@@ -12,6 +12,7 @@ from alloop.labeling.cards import cards
 from alloop.labeling.finding import bulk
 from alloop.labeling.session import Session
 from alloop.store.leases import Seat
+from alloop.tasks.spans.tokens import piece_offsets
 
 
 class NotOwner(AlloopError):
@@ -33,13 +34,16 @@ class Visit:
 
     def view(self, id: Id) -> dict[str, Any]:
         session = self.session
-        return {
+        view = {
             "id": str(id),
             "key": session.key(id),
             "picture": session.shows_pictures,
             "fields": list(session.fields(id).items()),
             "context": list(session.context(id).items()),
         }
+        if session.marks_spans:
+            view["pieces"] = piece_offsets(session.text(id)).tolist()
+        return view
 
     def cards(self, ids: Sequence[Id]) -> list[dict[str, Any]]:
         """Views, each with how its item stands."""

@@ -72,7 +72,7 @@ def read_team(store: Store) -> Team:
     return Team(
         members,
         alpha,
-        _agreement_text(alpha, len(shared.polls), overlap),
+        _agreement_text(task, alpha, len(shared.polls), overlap),
         len(shared.polls),
         overlap,
         disputed,
@@ -103,7 +103,7 @@ def _alpha(task: Task, shared: Votes, has_overlapped: bool) -> Estimate | None:
     return agreement.alpha(task, shared)
 
 
-def _agreement_text(alpha: Estimate | None, items: int, overlap: float) -> str:
+def _agreement_text(task: Task, alpha: Estimate | None, items: int, overlap: float) -> str:
     if items < FEWEST_SHARED:
         text = f"Not known yet: that takes {FEWEST_SHARED} items with two people's labels, and has {items}."
         if not overlap:
@@ -113,10 +113,13 @@ def _agreement_text(alpha: Estimate | None, items: int, overlap: float) -> str:
         return (
             f"Not known: the {items:,} shared items were all given one label, so chance would agree as well."
         )
+    strictness = ""
+    if Trait.DENSE in task.traits:
+        strictness = " Two labels agree only if they are the same throughout."
     return (
         f"Krippendorff's alpha is {alpha.value:.2f} (95% interval {alpha.low:.2f} to {alpha.high:.2f}) on {items:,} "
         "shared items, where 1 is full agreement and 0 is chance. Chosen items are the hard ones, so it tends to "
-        "understate agreement on the whole pool."
+        f"understate agreement on the whole pool.{strictness}"
     )
 
 

@@ -12,7 +12,7 @@ from alloop.loop.labelled import LabelledPool, LogReader
 from alloop.loop.setup import Setup
 from alloop.store.records import Source
 from alloop.store.run import Store
-from alloop.tasks.base import Task
+from alloop.tasks.base import Task, Trait
 
 # Apart, since the first is read far more often.
 _WEIGHED = "votes weighed"  # the version, and the last annotation that needs no weighing
@@ -58,6 +58,8 @@ def _trainable(pool: LabelledPool, polls: dict[Id, Poll]) -> dict[int, Poll]:
 
 
 def _opinions(setup: Setup, store: Store, task: Task, polls: dict[int, Poll]) -> dict[Id, Opinion]:
+    if Trait.DENSE in task.traits:  # their votes are only counted
+        return {}
     try:
         found = opinions(setup, task, polls, max(0, store.last_query()))
         if not all(opinion.outputs.isfinite().all() for opinion in found.values()):

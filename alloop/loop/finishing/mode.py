@@ -20,6 +20,7 @@ _STEPS = {
 
 
 def require_classes(task: Task) -> None:
+    task.require_whole_labels("Finishing")
     if Trait.CLASSES not in task.traits:
         raise SettingsError(
             f"Finishing bounds the share of wrong classes, so it does not apply to {task.name}."

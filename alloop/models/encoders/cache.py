@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -25,8 +25,8 @@ class VectorCache:
     def __contains__(self, key: int) -> bool:
         return self._connection.execute("SELECT 1 FROM vectors WHERE key = ?", (key,)).fetchone() is not None
 
-    def add(self, keys: list[int], vectors: np.ndarray) -> None:
-        values = [vector.tobytes() for vector in vectors.astype(_DTYPE)]
+    def add(self, keys: list[int], vectors: Iterable[np.ndarray]) -> None:
+        values = [vector.astype(_DTYPE).tobytes() for vector in vectors]
         with self._connection:
             self._connection.executemany(
                 "INSERT OR IGNORE INTO vectors VALUES (?, ?)", zip(keys, values, strict=True)
@@ -37,12 +37,12 @@ class VectorCache:
         self._held.update(zip(keys, vectors, strict=True))
 
     def get(self, keys: list[int]) -> np.ndarray:
-        vectors = np.empty((len(keys), len(self._vector(keys[0]))), np.float32)
+        vectors = np.empty((len(keys), len(self.vector(keys[0]))), np.float32)
         for row, key in enumerate(keys):
-            vectors[row] = self._vector(key)
+            vectors[row] = self.vector(key)
         return vectors
 
-    def _vector(self, key: int) -> np.ndarray:
+    def vector(self, key: int) -> np.ndarray:
         if key in self._held:
             return self._held[key]
         (value,) = self._connection.execute("SELECT value FROM vectors WHERE key = ?", (key,)).fetchone()

@@ -16,7 +16,7 @@ from alloop.models import encoders
 from alloop.models.base import Seed
 from alloop.models.encoders.loading import is_optional
 from alloop.models.finetuning.backbones import Backbone, TextBackbone, load_backbone
-from alloop.models.finetuning.model import Files, lasting_files
+from alloop.models.finetuning.files import Files, lasting_files
 from alloop.models.finetuning.network import FineTuned
 from alloop.models.neural.builders import Builder
 from alloop.models.preprocess import tuned

@@ -14,7 +14,7 @@ from alloop.models.base import TrainingSet
 from alloop.models.preprocess.computed import ComputedInputs
 from alloop.signals.calling import ModuleAdapter, evaluating
 from alloop.signals.preparing import BatchForm, BatchPreparer
-from alloop.tasks.base import Task
+from alloop.tasks.base import Task, Trait
 
 Transform = Callable[[Any], Any]  # of a batch of inputs
 
@@ -61,12 +61,17 @@ class Batches:
 
         self._on_device: Tensor | None = None
         self._inputs: Inputs = Subset(labelled.inputs, self._rows)
+        self._hold_inputs()
+
+    def _hold_inputs(self) -> None:
+        """Prepare them once, where they are few enough."""
+        labelled = self.labelled
         first = labelled.inputs.take(self._rows[:1])
         if labelled.inputs.kind == "sparse" and first.numel() >= _MANY_COLUMNS:
             if isinstance(labelled.inputs, ComputedInputs):
                 self._inputs = labelled.inputs.part(self._rows)
         elif isinstance(first, Tensor) and first.nbytes * len(self._rows) <= _MOST_HELD:
-            held = convert(labelled.inputs.take(self._rows))
+            held = self._convert(labelled.inputs.take(self._rows))
             self._on_device = held
             self._targets = self._targets.to(held.device)
 
@@ -163,7 +168,7 @@ class LabelledRows:
 
 def returned_width(module: nn.Module, task: Task, labelled: TrainingSet) -> int:
     """How many values the module returns for an input. One may stand for two outputs, and for no other number."""
-    if task.width != 2:
+    if task.width != 2 or Trait.DENSE in task.traits:
         return task.width
     with evaluating(module):
         return trial_outputs(module, task, labelled.inputs).shape[1]

@@ -3,13 +3,11 @@
 from typing import TYPE_CHECKING, Any
 
 from alloop.models.neural.builders import Builder
-from alloop.models.neural.training import Training
+from alloop.models.neural.training import VALIDATION_SHARE, Training
 from alloop.tasks.base import Task
 
 if TYPE_CHECKING:
     from alloop.models.neural.trainer import TrainerOptions
-
-_VALIDATION_SHARE = 0.2
 
 
 def awaited_metric(builder: Builder, trainer: "TrainerOptions", task: Task) -> str | None:
@@ -28,5 +26,5 @@ def training_defaults(builder: Builder, needs_validation: bool) -> dict[str, Any
     if feed is not None and feed.batch_size:
         defaults["batch_size"] = feed.batch_size
     if needs_validation:
-        defaults["validation"] = _VALIDATION_SHARE
+        defaults["validation"] = VALIDATION_SHARE
     return defaults

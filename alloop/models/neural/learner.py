@@ -2,21 +2,20 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
-import torch
 from torch import nn
 
 from alloop.data.inputs import Inputs, Subset
 from alloop.errors import SettingsError
 from alloop.models import embedding, preprocess
-from alloop.models.base import Embed, Learner, LearnerSettings, Model, SavedState, Seed, TrainingSet
+from alloop.models.base import Embed, LearnerSettings, Model, SavedState, Seed, TrainingSet
 from alloop.models.catalog import MODELS, default_model, stand_in
 from alloop.models.networks import Network
 from alloop.models.neural import defaults, fingerprint, trials
+from alloop.models.neural.base import TrainerLearner
 from alloop.models.neural.builders import Builder, Copies, FunctionBuilder, NetworkBuilder, member_seeds
 from alloop.models.neural.fitting import Fitting, check_finite
 from alloop.models.neural.model import NeuralModel, learns_features, members_of
@@ -37,7 +36,7 @@ from alloop.tasks.classes import ClassName
 _MOST_SOLVED_PSEUDO_LABELS = 2000
 
 
-class LightningLearner(Learner):
+class LightningLearner(TrainerLearner):
     """Trains a fresh module each round with a Lightning Trainer.
 
     `model` is None for the default, the name of a built-in network, or a function that returns a module.
@@ -59,10 +58,7 @@ class LightningLearner(Learner):
     )
 
     def __init__(self, settings: LearnerSettings, pool: Inputs, task: Task) -> None:
-        from alloop.models.neural.trainer import TrainerOptions  # imports Lightning, which takes seconds
-
         super().__init__(settings, pool, task)
-        self._trainer = TrainerOptions(settings.trainer)
         self._builder = self._make_builder(task)
         self._built_in = MODELS.get(self._builder.built_in or "")
         self._awaited_metric = defaults.awaited_metric(self._builder, self._trainer, task)
@@ -307,19 +303,3 @@ class LightningLearner(Learner):
         model = self._as_model(task, self._build(task, ("check",)))
         trials.disturb_zeros(model.native)
         return model
-
-    # The Trainer's own settings
-
-    @property
-    def device(self) -> torch.device:
-        return self._trainer.device
-
-    @property
-    def names_device(self) -> bool:
-        return self._trainer.names_device
-
-    def log(self, prefix: str, metrics: Mapping[str, Any]) -> None:
-        self._trainer.log(prefix, metrics)
-
-    def logging(self) -> AbstractContextManager[None]:
-        return self._trainer.loggers.finalizing()

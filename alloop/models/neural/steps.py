@@ -15,6 +15,7 @@ from alloop.models.neural.batches import Batches
 from alloop.models.neural.training import Training
 from alloop.signals.calling import ModuleAdapter
 from alloop.signals.outputs import within_unit
+from alloop.tasks.base import Trait
 
 _BURST = 50  # optimizer steps
 
@@ -25,7 +26,7 @@ class Steps(LightningModule):
     def __init__(self, module: nn.Module, criterion: Criterion, settings: Training) -> None:
         super().__init__()
         self.module = module
-        self._adapter = ModuleAdapter(module)
+        self._adapter = ModuleAdapter(module, keeps_axes=Trait.DENSE in criterion.task.traits)
         self.criterion = criterion
         self._task = criterion.task
         self._settings = settings
@@ -68,9 +69,9 @@ class Steps(LightningModule):
 
     def on_validation_epoch_end(self) -> None:
         """Of all batches together, since an F1 or a root is no mean of theirs."""
-        outputs, targets = map(torch.cat, zip(*self._validated, strict=True))
+        metrics = self._task.metrics_of_parts(self._validated)
         self._validated.clear()
-        for name, value in self._task.metrics(outputs, targets).items():
+        for name, value in metrics.items():
             if name != "loss":
                 self.log(f"val_{name}", value)
 

@@ -24,15 +24,15 @@ from alloop.tasks.classes import ClassName, checked_classes
 from alloop.tasks.number_rows import numbered
 from alloop.tasks.registry import DEFAULT_TASK, make_task
 
+OWN_MODULE = "This model was trained with a module of your own. Pass its function as model (--model)."
+
 
 def load_modules(task: Task, state: SavedState, model: Any) -> NeuralModel:
     """What `NeuralModel.save` gave. `model` is the user's function, which a built-in network does without."""
     about = state.about
     built_in = about["model"]
     if built_in is None and model is None:
-        raise SettingsError(
-            "This model was trained with a module of your own. Pass its function as model (--model)."
-        )
+        raise SettingsError(OWN_MODULE)
     members: list[nn.Module] = []
     with seeded("load"):
         for _ in range(about["ensemble"]):

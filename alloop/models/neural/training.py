@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from alloop.validation import Options
 
+VALIDATION_SHARE = 0.2  # of the labels, where a metric of theirs is monitored
 _WARM_UP = 0.05  # of the steps
 
 

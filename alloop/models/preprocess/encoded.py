@@ -118,14 +118,20 @@ def vectors_alone(prepared: Inputs) -> Inputs:
     return prepared
 
 
-def vectors(state: State, shown: Inputs) -> np.ndarray:
-    """The encoder's own (n, units), of texts or pictures."""
+def encoder_of(state: State) -> encoders.Encoder:
+    """Raises ModelError if its weights have changed."""
     encoder = encoders.Encoder(state["name"], state["reads"], state["revision"])
     if state.get("weights", encoder.weights) != encoder.weights:
         raise ModelError(
             f"The weights of {state['name']} are not those that this model was trained on. "
             "Put the earlier ones back, or train again in a new directory."
         )
+    return encoder
+
+
+def vectors(state: State, shown: Inputs) -> np.ndarray:
+    """The encoder's own (n, units), of texts or pictures."""
+    encoder = encoder_of(state)
     if "prompt" in state:
         shown = TextInputs(with_prompt(shown.take(shown.rows), state["prompt"]))
     whole, rows = unsampled(shown)

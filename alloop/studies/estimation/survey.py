@@ -83,7 +83,7 @@ class Survey:
 
     def consult(self, oracle: Oracle) -> None:
         """Until the budget is spent, or the oracle pauses."""
-        consultation = Consultation(self.store, self.tell)
+        consultation = Consultation(self.store, self.dataset, self.tell)
         predictions = dict(zip(self.store.asked(), record.predictions(self.store), strict=True))
         for asked in self.waiting():
             if asked.id in self.store.answers():  # by an import meanwhile

@@ -66,10 +66,11 @@ export class CardList {
 
   redraw(card) {
     if (!this.#parts.has(card)) return;
-    const { node, top, foot } = this.#parts.get(card);
+    const { node, top, body, foot } = this.#parts.get(card);
     if (top.contains(document.activeElement) || foot.contains(document.activeElement))
       node.focus({ preventScroll: true });
     setChildren(top, this.#kind.top(card));
+    if (state.spans) setChildren(body, itemNodes(card));
     setChildren(foot, this.#kind.foot(card));
   }
 
@@ -105,6 +106,7 @@ export class CardList {
       title: itemName(card),
       preview,
       chosen,
+      view: card,
       answer: (label) => this.#chooseAndAdvance(card, label),
     });
   }
@@ -117,7 +119,7 @@ export class CardList {
       return mayEnter && this.cards.length > 0 && act(event, { ArrowDown: () => this.focus(this.cards[0]) });
     }
     const onDigit = (name) => (state.multiple ? this.pick(card, toggled(card.label, name)) : tap(card, name));
-    const actions = { ...this.#kind.keys(card, event), ...digitActions(onDigit) };
+    const actions = { ...this.#kind.keys(card, event), ...(state.spans ? {} : digitActions(onDigit)) };
     if (event.target !== this.#parts.get(card).body) {
       actions.ArrowDown = () => this.step(card, 1);
       actions.ArrowUp = () => this.step(card, -1);

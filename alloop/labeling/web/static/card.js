@@ -93,7 +93,7 @@ export function tools(card) {
         class: "plain",
       }),
     element("a", { href: likePlace(card) }, "More like this"),
-    element("a", { href: bulkPlace(card) }, "Screenful"),
+    !state.spans && element("a", { href: bulkPlace(card) }, "Screenful"),
   );
 }
 

@@ -39,6 +39,11 @@ function render() {
 export function fitToVisitor() {
   for (const node of document.querySelectorAll("[data-owner]")) node.hidden = !isOwner();
   for (const node of document.querySelectorAll("[data-trains]")) node.hidden = !state.trains;
+  for (const node of document.querySelectorAll("[data-whole]")) node.hidden ||= state.spans;
+  if (state.spans) {
+    setText(byId("skip").querySelector("kbd"), ">"); // the arrows select words
+    setText(byId("undo").querySelector("kbd"), "<");
+  }
   byId("screens").hidden = !state.trains;
   byId("suggest").checked = state.suggest && state.trains;
 }

@@ -5,7 +5,26 @@ import { breakable, element, isolated, keyCap } from "./dom.js";
 import { descriptions, guidelines } from "./guide.js";
 import { isOwner, state } from "./state.js";
 
+function markingKeys() {
+  return [
+    [["←", "→"], "Select a word. With Shift, more of them; with Ctrl, ten words on. Or click, or drag"],
+    [["Alt"], "While dragging, select single characters"],
+    [["0–9"], "Give the selected words the class with that digit"],
+    [["↑", "↓", "Enter"], "Or choose their class, after typing part of its name"],
+    [["[", "]"], "Select the span before, or the next"],
+    [["Del"], "Remove the selected span"],
+    [["-"], "The text has no span"],
+    [["="], "Start from the model's suggestion, if it is shown"],
+    [["Enter"], "Save"],
+    [[">"], "Skip"],
+    [["<"], "Undo"],
+    [["!"], "Flag, with a note"],
+    [["/"], "Find more like this"],
+  ];
+}
+
 function labellingKeys() {
+  if (state.spans) return markingKeys();
   return [
     [["0–9"], state.multiple ? "Add or remove the class with that digit" : "Give the class with that digit"],
     [["↑", "↓", "Enter"], "Choose a class, after typing part of its name"],
@@ -28,9 +47,9 @@ function listKeys() {
     [["Enter"], "Choose its label"],
     isOwner() && [["a", "b"], "Settle a disagreement with that vote"],
     isOwner() && [["="], "Keep the label of a disputed, edited or suspect item"],
-    isOwner() && [["s"], "Give a suspect item the model's label"],
-    [["Space"], "Leave an item out of a screenful, or put it back"],
-    [["Ctrl+Enter"], "Save a screenful"],
+    isOwner() && !state.spans && [["s"], "Give a suspect item the model's label"],
+    !state.spans && [["Space"], "Leave an item out of a screenful, or put it back"],
+    !state.spans && [["Ctrl+Enter"], "Save a screenful"],
   ];
 }
 

@@ -2,12 +2,15 @@
 
 import { address } from "./api.js";
 import { button, element, isolated } from "./dom.js";
+import { markedNode } from "./marks.js";
 import { zoom } from "./zoom.js";
 
 const SMALL_SIDE = 128; // pixels; a smaller picture is enlarged without smoothing
 
-export function itemNodes(view) {
-  return [view.picture && pictureNode(view), fieldsNode(view.fields), contextNode(view.context ?? [])];
+// `text` takes the place of its fields.
+export function itemNodes(view, text = null) {
+  const fields = text ?? (view.pieces ? markedNode(view, view.label) : fieldsNode(view.fields));
+  return [view.picture && pictureNode(view), fields, contextNode(view.context ?? [])];
 }
 
 // The item that those in a list are like.

@@ -88,6 +88,7 @@ function correct(entry) {
 // What was typed goes first, and then the correction.
 function escape() {
   if (picker.isSearching) picker.clearSearch();
+  else if (picker.marker.hasSelection) picker.marker.clearSelection();
   else cancel();
 }
 
@@ -151,7 +152,7 @@ function renderItem(item) {
   );
   const content = item ? [item.id, item.key] : notice();
   const isNew = draw(byId("item"), content, () =>
-    item ? itemNodes(item) : element("p", { class: "notice" }, notice()),
+    item ? itemNodes(item, state.spans ? picker.marker.node : null) : element("p", { class: "notice" }, notice()),
   );
   if (!isNew) return;
   byId("item").scrollTo(0, 0);
@@ -179,6 +180,7 @@ function render() {
   if (!reading && isCurrent && state.item && !isPending(state.item.id)) reading = { ...state.item };
   const item = shown();
   picker.draft = item;
+  if (state.spans) picker.marker.show(item, suggestion());
   picker.render();
   renderItem(item);
   renderSuggestion();
@@ -198,9 +200,11 @@ function render() {
 // Keys
 
 function commands() {
-  const keys = { ArrowRight: skip, ArrowLeft: undoHere, "?": showHelp };
+  const keys = { "?": showHelp };
+  Object.assign(keys, state.spans ? { ">": skip, "<": undoHere } : { ArrowRight: skip, ArrowLeft: undoHere });
   if (state.classes.length <= FEW_CLASSES) Object.assign(keys, { s: skip, u: undoHere });
-  if (state.trains) Object.assign(keys, { "!": flagItem, "/": findLike, "*": offerScreenful });
+  if (state.trains) Object.assign(keys, { "!": flagItem, "/": findLike });
+  if (state.trains && !state.spans) keys["*"] = offerScreenful;
   if (shown()?.picture) keys["+"] = withItem(zoom);
   if (state.multiple && suggestion()) keys["="] = takeSuggestion;
   return keys;
@@ -259,7 +263,8 @@ on("flagged", ({ id, note }) => {
 // A class that was renamed or removed must not stay among those chosen.
 on("classes", () => {
   for (const item of [reading, correcting]) {
-    if (item?.chosen?.some((name) => !classNames().includes(name))) item.chosen = null;
+    const kept = item?.chosen?.filter((part) => classNames().includes(part.label ?? part));
+    if (kept?.length < item?.chosen?.length) item.chosen = state.spans && kept.length ? kept : null;
   }
   render();
 });

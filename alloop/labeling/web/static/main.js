@@ -23,6 +23,7 @@ const SCREENS = new Map(Object.entries({ label, find, bulk, review, progress, cl
 let current = null;
 
 function isAllowed(name) {
+  if (state.spans && ["bulk", "finish"].includes(name)) return false;
   return state.trains && SCREENS.has(name) && (isOwner() || !SCREENS.get(name).isOwners);
 }
 

@@ -5,9 +5,10 @@ import { openDialog } from "./dialog.js";
 import { breakable, button, draw, element, isolated, keyCap, quiet, setText } from "./dom.js";
 import { descriptions } from "./guide.js";
 import { act, isControl, isPlain } from "./keys.js";
+import { Marker } from "./marker.js";
 import { say } from "./message.js";
 import { state } from "./state.js";
-import { number } from "./words.js";
+import { number, partInWords } from "./words.js";
 
 const NOWHERE = -1;
 
@@ -20,6 +21,7 @@ export class Picker {
   // `answer` is given the label, and whether its name was typed. The elements' ids begin with `prefix`.
   constructor(prefix, answer) {
     this.#answer = answer;
+    this.marker = new Marker(() => this.render()); // for spans, its node is to be put where the text goes
     this.search = element("input", {
       id: `${prefix}search`,
       type: "text",
@@ -50,7 +52,7 @@ export class Picker {
       "aria-label": "Classes",
     });
     this.spoken = element("p", { class: "unseen", role: "status" });
-    this.node = element("div", { class: "picker" }, this.set, this.search, this.list, this.spoken);
+    this.node = element("div", { class: "picker" }, this.set, this.search, this.list, this.spoken, this.marker.spoken);
   }
 
   get isSearching() {
@@ -74,6 +76,11 @@ export class Picker {
 
   #choose(name) {
     if (!this.draft) return;
+    if (state.spans) {
+      this.marker.assign(name);
+      this.clearSearch();
+      return;
+    }
     if (state.multiple) {
       this.setChosen(toggled(this.#chosen, name));
       return;
@@ -88,7 +95,8 @@ export class Picker {
   }
 
   #save() {
-    if (this.#chosen) this.#answer(this.#chosen, true);
+    if (state.spans && this.marker.isSelectionUnused) say("Give the selected words a class, or press Esc.");
+    else if (this.#chosen) this.#answer(this.#chosen, true);
     else if (this.draft) say("Nothing is chosen. If no class applies, choose “None of these” first.");
   }
 
@@ -113,6 +121,7 @@ export class Picker {
 
   // `commands` are further keys. Like the digits, they act only while nothing is typed, and if they begin no name.
   onKey(event, commands = {}) {
+    if (state.spans && this.draft && !this.search.value && this.marker.onKey(event)) return;
     const actions = { ArrowDown: () => this.#step(1), ArrowUp: () => this.#step(-1) };
     if (!isControl(event.target)) actions.Enter = () => this.#enter();
     if (!this.search.value) {
@@ -132,9 +141,9 @@ export class Picker {
   }
 
   render() {
-    this.search.placeholder = state.multiple
-      ? "Type a class, Enter to add or remove"
-      : "Type a class, Enter to choose";
+    const togglesClasses = state.multiple && !state.spans;
+    this.search.placeholder = `Type a class, Enter to ${togglesClasses ? "add or remove" : "choose"}`;
+    this.marker.render();
     this.#renderClasses();
     this.set.hidden = !state.multiple;
     draw(this.chips, this.#chosen, () => this.#chipNodes());
@@ -154,7 +163,7 @@ export class Picker {
       const node = this.list.children[position];
       node.classList.toggle("selected", position === this.#position);
       node.setAttribute("aria-disabled", !this.draft);
-      if (state.multiple) node.setAttribute("aria-pressed", Boolean(this.#chosen?.includes(name)));
+      if (state.multiple && !state.spans) node.setAttribute("aria-pressed", Boolean(this.#chosen?.includes(name)));
     });
     setText(this.spoken, this.isSearching ? (found[this.#position] ?? "No class matches.") : "");
   }
@@ -171,8 +180,14 @@ export class Picker {
   }
 
   #chipNodes() {
-    if (!this.#chosen) return quiet("Choose every class that applies.");
+    if (!this.#chosen)
+      return quiet(state.spans ? "Select words, then choose their class." : "Choose every class that applies.");
     if (!this.#chosen.length) return element("b", {}, "No class applies.");
+    if (state.spans) {
+      return this.#chosen.map((span) =>
+        button([partInWords(span), " ×"], () => this.marker.remove(span), { "aria-label": `Remove ${span.text}` }),
+      );
+    }
     return this.#chosen.map((name) =>
       button([isolated(name), " ×"], () => this.#choose(name), { "aria-label": `Remove ${name}` }),
     );
@@ -180,15 +195,23 @@ export class Picker {
 }
 
 // Asks for a label in a dialog, under `preview`. `chosen` is where a set starts from.
-export function pickLabel({ title, preview, chosen, answer }) {
+// The spans of `view` are marked within the preview.
+export function pickLabel({ title, preview, chosen, answer, view }) {
   const picker = new Picker("pick-", (label) => {
     dialog.close();
     answer(label);
   });
-  picker.draft = { chosen: state.multiple ? chosen : null };
+  picker.draft = { ...view, chosen: state.multiple ? chosen : null };
+  if (state.spans) {
+    preview.querySelector(".marked").replaceWith(picker.marker.node);
+    picker.marker.show(picker.draft);
+  }
   picker.render();
   const dialog = openDialog(title, [preview, picker.node], "wide");
-  dialog.addEventListener("keydown", (event) => picker.onKey(event));
+  dialog.addEventListener("keydown", (event) => {
+    if (!picker.marker.hasSelection || !act(event, { Escape: () => picker.marker.clearSelection() }))
+      picker.onKey(event);
+  });
   // After a click, Enter must not press that button again.
   picker.node.addEventListener("click", (event) => {
     if (event.detail && dialog.open && event.target !== picker.search) dialog.querySelector("h2").focus();

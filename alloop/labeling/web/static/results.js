@@ -127,8 +127,8 @@ export class Results {
     const keys = {
       "!": () => flag(card, ownNote(card)),
       "/": () => go(likePlace(card)),
-      "*": () => go(bulkPlace(card)),
     };
+    if (!state.spans) keys["*"] = () => go(bulkPlace(card));
     if (needsRuling(card)) keys["="] = () => this.#tap(card, card.label);
     if (card.instead !== null) keys.s = () => this.#tap(card, card.instead);
     tally(card)

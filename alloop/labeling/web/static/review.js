@@ -6,7 +6,7 @@ import { on } from "./events.js";
 import { attempt } from "./message.js";
 import { go, place } from "./places.js";
 import { Results } from "./results.js";
-import { classNames, isOwner } from "./state.js";
+import { classNames, isOwner, state } from "./state.js";
 import { counted, number, personName } from "./words.js";
 
 const FILTERS = {
@@ -25,7 +25,7 @@ const HINTS = {
   edited: "These rows changed after they were labelled. = keeps a label.",
   suspects: "The likeliest mistakes come first. Press = to keep a label, or s to take the model's.",
 };
-const USUAL_HINT = "↓ goes to the list. There, a digit or Enter changes a label.";
+const usualHint = () => `↓ goes to the list. There, ${state.spans ? "" : "a digit or "}Enter changes a label.`;
 const CHECK_WAIT = 60 * 60_000; // milliseconds
 
 const results = new Results(byId("reviewed"), byId("review-more"));
@@ -76,7 +76,9 @@ async function checkLabels() {
 function renderSummary({ total, counts, annotators, judged }) {
   renderSuspectsTools(judged);
   if (judged === null) delete counts.suspects; // 0 would read as all clear
-  const filters = Object.keys(FILTERS).filter((show) => isOwner() || !OWNERS_FILTERS.includes(show));
+  const filters = Object.keys(FILTERS)
+    .filter((show) => isOwner() || !OWNERS_FILTERS.includes(show))
+    .filter((show) => !state.spans || !["bulk", "suspects"].includes(show));
   draw(byId("filters"), [counts, showing.show], () => filters.map((show) => filterLink(show, counts)));
   fillSelect(
     byId("by-class"),
@@ -93,7 +95,7 @@ function renderSummary({ total, counts, annotators, judged }) {
   const amount = `${counted(total, "item")}${isOwner() ? "" : " of yours"}.`;
   const isUnchecked = showing.show === "suspects" && judged === null;
   const empty = isUnchecked ? "" : "Nothing is left in this list.";
-  setText(note, total ? `${amount} ${HINTS[showing.show] ?? USUAL_HINT}` : empty);
+  setText(note, total ? `${amount} ${HINTS[showing.show] ?? usualHint()}` : empty);
 }
 
 async function open({ show = "all", value = "" }) {

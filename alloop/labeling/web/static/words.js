@@ -1,5 +1,5 @@
 // Labels, people and numbers in words.
-// A label is a class's name, a list of names where several may apply, or null for a skip.
+// A label is a class's name, a list of names where several may apply, a list of spans, or null for a skip.
 
 import { isolated } from "./dom.js";
 
@@ -7,8 +7,11 @@ export function inWords(label) {
   if (label === null) return "skipped";
   if (!Array.isArray(label)) return isolated(label);
   if (!label.length) return "none of these";
-  return joined(label.map(isolated));
+  return joined(label.map(partInWords));
 }
+
+export const partInWords = (part) =>
+  isolated(typeof part === "string" ? part : `${part.text} (${part.label})`);
 
 export const joined = (nodes) => nodes.flatMap((node) => [", ", node]).slice(1);
 

@@ -1,0 +1,70 @@
+"""A mask as a PNG for a picture editor, and back. Each class has a colour of its own, and none is a grey."""
+
+import colorsys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from alloop.errors import DataError
+from alloop.tasks.base import Label
+from alloop.tasks.segmentation.forms import open_mask
+from alloop.tasks.segmentation.task import Segmentation
+
+_UNLABELLED = (24, 20, 32)
+_GOLDEN_TURN = 0.381966  # of the hue from one class to the next
+
+
+def _colour(position: int) -> tuple[int, ...]:
+    shade = position // 8
+    channels = colorsys.hsv_to_rgb(
+        position * _GOLDEN_TURN % 1, 0.85 - 0.2 * (shade % 3), 0.95 - 0.2 * (shade % 2)
+    )
+    return tuple(round(255 * channel) for channel in channels)
+
+
+def legend(task: Segmentation) -> dict[int, tuple[tuple[int, ...], str]]:
+    """The colour and the meaning of each pixel value."""
+    pairs = enumerate(zip(task.values, task.classes, strict=True))
+    entries = {value: (_colour(position), str(name)) for position, (value, name) in pairs}
+    return entries | {task.ignore: (_UNLABELLED, "(no label)")}
+
+
+def as_picture(task: Segmentation, mask: np.ndarray) -> Image.Image:
+    """A palette picture whose indices are the mask's values, where all classes' values are bytes."""
+    entries = legend(task)
+    indices = {value: value for value in entries if 0 <= value < 256}
+    free = (index for index in reversed(range(256)) if index not in entries)
+    indices |= {value: next(free) for value in entries if value not in indices}
+    palette = np.zeros((256, 3), np.uint8)
+    pixels = np.zeros(mask.shape, np.uint8)
+    for value, (colour, _) in entries.items():
+        palette[indices[value]] = colour
+        pixels[mask == value] = indices[value]
+    picture = Image.fromarray(pixels)
+    picture.putpalette(palette.tobytes())
+    return picture
+
+
+def read_picture(task: Segmentation, path: Path) -> Label:
+    """By its colours if it has any of the legend's, since an editor may reorder a palette. Else by its values."""
+    picture = open_mask(path)
+    red, green, blue, alpha = np.asarray(picture.convert("RGBA")).transpose(2, 0, 1).astype(np.int32)
+    codes = red << 16 | green << 8 | blue
+    mask = np.full(codes.shape, task.ignore)
+    is_clear = alpha == 0
+    is_known = np.zeros(codes.shape, bool)
+    for value, (colour, _) in legend(task).items():
+        has_it = (codes == int.from_bytes(colour)) & (alpha == 255)
+        mask[has_it] = value
+        is_known |= has_it
+    if not is_known.any() and not is_clear.any():
+        return task.check(picture)
+    strays = np.argwhere(~is_known & ~is_clear)
+    if len(strays):
+        row, column = strays[0]
+        raise DataError(
+            f"{len(strays):,} of its pixels have no class's colour, such as #{codes[row, column]:06x} at x={column}, "
+            f"y={row}. Paint with the colours in classes.csv, and with a hard, opaque pencil that does not smooth."
+        )
+    return task.check(mask)

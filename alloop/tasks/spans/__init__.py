@@ -1,0 +1,1 @@
+"""Named entities and slots, as character offsets into a text."""
