@@ -28,7 +28,7 @@ validation:
 
 markdown_extensions:
   - tables
-  - toc: {permalink: true, toc_depth: 3}
+  - toc: {permalink: true, toc_depth: 4}
   - pymdownx.highlight
   - pymdownx.superfences
   - pymdownx.snippets: {base_path: !relative $config_dir, check_paths: true}
@@ -40,11 +40,13 @@ plugins:
         python:
           paths: [.]
           options:
-            extensions: [docs/site-tools/defaults.py]
+            extensions: [docs/site-tools/docstrings.py]
             heading_level: 3
             show_root_heading: true
             show_source: false
             show_bases: false
+            show_labels: false
+            show_attribute_values: false
             members_order: source
             merge_init_into_class: true
             separate_signature: true

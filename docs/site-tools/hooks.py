@@ -1,10 +1,13 @@
-"""An MkDocs hook that writes the command line's reference from the commands themselves."""
+"""MkDocs hooks: the command line's reference comes from the commands, and figures stay on one line."""
+
+import re
 
 import typer
 
 from alloop.cli.main import app
 
 _MARK = "<!-- commands -->"
+_CELL_OF_NUMBERS = re.compile(r"<td>([\d.,%±/+− -]+)</td>")
 
 
 def on_page_markdown(markdown, **kwargs):
@@ -12,6 +15,10 @@ def on_page_markdown(markdown, **kwargs):
         return markdown
     commands = typer.main.get_command(app).commands
     return markdown.replace(_MARK, "\n\n".join(_section(name, command) for name, command in commands.items()))
+
+
+def on_page_content(html, **kwargs):
+    return _CELL_OF_NUMBERS.sub(r'<td class="numbers">\1</td>', html)
 
 
 def _section(name, command):

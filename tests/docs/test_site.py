@@ -29,11 +29,15 @@ def _remote_resources(site):
 
 
 def _missing_from_the_reference(site):
-    anchors = re.findall(r'id="(alloop\.[\w.]+)"', (site / "api.html").read_text())
+    """A member needs a heading, or a mention in its class's docstring."""
+    page = (site / "api.html").read_text()
+    sections = dict(re.findall(r'<h3 id="alloop[\w.]*\.(\w+)"(.*?)(?=<h3|</article)', page, re.S))
+    missing = [name for name in alloop.__all__ if name not in sections]
     surface = (ROOT / "tests" / "surface.txt").read_text()
-    members = re.findall(r"^[A-Z]\w+\.\w+$", surface, re.M)
-    names = [*alloop.__all__, *members]
-    return [name for name in names if not any(anchor.endswith(f".{name}") for anchor in anchors)]
+    for owner, member in re.findall(r"^([A-Z]\w+)\.(\w+)$", surface, re.M):
+        if not re.search(rf'\.{owner}\.{member}"|>{member}<', sections.get(owner, "")):
+            missing.append(f"{owner}.{member}")
+    return missing
 
 
 def _broken_links_of_the_readme(site):
