@@ -41,6 +41,7 @@ plugins:
           paths: [.]
           options:
             extensions: [docs/site-tools/docstrings.py]
+            docstring_options: {returns_multiple_items: false}
             heading_level: 3
             show_root_heading: true
             show_source: false

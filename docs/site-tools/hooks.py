@@ -18,7 +18,7 @@ def on_page_markdown(markdown, **kwargs):
 
 
 def on_page_content(html, **kwargs):
-    return _CELL_OF_NUMBERS.sub(r'<td class="numbers">\1</td>', html)
+    return _CELL_OF_NUMBERS.sub(r'<td class="numbers">\1</td>', html).replace(" ± ", "&nbsp;±&nbsp;")
 
 
 def _section(name, command):

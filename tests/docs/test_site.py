@@ -29,10 +29,10 @@ def _remote_resources(site):
 
 
 def _missing_from_the_reference(site):
-    """A member needs a heading, or a mention in its class's docstring."""
+    """A name needs a text. A member needs a heading, or a mention in its class's docstring."""
     page = (site / "api.html").read_text()
     sections = dict(re.findall(r'<h3 id="alloop[\w.]*\.(\w+)"(.*?)(?=<h3|</article)', page, re.S))
-    missing = [name for name in alloop.__all__ if name not in sections]
+    missing = [name for name in alloop.__all__ if "<p>" not in sections.get(name, "")]
     surface = (ROOT / "tests" / "surface.txt").read_text()
     for owner, member in re.findall(r"^([A-Z]\w+)\.(\w+)$", surface, re.M):
         if not re.search(rf'\.{owner}\.{member}"|>{member}<', sections.get(owner, "")):
