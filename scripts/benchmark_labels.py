@@ -2,7 +2,7 @@
 
 Usage: python scripts/benchmark_labels.py OUT [CASE...]
 ALLOOP_BANKING77 names the folder with Banking77's train.csv and test.csv, and ALLOOP_NLUPP the one with
-NLU++'s train.jsonl and test.jsonl (see docs/multilabel.md).
+NLU++'s train.jsonl and test.jsonl (see docs/figures/strategies.md).
 """
 
 import os

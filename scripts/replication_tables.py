@@ -1,4 +1,4 @@
-"""Prints the tables of docs/replication.md from what scripts/replicate has stored.
+"""Prints the tables of docs/figures/replication.md from what scripts/replicate has stored.
 
 Usage: python scripts/replication_tables.py OUT
 """

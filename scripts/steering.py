@@ -1,4 +1,4 @@
-"""Byun et al.'s regression case on frames from Udacity's driving simulator: the figures in docs/regression.md.
+"""Byun et al.'s regression case on frames from Udacity's driving simulator: the figures in docs/figures/replication.md.
 
 Usage: python scripts/steering.py TRACK OUT [--seeds N]
 

@@ -1,1 +1,1 @@
-"""Labelling a whole pool to a stated bound on wrong labels. docs/finishing.md has the method."""
+"""Labelling a whole pool to a stated bound on wrong labels. docs/methods/labeling.md has the method."""
