@@ -17,7 +17,7 @@ from alloop.signals.calling import ModuleAdapter
 from alloop.tasks.segmentation.task import unpadded
 
 Augment = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # of pictures and their masks
-_CROP = 0.75  # of each side
+_CROP = 0.9  # of each side
 _SMALLEST_CROP = 48  # pixels
 _CONTRAST = 0.25
 

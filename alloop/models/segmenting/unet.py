@@ -8,15 +8,16 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 LONGEST_SIDE = 128  # pixels. Larger pictures are reduced to it
+# Chosen on the validation frames of CamVid.
 TRAINING = {
     "batch_size": 4,
-    "lr": 1e-2,
+    "lr": 2e-3,
     "min_steps": 300,
-    "epochs": 20,
+    "epochs": 12,
     "weight_decay": 0.01,
     "augment": True,
 }
-_DROPOUT = 0.2
+_DROPOUT = 0.1
 
 
 def _layer(channels: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
