@@ -15,7 +15,7 @@ from alloop.labeling.session import Session
 from alloop.labeling.web.app import make_app
 from alloop.models.catalog import MODELS
 from alloop.models.neural.training import Training
-from alloop.readers.load import NAMES
+from alloop.readers.sources import NAMES
 from alloop.signals.batch import Signals
 from alloop.strategies.registry import STRATEGIES
 from tests.support import BRIEF, blobs, points, small_loop

@@ -91,6 +91,7 @@ class Table:
         bookkeeping: Columns that the program which wrote the file added for itself.
         binary: Columns that hold bytes, alone or within records.
         usual_inputs: The kind of each input column, where the format says which those are.
+        lost_returns: Whether a line break within a cell may have had a carriage return.
         layout: For each of encoding, sheet, separator and header that applies, how the file was read.
     """
 
@@ -113,6 +114,7 @@ class Table:
         self.bookkeeping: set[str] = set()
         self.binary: set[str] = set()
         self.usual_inputs: dict[str, str] = {}
+        self.lost_returns = False
         self.layout: dict[str, str] = {}
         self._by_folded_name = {fold(name): name for name in columns}
         self._cleaned: dict[str, list[str]] = {}

@@ -28,6 +28,7 @@ class Decoded(NamedTuple):
     text: str
     encoding: str
     doubtful: bool
+    had_returns: bool = False
 
 
 def format_suffix(path: Path) -> str:
@@ -58,10 +59,11 @@ def decode(path: Path, encoding: str | None = None) -> Decoded:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise DataError(f"{path} is not a text file: line {line} holds a NUL.")
-    if "\r" in text:
+    had_returns = "\r" in text
+    if had_returns:
         text = re.sub(r"\r+\n|\r", "\n", text)
     doubtful = not encoding and not used.lower().startswith("utf") and not text.isascii()
-    return Decoded(text.lstrip("\ufeff").removesuffix("\x1a"), used, doubtful)
+    return Decoded(text.lstrip("\ufeff").removesuffix("\x1a"), used, doubtful, had_returns)
 
 
 def note_doubt(decoded: Decoded, notes: list[str]) -> None:

@@ -18,8 +18,13 @@ _SAMPLE_CHARACTERS = 2**19
 _SAMPLE_ROWS = 200
 
 
-def split_rows(text: str, path: Path, separator: str | None = None) -> tuple[list[Row], str]:
-    """The rows of a file's text, and the separator: the given one, the file's stated one, or a guess."""
+def split_rows(
+    text: str, path: Path, separator: str | None = None, exact: bool = False
+) -> tuple[list[Row], str]:
+    """The rows of a file's text, and the separator: the given one, the file's stated one, or a guess.
+
+    With `exact`, a cell keeps the spaces that it begins with, unless the header has one after a separator too.
+    """
     csv.field_size_limit(max(MAX_CELL, csv.field_size_limit()))
     stated = _STATED_SEPARATOR.match(text)
     if stated:
@@ -29,9 +34,10 @@ def split_rows(text: str, path: Path, separator: str | None = None) -> tuple[lis
 
     if wide := wide_lines(text, separator):
         return list(enumerate(wide, 1)), separator
-    rows, problem = _parse(text, separator)
+    skips_spaces = not exact or f"{separator} " in text[: text.find("\n")]
+    rows, problem = _parse(text, separator, skips_spaces)
     if problem:
-        rows, problem = _parse(_without_spaces_after_quotes(text, separator), separator)
+        rows, problem = _parse(_without_spaces_after_quotes(text, separator), separator, skips_spaces)
     if not problem:
         return rows, separator
     if "field limit" in problem:
@@ -48,15 +54,15 @@ def split_rows(text: str, path: Path, separator: str | None = None) -> tuple[lis
     )
 
 
-def _reader(text: str, separator: str, strict: bool) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+def _reader(text: str, separator: str, strict: bool, skips_spaces: bool = True) -> Iterator[list[str]]:
+    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=skips_spaces, strict=strict)
 
 
-def _parse(text: str, separator: str) -> tuple[list[Row], str | None]:
+def _parse(text: str, separator: str, skips_spaces: bool) -> tuple[list[Row], str | None]:
     """The rows up to the first problem, and that problem."""
     rows: list[Row] = []
     try:
-        rows.extend(enumerate(_reader(text, separator, strict=True), 1))
+        rows.extend(enumerate(_reader(text, separator, strict=True, skips_spaces=skips_spaces), 1))
     except csv.Error as error:
         return rows, str(error)
     return rows, None

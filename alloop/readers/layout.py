@@ -20,6 +20,7 @@ class Layout:
         header: The header's row, from 1. True is the first filled row, and False or 0 says there is none.
         separator: One character, or "" where each line is one cell.
         wanted: Names of columns that will be asked for. They show which sheet and header are meant.
+        for_spans: Offsets point into its texts. So no space is dropped, and lines that end in tags are CoNLL.
     """
 
     encoding: str | None = None
@@ -27,6 +28,7 @@ class Layout:
     header: int | None = None
     separator: str | None = None
     wanted: Sequence[str] = ()
+    for_spans: bool = False
 
     def __post_init__(self) -> None:
         if self.header is not None and (not isinstance(self.header, int) or self.header < 0):

@@ -81,8 +81,8 @@ def from_marked_table(
     column = _text_column(table, inputs, label, id)
     rows = filled_rows(table, column)
     texts = table.exact_cells(column)
-    if table.separator and (table.find("sample_key") or any(map(is_result, table.columns))):
-        texts = list(map(sheets.unguarded, texts))  # alloop wrote it
+    if table.separator and _is_own(table):
+        texts = list(map(sheets.unguarded, texts))
 
     labels = _labels(table, kind.from_cells(cells, classes), rows, cells, texts)
     found = own_results.LABEL if holds_answers else label or None
@@ -131,7 +131,9 @@ def _labels(
     for row in rows:
         if cells[row]:
             try:
-                labels[row] = task.check(task.placed(task.parse_cell(cells[row]), texts[row]))
+                label = task.parse_cell(cells[row])
+                _refuse_doubtful_line_breaks(table, texts[row], label)
+                labels[row] = task.check(task.placed(label, texts[row]))
             except DataError as error:
                 raise DataError(f"{table.where(row)}: {error}") from None
     labelled = list(labels)
@@ -139,3 +141,16 @@ def _labels(
     if doubt is not None:
         table.notes.append(doubt)
     return [labels.get(row) for row in rows]
+
+
+def _refuse_doubtful_line_breaks(table: Table, text: str, spans: Any) -> None:
+    if table.lost_returns and any("\n" in text[: span["end"]] for span in spans):
+        raise DataError(
+            "A span follows a line break, which in this file may count as one character or as two. "
+            "Save the data as JSON Lines."
+        )
+
+
+def _is_own(table: Table) -> bool:
+    """Whether alloop wrote it."""
+    return bool(table.find("sample_key")) or any(map(is_result, table.columns))

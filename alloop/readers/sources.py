@@ -68,9 +68,11 @@ def is_table(source: PathLike) -> bool:
 def _read_table(path: Path, classes: Classes, options: dict[str, Any]) -> Reading:
     layout: dict[str, Any] = {key: options.get(key) for key in OPTIONS}
     columns = {key: value for key, value in options.items() if key not in OPTIONS}
-    may_be_conll = _input_kind(options) == "text"
-    table = tables.read_table(path, wanted=_named_columns(columns), may_be_conll=may_be_conll, **layout)
+    read_table = partial(tables.read_table, path, wanted=_named_columns(columns), **layout)
+    table = read_table(for_spans=_input_kind(options) == "text")
     marking = marking_task(table, options.get("label"), options.get("task"))
+    if marking is not None and table.separator and not options.get("task"):
+        table = read_table(for_spans=True)
     if marking is not None:
         reading = from_marked_table(table, marking, classes, **columns)
     elif _input_kind(options):

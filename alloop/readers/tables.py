@@ -49,23 +49,22 @@ def read_table(
     separator: str | None = None,
     wanted: Sequence[str] = (),
     headerless: bool = False,
-    may_be_conll: bool = False,
+    for_spans: bool = False,
 ) -> Table:
     """The table in a file, whose suffix is its format. The other arguments are those of `Layout`.
 
-    With `headerless`, a first row of numbers is data, and the columns are then numbered from 0. With
-    `may_be_conll`, a file of lines that end in tags is read as CoNLL, whatever its suffix.
+    With `headerless`, a first row of numbers is data, and the columns are then numbered from 0.
     """
-    layout = Layout(encoding, sheet, header, separator, wanted)
+    layout = Layout(encoding, sheet, header, separator, wanted, for_spans)
     try:
-        table = _read(path, layout, headerless, may_be_conll)
+        table = _read(path, layout, headerless)
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror or error}.") from error
     prodigy.drop_rejected(table)
     return table
 
 
-def _read(path: Path, layout: Layout, headerless: bool, may_be_conll: bool) -> Table:
+def _read(path: Path, layout: Layout, headerless: bool) -> Table:
     suffix = format_suffix(path)
     if suffix == ".parquet":
         return _noting_unused(ParquetTable(path), layout, ())
@@ -77,7 +76,7 @@ def _read(path: Path, layout: Layout, headerless: bool, may_be_conll: bool) -> T
         return _noting_unused(read_records(path, [], layout.encoding), layout, ("encoding",))
     if suffix == ris.SUFFIX:
         return _noting_unused(ReferenceTable(path, layout.encoding), layout, ("encoding",))
-    if suffix in conll.SUFFIXES or (may_be_conll and suffix in (*_LINES, ".tsv")):
+    if suffix in conll.SUFFIXES or (layout.for_spans and suffix in (*_LINES, ".tsv")):
         decoded = decode(path, layout.encoding)
         if suffix in conll.SUFFIXES or conll.looks_like(decoded.text):
             return _noting_unused(conll_table(path, decoded), layout, ("encoding",))
@@ -107,6 +106,7 @@ def _read_lines(path: Path, layout: Layout, headerless: bool) -> Table:
     note_doubt(decoded, notes)
     text = decoded.text
     encoding = decoded.encoding
+    had_returns = decoded.had_returns
     del decoded
     is_lines = format_suffix(path) in _LINES
     may_be_fasttext = layout.separator is None and not layout.header and is_lines
@@ -121,7 +121,7 @@ def _read_lines(path: Path, layout: Layout, headerless: bool) -> Table:
             rows.insert(0, (0, ["text"]))
         cut = "one text a line"
     else:
-        rows, separator = split_rows(text, path, layout.separator)
+        rows, separator = split_rows(text, path, layout.separator, exact=layout.for_spans)
         if '"' in text and text.count("\n", 0, -1) >= len(rows):
             note_swallowed(path, rows, separator, notes)
         cut = f"{_SEPARATOR_NAMES.get(separator, repr(separator))} between cells"
@@ -130,6 +130,7 @@ def _read_lines(path: Path, layout: Layout, headerless: bool) -> Table:
     if rows and rows[0][0] == 0:  # a header of our own
         layout = replace(layout, header=True)
     table = from_rows(path, rows, separator, notes, layout, headerless)
+    table.lost_returns = had_returns
     table.layout = {"encoding": f"the encoding {encoding}", "separator": cut, **table.layout}
     return table
 

@@ -244,12 +244,6 @@ class Signals:
             return self.samples
         return self.samples[:, :n]
 
-    def count_samples(self, passes: int) -> int:
-        """How many there are for a strategy that asked for these."""
-        if self._draw is None:
-            return self.first_samples(passes).shape[1]
-        return passes
-
     def sample_groups(self, passes: int) -> Iterator[Tensor]:
         """The first samples as tensors (n, some passes, ...): all in one, or one by one where they are large."""
         if self._draw is None:

@@ -81,13 +81,16 @@ class Sampled(Strategy):
 
         def reduce(signals: Signals) -> Tensor:
             nonlocal is_first_batch
-            if is_first_batch and signals.count_samples(self.passes) != self.passes:
-                members = signals.count_samples(self.passes)
-                warn_if_set(self, "passes", f"the samples are a committee's {members} members. Leave it out.")
+            if is_first_batch and Trait.DENSE not in signals.task.traits:  # those have no committees
+                self._warn_of_committee(self.samples(signals).shape[1])
             is_first_batch = False
             return score(signals)
 
         return reduce
+
+    def _warn_of_committee(self, members: int) -> None:
+        if members != self.passes:
+            warn_if_set(self, "passes", f"the samples are a committee's {members} members. Leave it out.")
 
     def samples(self, signals: Signals) -> Tensor:
         return signals.first_samples(self.passes)

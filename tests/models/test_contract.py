@@ -31,7 +31,7 @@ from alloop.models.registry import LEARNERS, learner_kind, make_learner
 from alloop.models.saved import read_model
 from alloop.signals.batch import EMBEDDING, FEATURES, Needs, Signal
 from alloop.tasks.base import Trait
-from tests.models.tiny_encoder import as_words, save_bag_of_words
+from tests.models.tiny_encoder import as_words, save_bag_of_words, save_piece_encoder
 from tests.support import net
 from tests.tasks.samples import SAMPLES
 
@@ -101,6 +101,33 @@ CASES = [
     Case("scikit-learn", "forest", forest, tasks=ESTIMATOR_TASKS),
     Case("scikit-learn", "pipeline", pipeline, tasks=ESTIMATOR_TASKS, inputs=as_frame),
 ]
+# These have no outputs for all inputs at once, so test_dense_contract.py holds them to the same by other means.
+DENSE_CASES = [
+    Case("tagger", "words", lambda task, folder: None, tasks=("spans",)),
+    Case("tagger", "frozen", lambda task, folder: save_piece_encoder(folder), tasks=("spans",)),
+    Case(
+        "tuned-tagger",
+        "texts",
+        lambda task, folder: save_piece_encoder(folder).replace("hf:", "finetune:"),
+        tasks=("spans",),
+        settings={"training": {"min_steps": 4, "epochs": 1}},
+    ),
+    Case(
+        "segmenter",
+        "unet",
+        lambda task, folder: None,
+        tasks=("segmentation",),
+        settings={"training": {"min_steps": 40, "epochs": 1, "lr": 0.02}},
+    ),
+    Case(
+        "segmenter",
+        "own",
+        lambda task, folder: lambda outputs: nn.Conv2d(3, outputs, 1),
+        tasks=("segmentation",),
+        settings={"training": {"min_steps": 40, "epochs": 1, "lr": 0.2}},
+        is_code=True,
+    ),
+]
 SEED = (0, 1)
 
 
@@ -155,11 +182,11 @@ def scan(source, needs):
 
 @pytest.mark.parametrize("name", LEARNERS)
 def test_every_learner_has_a_case(name):
-    assert any(case.learner == name and case.tasks for case in CASES)
+    assert any(case.learner == name and case.tasks for case in [*CASES, *DENSE_CASES])
 
 
 def test_the_model_finds_its_learner(trial):
-    assert learner_kind(trial.given)[0] is LEARNERS[trial.case.learner] is type(trial.learner)
+    assert learner_kind(trial.given, trial.task)[0] is LEARNERS[trial.case.learner] is type(trial.learner)
 
 
 def test_it_learns_from_the_labels_and_rows_that_it_is_given(trial):

@@ -1,6 +1,7 @@
 """Untrained encoders, and texts from which a head on one can learn."""
 
 import json
+import string
 
 import torch
 
@@ -27,6 +28,26 @@ def save_bag_of_words(folder):
         intermediate_size=16,
         num_hidden_layers=1,
         num_attention_heads=2,
+    )
+    torch.manual_seed(0)
+    transformers.BertModel(config).save_pretrained(folder)
+    transformers.BertTokenizer({word: number for number, word in enumerate(words)}).save_pretrained(folder)
+    return f"hf:{folder}"
+
+
+def save_piece_encoder(folder, window=24):
+    """The name of a small BERT that reads single letters and digits, and only so many at once."""
+    import transformers
+
+    marks = string.ascii_lowercase + string.digits
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *marks, *(f"##{mark}" for mark in marks)]
+    config = transformers.BertConfig(
+        vocab_size=len(words),
+        hidden_size=32,
+        intermediate_size=16,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        max_position_embeddings=window,
     )
     torch.manual_seed(0)
     transformers.BertModel(config).save_pretrained(folder)

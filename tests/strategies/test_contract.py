@@ -18,7 +18,7 @@ from alloop.tasks.registry import make_task
 from tests.support import net, outcome, points, small_loop, trained_net
 
 CASES = [
-    *registry.STRATEGIES,
+    *(name for name in registry.STRATEGIES if name != "word-coverage"),  # which is for spans alone
     "entropy(diverse=true)",
     "dsa(balanced=true)",
     "bald(diverse=true, balanced=true)",
@@ -42,6 +42,18 @@ def task_of(name):
 @each
 def test_built_in_strategies_keep_the_contract(name):
     assert alloop.check_strategy(name) is None
+
+
+@pytest.mark.parametrize("task", ["spans", "segmentation"])
+@pytest.mark.parametrize(
+    "name", ["auto", "random", "coreset", "uherding", "entropy(diverse=true)", "power-bald"]
+)
+def test_they_keep_it_for_words_and_pixels(name, task):
+    assert alloop.check_strategy(name, task=task) is None
+
+
+def test_word_coverage_keeps_it():
+    assert alloop.check_strategy("word-coverage") is None
 
 
 @pytest.mark.parametrize("name", [name.replace("tknc", "tknc(order=additional)") for name in CASES])

@@ -11,10 +11,12 @@ import torch
 import alloop
 from alloop.errors import DataError, ModelError, SettingsError
 from alloop.tasks.base import ClassTask, Trait
+from alloop.tasks.dense import DenseTask
 from alloop.tasks.registry import TASKS, make_task, stored_task, task_kind
-from tests.support import BRIEF
-from tests.tasks.samples import SAMPLES
+from tests.tasks.samples import DENSE_SAMPLES
+from tests.tasks.samples import SAMPLES as ROW_SAMPLES
 
+SAMPLES = ROW_SAMPLES | DENSE_SAMPLES
 COUNT = 40
 TOLERANCE = 0.1  # for tasks whose faults need one
 
@@ -42,10 +44,10 @@ def targets(task, labels):
 
 
 @pytest.fixture
-def right_outputs(task, targets):
+def right_outputs(sample, task, targets):
     """Found by descending the task's own loss, so that loss and prediction must agree."""
-    outputs = torch.zeros(COUNT, task.width, requires_grad=True)
-    optimizer = torch.optim.SGD([outputs], 0.5)
+    outputs = sample.blank_outputs(task, sample.labelled(COUNT)[0]).requires_grad_()
+    optimizer = torch.optim.SGD([outputs], sample.step)
     for _ in range(100):
         optimizer.zero_grad()
         task.losses(outputs, targets).sum().backward()
@@ -114,7 +116,9 @@ def test_labels_survive_encoding(task, labels, targets):
 
 def test_no_labels_encode_to_no_targets(task, targets):
     empty = task.encode([])
-    assert empty.shape == (0, *targets.shape[1:])
+    assert (len(empty), empty.ndim) == (0, targets.ndim)
+    if Trait.DENSE not in task.traits:  # else the other axes are as long as the largest label
+        assert empty.shape[1:] == targets.shape[1:]
     assert empty.dtype == targets.dtype
     assert task.decode(empty) == []
 
@@ -176,7 +180,8 @@ def test_a_mistake_is_another_label_or_is_refused(task, labels):
         assert Trait.CLASSES not in task.traits
         return
     for row, (label, mistake) in enumerate(zip(labels, mistakes, strict=True)):
-        assert task.check(mistake) == mistake != label
+        assert task.check(mistake) == mistake
+        assert mistake != label or (Trait.SPANS in task.traits and not label)  # no place for one is known
         assert task.mistake(label, np.random.default_rng(row)) == mistake
 
 
@@ -194,8 +199,13 @@ def test_each_input_has_its_own_loss(task, targets, right_outputs, wrong_outputs
     torch.testing.assert_close(task.losses(wrong_outputs[3:5], targets[3:5]), wrong[3:5])
 
 
-def test_extreme_outputs_keep_the_loss_and_its_gradient_finite(task, targets, wrong_outputs):
-    outputs = (1e4 * wrong_outputs).requires_grad_()
+def scaled(sample, task, outputs, factor):
+    blank = sample.blank_outputs(task, sample.labelled(COUNT)[0])
+    return torch.where(blank == 0, factor * outputs, outputs)
+
+
+def test_extreme_outputs_keep_the_loss_and_its_gradient_finite(sample, task, targets, wrong_outputs):
+    outputs = scaled(sample, task, wrong_outputs, 1e4).requires_grad_()
     loss = task.losses(outputs, targets).sum()
     loss.backward()
     assert loss.isfinite()
@@ -260,9 +270,9 @@ def test_the_average_of_equal_models_predicts_as_each(task, targets, right_outpu
     torch.testing.assert_close(task.losses(averaged, targets), task.losses(right_outputs, targets))
 
 
-def test_confidences_are_probabilities_or_absent(task, right_outputs):
+def test_confidences_are_probabilities_or_absent(sample, task, right_outputs):
     sure = task.confidences(right_outputs)
-    unsure = task.confidences(right_outputs / 10)
+    unsure = task.confidences(scaled(sample, task, right_outputs, 0.1))
     assert len(sure) == COUNT
     if sure != [None] * COUNT:
         assert all(0 < low < high <= 1 for low, high in zip(unsure, sure, strict=True))
@@ -278,7 +288,8 @@ def test_groups_are_whole_numbers(task, targets):
 def test_traits_tell_the_truth(task, labels, targets, right_outputs):
     has_classes = Trait.CLASSES in task.traits
     assert has_classes == isinstance(task, ClassTask) == bool(task.classes)
-    assert len(task.traits & {Trait.ONE_CLASS, Trait.CLASS_SET, Trait.NUMBERS}) <= 1
+    assert len(task.traits - {Trait.CLASSES, Trait.DENSE}) <= 1
+    assert (Trait.DENSE in task.traits) == isinstance(task, DenseTask) == bool(task.input_kind)
     if Trait.ONE_CLASS in task.traits:
         assert has_classes
         assert targets.tolist() == [task.classes.index(label) for label in labels]
@@ -295,8 +306,9 @@ def test_the_options_of_each_choice_add_up_to_one(task, targets, right_outputs):
     choices = task.choices(right_outputs)
     assert choices.ndim == 3
     assert choices.exp().sum(-1).numpy() == pytest.approx(1)
-    assert task.pool_choices(torch.full(choices.shape[:2], 0.25)).tolist() == [0.25] * COUNT
-    assert task.log_probs(right_outputs).shape == (COUNT, len(task.classes))
+    assert task.pool_choices(torch.full(choices.shape[:2], 0.25), right_outputs).tolist() == [0.25] * COUNT
+    if Trait.DENSE not in task.traits:
+        assert task.log_probs(right_outputs).shape == (COUNT, len(task.classes))
 
     samples = torch.stack([right_outputs, -right_outputs], 1)
     assert torch.equal(task.choices(samples)[:, 0], choices)
@@ -318,10 +330,10 @@ def test_a_simulated_run_learns_and_its_model_reloads(sample, task, tmp_path):
     assert faults.float().mean() < 0.5
 
 
-def test_answers_are_asked_for_stored_and_corrected(sample, labels, tmp_path):
+def test_answers_are_asked_for_stored_and_corrected(sample, task, labels, tmp_path):
     def open_loop():
         data = alloop.Data(sample.labelled(COUNT)[0], classes=sample.names, task=sample.name)
-        return alloop.Loop(data, initial=30, query_size=4, training=BRIEF, directory=tmp_path)
+        return alloop.Loop(data, initial=30, query_size=4, training=sample.brief, directory=tmp_path)
 
     loop = open_loop()
     answers = {item.id: labels[item.id] for item in loop.ask()}
@@ -336,7 +348,7 @@ def test_answers_are_asked_for_stored_and_corrected(sample, labels, tmp_path):
 
     reopened = open_loop()
     stored = reopened.labels()
-    assert dict(zip(stored["id"], stored["label"], strict=True)) == answers
+    assert dict(zip(stored["id"], map(task.check, stored["label"]), strict=True)) == answers
     asked = {item.id for item in reopened.ask()}
     assert len(asked - set(answers)) == 4
 
@@ -344,10 +356,11 @@ def test_answers_are_asked_for_stored_and_corrected(sample, labels, tmp_path):
 def test_strategies_are_compared_by_the_tasks_metric(sample, task, tmp_path):
     sizes = {"initial": 8, "query_size": 8, "budget": 16, "seeds": 2}
     result = alloop.compare(
-        sample.data(), strategies=["random", "auto"], training=BRIEF, directory=tmp_path, **sizes
+        sample.data(), strategies=["random", "auto"], training=sample.brief, directory=tmp_path, **sizes
     )
     means = result.curves.groupby("strategy")[task.metric].mean()
     summary = result.summary.set_index("strategy")
+    # Every text of the sample costs the same, so its curves by cost are those by labels.
     assert summary[f"mean_{task.metric}"].to_dict() == pytest.approx(means.to_dict())
     assert summary.index[0] == (task.sign * means).idxmax()
 

@@ -22,6 +22,7 @@ _ITERATIONS = 40
 _MISSED = 3.0  # the margin by which a span's tag is to beat the outside; Gimpel and Smith 2010, "Softmax-Margin CRFs"
 _TRANSITION_SIZE = 3.0
 _VECTOR_SIZE = 2.5
+_CONTEXT_SIZE = 2.0
 _MOST_WEIGHTS = 2**22  # of each kind
 
 
@@ -77,10 +78,13 @@ class _Design:
         owners = self.chains.owners
         lengths = np.bincount(owners)
         members = sparse.csr_array(
-            ((lengths[owners] ** -0.5).astype(np.float32), (owners, np.arange(len(owners)))),
-            (len(lengths), len(owners)),
+            (np.ones(len(owners)), (owners, np.arange(len(owners)))), (len(lengths), len(owners))
         )
-        self._words = members @ clues.matrix(reading.keys[:, :1], word_keys)
+        # A word counts once in its chain, however often it occurs.
+        has_word = (members @ clues.matrix(reading.keys[:, :1], word_keys)).sign()
+        self._words = sparse.csr_array(
+            has_word * (_CONTEXT_SIZE * lengths[:, None] ** -0.5), dtype=np.float32
+        )
         self._owners = torch.from_numpy(owners)
 
     def scores(self, of_clues: Tensor, of_words: Tensor, of_vectors: Tensor) -> Tensor:

@@ -171,7 +171,8 @@ class Segmentation(DenseTask):
         return table[self._positions_in(label)]
 
     def classes_in(self, label: Label) -> list[ClassName]:
-        return list(label["classes"])
+        """Of a mask that is yet to be checked, its values."""
+        return list(label.get("classes", label.get("values", ())))
 
     def map_classes(self, label: Label, replace: Callable[[Any], Any]) -> Any:
         return label | {"classes": [replace(name) for name in label["classes"]]}

@@ -50,7 +50,7 @@ class Spans(DenseTask):
         return 1 + 2 * len(self.classes)
 
     def cost(self, input: Any) -> int:
-        return tokens.count_tokens(input)
+        return len(tokens.token_offsets(input))
 
     # Labels
 
@@ -58,8 +58,19 @@ class Spans(DenseTask):
     def suits(cls, values: Any, classes: Sequence[ClassName] | None) -> bool:
         if getattr(values, "ndim", 1) != 1 or not is_indexable(values):
             return False
-        lists = (row for row in values if not isinstance(row, list | tuple | np.ndarray) or len(row))
-        return _begins_with_span(next(lists, None))
+        filled = (row for row in values if not _is_list(row) or len(row))
+        return _begins_with_span(next(filled, None))
+
+    @classmethod
+    def split_labels(cls, values: Any, what: str, classes: Sequence[ClassName] | None) -> list[Label]:
+        rows = super().split_labels(values, what, classes)
+        for number, row in enumerate(rows):
+            if not _is_list(row):
+                raise DataError(
+                    f"Row {number} of {what} is {row!r:.80}. Each row needs a list of spans, which may be empty; "
+                    "give a partial labelling as known={id: [...]}."
+                )
+        return [list(row) for row in rows]
 
     @classmethod
     def from_labels(cls, labels: Sequence[Label], classes: Sequence[ClassName] | None) -> Self:
@@ -249,8 +260,12 @@ class Spans(DenseTask):
         return f1_interval(self.metrics_of_tallies(tallies.sum(0))["span_f1"], int(tallies.any(1).sum()))
 
 
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
 def _begins_with_span(value: Any) -> bool:
-    return isinstance(value, list | tuple | np.ndarray) and len(value) > 0 and forms.is_span(value[0])
+    return _is_list(value) and len(value) > 0 and forms.is_span(value[0])
 
 
 def _spans_in(cell: str) -> list[forms.Span]:

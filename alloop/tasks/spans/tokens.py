@@ -10,18 +10,15 @@ import regex
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 _TOKEN = regex.compile(rf"(?={_UNSPACED})\X|(?:(?!\s|{_UNSPACED})\X)+")
 _PIECE = regex.compile(rf"(?:(?!{_UNSPACED})(?=\p{{L}})\X)+|(?:(?=\d)\X)+|(?!\s)\X")
-_ASCII_PIECE = regex.compile(r"[A-Za-z]+|[0-9]+|\S")  # the same, several times as fast
-
-
-def count_tokens(text: str) -> int:
-    """Words between spaces, as in a CoNLL file."""
-    if text.isascii():
-        return len(text.split())
-    return len(_TOKEN.findall(text))
+# The same for ASCII, several times as fast.
+_ASCII_TOKEN = regex.compile(r"\S+")
+_ASCII_PIECE = regex.compile(r"[A-Za-z]+|[0-9]+|\S")
 
 
 def token_offsets(text: str) -> list[tuple[int, int]]:
-    return [match.span() for match in _TOKEN.finditer(text)]
+    """The start and end of each word between spaces, as in a CoNLL file."""
+    pattern = _ASCII_TOKEN if text.isascii() else _TOKEN
+    return [match.span() for match in pattern.finditer(text)]
 
 
 def piece_offsets(text: str) -> np.ndarray:
