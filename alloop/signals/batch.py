@@ -103,6 +103,14 @@ def worth_keeping(count: int, task: Task) -> bool:
     return task.width <= _FEW_OUTPUTS or count * task.width <= _MOST_KEPT_OUTPUTS
 
 
+def require_joinable(task: Task) -> None:
+    """For code that holds the outputs of all rows in one tensor."""
+    if Trait.DENSE in task.traits:
+        raise StrategyError(
+            f"The outputs of {task} are too large to hold for all inputs. Score each batch, with @alloop.acquisition."
+        )
+
+
 def rows_at_once(width: int) -> int:
     """How many rows of this many outputs to reduce at one time, which takes copies in double precision."""
     return max(1, _PIECE // max(1, width))

@@ -15,6 +15,7 @@ from alloop.signals.batch import (
     RowBuffer,
     Signals,
     distinct_layers,
+    require_joinable,
     side_by_side,
     worth_keeping,
 )
@@ -108,7 +109,7 @@ class Reference:
     @property
     def outputs(self) -> Tensor:
         """(m, width) the model's outputs."""
-        self.task.require_whole_labels("Holding the outputs for all labelled inputs at once")
+        require_joinable(self.task)
         if not len(self._outputs):
             self._scan((), (), keep_outputs=True)
         return self._outputs

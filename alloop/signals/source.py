@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from alloop.data.inputs import Inputs
-from alloop.signals.batch import Needs, RowBuffer, Signals, rows_at_once
+from alloop.signals.batch import Needs, RowBuffer, Signals, require_joinable, rows_at_once
 from alloop.tasks.base import Task
 
 Consumer = Callable[[Signals], None]
@@ -48,7 +48,7 @@ def scan_in_pieces(
 
 def collect_outputs(source: SignalSource, rows: np.ndarray) -> Tensor:
     """The outputs (n, width) for these rows, on the CPU."""
-    source.task.require_whole_labels("Holding the outputs for all inputs at once")
+    require_joinable(source.task)
     outputs = RowBuffer(len(rows))
     source.scan(rows, Needs(), 0, lambda signals: outputs.extend(signals.outputs.cpu()))
     return outputs.values

@@ -1,4 +1,4 @@
-"""Run through scripts/benchmark. ALLOOP_MNIST, ALLOOP_BANKING77 and ALLOOP_LETTER name the data's folders."""
+"""Run through scripts/benchmark. ALLOOP_MNIST, ALLOOP_BANKING77, ALLOOP_LETTER and ALLOOP_CAMVID name the data."""
 
 import platform
 import sys
@@ -10,6 +10,7 @@ import experiment
 import growth
 import large
 import overhead
+import pixels
 import reading
 import sampling
 import surprise
@@ -18,6 +19,7 @@ from measure import THREADS
 
 CASES = {
     "scoring": sampling.scoring,
+    "pixels": pixels.pixels,
     "experiment": experiment.experiment,
     "dsa": surprise.dsa,
     "dsa-alone": surprise.dsa_alone,
