@@ -202,10 +202,9 @@ def _check_inputs(strategy: Strategy, usual: _Round) -> None:
         if reference.has((layer,))
     ]
     if len(reference):
-        pairs += [
-            (reference.targets, usual.labelled.targets()),
-            (reference.outputs, usual.labelled.outputs()),
-        ]
+        pairs.append((reference.targets, usual.labelled.targets()))
+    if len(reference) and Trait.DENSE not in reference.task.traits:
+        pairs.append((reference.outputs, usual.labelled.outputs()))
     if not all(torch.equal(*pair) for pair in pairs):
         raise StrategyError("It changed the reference in place. Clone its tensors first.")
 
