@@ -18,7 +18,9 @@ from alloop.models.neural.training import Training
 from alloop.readers.sources import NAMES
 from alloop.signals.batch import Signals
 from alloop.strategies.registry import STRATEGIES
+from tests.shapes import shapes
 from tests.support import BRIEF, blobs, points, small_loop
+from tests.trips import trips
 
 
 def arguments(name, function):
@@ -130,6 +132,15 @@ def results(cli, tmp_path):
             result = study(data, "mlp", ["random", "coreset"], seeds=1, training=BRIEF, **options)
             yield from columns(f"{task} {study.__name__} curves", result.curves)
             yield from columns(f"{task} {study.__name__} summary", result.summary)
+    for task, (inputs, labels) in {"spans": trips(12), "segmentation": shapes(12)}.items():
+        data = alloop.Data(inputs, labels, test=(inputs, labels), task=task)
+        sizes = {"initial": 3, "query_size": 2, "budget": 5}
+        if task == "segmentation":
+            sizes["training"] = {"min_steps": 2, "epochs": 1}
+        yield from columns(f"{task} history", alloop.Loop(data, **sizes).run())
+        result = alloop.compare(data, strategies=["random", "margin"], seeds=1, target=1, **sizes)
+        yield from columns(f"{task} compare curves", result.curves)
+        yield from columns(f"{task} compare summary", result.summary)
     pd.DataFrame({"x": X[:, 0], "label": [*"ab", *[""] * 118]}).to_csv(tmp_path / "table.csv", index=False)
     cli("label", "table.csv", "--out", "own", "--files", "--holdout", 0)
     cli("export", "own", "query.csv", "--suggest")

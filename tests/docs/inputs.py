@@ -1,6 +1,7 @@
 """The files that the manual's examples assume, and what a person would answer about them."""
 
 import itertools
+import json
 import runpy
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import pandas as pd
 import torch
 from PIL import Image
 from sklearn.datasets import load_digits
+
+from tests.trips import CITIES, trips
 
 _TOPICS = {
     "card": ["my card is lost", "the card never came", "please block my card", "a new card please"],
@@ -38,6 +41,7 @@ def write_all():
     _write_digits()
     _write_houses()
     _write_papers()
+    _write_trips()
 
 
 def answer(item_id, content, classes):
@@ -47,8 +51,35 @@ def answer(item_id, content, classes):
     return next((name for name in classes if name in content), classes[-1])
 
 
+def cities_in(text):
+    return [
+        {"start": text.index(city), "end": text.index(city) + len(city), "label": "city"}
+        for city in CITIES
+        if city in text
+    ]
+
+
 def fill_in(path):
-    """Answers the blank cells of an exported table."""
+    """Answers what was exported."""
+    {".xlsx": _fill_in_workbook, ".jsonl": _mark_cities, "": _paint}[path.suffix](path)
+
+
+def _mark_cities(path):
+    records = [json.loads(line) for line in path.read_text().splitlines()]
+    path.write_text(
+        "".join(json.dumps(record | {"label": cities_in(record["text"])}) + "\n" for record in records)
+    )
+
+
+def _paint(folder):
+    for path in (folder / "masks").iterdir():
+        mask = Image.open(path)
+        mask.paste(0, (0, 0, mask.width, mask.height))
+        mask.paste(1, (0, mask.height // 2, mask.width, mask.height))
+        mask.save(path)
+
+
+def _fill_in_workbook(path):
     table = pd.read_excel(path, dtype=object)
     for column in table.filter(regex="^label_"):
         table[column] = np.linspace(10, 30, len(table))
@@ -108,3 +139,9 @@ def _write_papers():
         for number, verb in enumerate(["include", "exclude", "exclude"] * 10)
     ]
     Path("papers.ris").write_text("\n".join(records))
+
+
+def _write_trips():
+    texts, labels = trips(60)
+    Path("requests.txt").write_text("\n".join(texts))
+    pd.DataFrame({"text": texts, "spans": labels}).to_json("trips.jsonl", orient="records", lines=True)

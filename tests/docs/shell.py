@@ -64,6 +64,9 @@ def _label_on_the_page(link, count):
             if item is None:  # finished, or the model is still choosing
                 return
             classes = [name for name, *_ in state["classes"]]
-            label = inputs.answer(item["id"], json.dumps(item), classes)
+            if state["spans"]:
+                label = inputs.cities_in(item["fields"][0][1])
+            else:
+                label = inputs.answer(item["id"], json.dumps(item), classes)
             body = {"id": item["id"], "key": item["key"], "label": label}
             client.post("/api/answer", json=body).raise_for_status()
