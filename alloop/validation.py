@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
 
-from alloop.errors import SettingsError, unknown
+from alloop.errors import DataError, SettingsError, unknown
 
 
 class Options(BaseModel):
@@ -66,3 +66,9 @@ def is_indexable(values: Any) -> bool:
     except TypeError:
         return False
     return hasattr(values, "__getitem__")
+
+
+def check_sequence(values: Any, what: str) -> None:
+    """Raises DataError unless there is a value for each position."""
+    if isinstance(values, str | Mapping) or not is_indexable(values):
+        raise DataError(f"Expected a sequence for {what}, not a {type(values).__name__}.")

@@ -33,10 +33,10 @@ def _first_line(kind: type) -> str:
 
 
 def _data_sets() -> dict[str, str]:
-    from alloop.readers import named
+    from alloop.readers import hub, named
 
     sets = dict.fromkeys(named.BUNDLED, "Bundled with scikit-learn.")
-    for name, home in named.ON_HUB.items():
-        sets[name] = f"hf:{home}, or the folder in {named.variable(name)}."
+    for name, home in hub.ON_HUB.items():
+        sets[name] = f"hf:{home}, or the folder in {hub.variable(name)}."
     sets[named.ROTATED] = "Regression: the angle by which a Fashion-MNIST item was turned."
     return sets

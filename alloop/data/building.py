@@ -9,10 +9,10 @@ from alloop.data.convert import is_column, is_dataset, unpack
 from alloop.data.dataset import Dataset, Id, LabelledSet
 from alloop.data.feeding.slots import LabelPlace
 from alloop.data.feeding.sources import with_columns
-from alloop.data.frames import NumberTable, match_columns, unsampled
+from alloop.data.frames import NumberTable, match_columns
 from alloop.data.images import ImageInputs
 from alloop.data.indexes import in_row_order, known_by_id
-from alloop.data.inputs import Inputs
+from alloop.data.inputs import Inputs, unsampled
 from alloop.data.labels import (
     by_output,
     note_doubtful_labels,

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from alloop.data.inputs import ArrayInputs, Inputs, Subset, not_finite
+from alloop.data.inputs import ArrayInputs, Inputs, not_finite
 from alloop.errors import DataError, listing, warn
 from alloop.text import looks_numeric
 
@@ -200,11 +200,3 @@ def is_prose(cells: list[str]) -> bool:
         return False
     wordy = sum(bool(_WORDS.search(cell[:500])) for cell in filled)
     return wordy > len(filled) / 2
-
-
-def unsampled(inputs: Inputs) -> tuple[Any, np.ndarray]:
-    """What a subset was taken from, and which rows."""
-    if not isinstance(inputs, Subset):
-        return inputs, inputs.rows
-    whole, rows = unsampled(inputs.whole)
-    return whole, rows[inputs.chosen]

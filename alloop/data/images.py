@@ -16,6 +16,7 @@ from alloop.data import depth
 from alloop.data.inputs import Inputs, digest
 from alloop.data.notes import Aside
 from alloop.errors import DataError, cause, warn
+from alloop.numerics import spaced_rows
 
 MAX_PIXELS = 170_000_000
 _SIDE = 32  # pictures that are large, or differ in size, reach a network at this size
@@ -174,7 +175,7 @@ class ImageInputs(Inputs):
         return len(self.sources)
 
     def _sampled_rows(self) -> list[int]:
-        return np.unique(np.linspace(0, len(self) - 1, _SAMPLE).astype(int)).tolist()
+        return np.unique(spaced_rows(len(self), _SAMPLE)).tolist()
 
     @cached_property
     def shape(self) -> Shape:

@@ -301,6 +301,14 @@ class Subset(Inputs):
         return np.fromiter(map(digest, former[self.chosen, None]), np.uint64, len(self))
 
 
+def unsampled(inputs: Inputs) -> tuple[Any, np.ndarray]:
+    """What a subset was taken from, and which rows."""
+    if not isinstance(inputs, Subset):
+        return inputs, inputs.rows
+    whole, rows = unsampled(inputs.whole)
+    return whole, rows[inputs.chosen]
+
+
 class Joined(Inputs):
     """The rows of one set, then those of another."""
 

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from alloop.data.frames import unsampled
 from alloop.data.images import ImageInputs
-from alloop.data.inputs import Inputs
+from alloop.data.inputs import Inputs, unsampled
 from alloop.data.pictures import picture_shape
 from alloop.errors import DataError, SettingsError
 from alloop.tasks.base import Label, Task

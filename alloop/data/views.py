@@ -12,8 +12,8 @@ from torch import Tensor
 
 from alloop.data import depth, trees
 from alloop.data.dataset import Dataset, Id
-from alloop.data.frames import unsampled
 from alloop.data.images import MAX_PIXELS, ImageInputs, ImageSource, open_image
+from alloop.data.inputs import unsampled
 from alloop.data.pictures import as_image
 from alloop.errors import AlloopError
 from alloop.numerics import to_numpy

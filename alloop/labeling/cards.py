@@ -24,7 +24,7 @@ def cards(session: Session, seats: Sequence[Seat], ids: Sequence[Id]) -> list[di
     found = []
     with store.state() as state:
         for id in ids:
-            ballot = state.ballots.get(id, Ballot())
+            ballot = state.ballot(id)
             own = ballot.latest(viewer)
             standing = state.answers.get(id)
             seen = standing if viewer is None else own

@@ -8,19 +8,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from alloop import files
 from alloop.data.core import dataset_of
 from alloop.data.dataset import Dataset
 from alloop.errors import BusyError, DataError, SettingsError, listing, warn
 from alloop.labeling import defaults, own_code
 from alloop.labeling.origin import MissingData, locate
+from alloop.locks import DirectoryLock
 from alloop.loop import identity
 from alloop.loop.former_data import best_reading
 from alloop.loop.run import Run
 from alloop.loop.settings import NeedsCode
 from alloop.models import encoders
 from alloop.models import registry as learners
-from alloop.models.neural import searching
 from alloop.readers import first_release, load
 from alloop.readers.reading import Reading
 from alloop.store.run import Store
@@ -117,7 +116,7 @@ class Project:
         store = Store.existing(self.directory)
         if not store.read_only:
             try:
-                with files.DirectoryLock(self.directory).turn():
+                with DirectoryLock(self.directory).turn():
                     identity.attach(store, self.dataset)
                 return store
             except BusyError:  # whoever is labelling must keep the ids that they began with
@@ -235,7 +234,7 @@ def _as_in_labels(classes: list[ClassName], labels: list[Any]) -> list[ClassName
 
 def _is_another_model(model: str | None, store: Store) -> bool:
     settings = store.get("settings")
-    if model is None or settings["model"] in (model, searching.with_svm(model)):
+    if model is None or learners.is_stored_as(model, settings["model"]):
         return False
     names_code = ":" in model and not encoders.is_pretrained(model)
     was_code = learners.stored_model(settings, None, {}) is None

@@ -24,7 +24,6 @@ from alloop.loop.desk import Desk, record_items
 from alloop.loop.finishing import mode
 from alloop.loop.run import Run
 from alloop.store import edits, flags, suspects
-from alloop.store.ballots import Ballot
 from alloop.store.keys import content_key
 from alloop.store.leases import Seat
 from alloop.store.records import Annotation, Annotator, Asked, Source
@@ -297,7 +296,7 @@ class Session:
         """An answer to what was asked is always kept. One to a row that was looked up must be wanted."""
         self.refuse_in_estimate("Labelling rows of one's own choice")
         with self.store.state() as state:
-            voters = state.ballots.get(id, Ballot()).votes()
+            voters = state.ballot(id).votes()
         is_ruling = correcting and seat.annotator is None and bool(voters)
         if label is None or seat.annotator in voters or is_ruling:
             return

@@ -19,11 +19,13 @@ class Advice:
     """Print it for the words. Its figures are None while there are too few labels, and in a search.
 
     Attributes:
+        text: The advice in words.
         stop: Whether more labels are likely to add little: less than `min_gain`, or else 0.003. In a search,
             whether the recall is reached.
         stability: Cohen's kappa between the predictions of this model and of the one with 70% of its labels.
         gain: The accuracy that the next hundred labels are likely to add, from 0 to 1.
-        low: With `high`, the range in which that usually lies.
+        low: The lower end of the range in which the gain usually lies.
+        high: The upper end of that range.
     """
 
     text: str

@@ -61,7 +61,7 @@ def tell(
         rulings: dict[Id, Label | None] = {}
         still_labelled = []
         for id, label in checked.items():
-            ballot = state.ballots.get(id, Ballot())
+            ballot = state.ballot(id)
             rules = annotator is None and id not in as_votes and _has_others_votes(ballot)
             # Or else an undo of the class's removal would set the older ruling above this answer.
             rules |= annotator is None and label is not None and ballot.has_void_ruling()
@@ -116,7 +116,7 @@ def undo(store: Store, id: Id, annotator: Annotator = None) -> None:
     """Take back one person's latest answer: to their one before it, or to none."""
     store.require_writable()
     with store.transaction(), store.state() as state:
-        given = state.ballots.get(id, Ballot()).given.get(annotator, [])
+        given = state.ballot(id).given.get(annotator, [])
         if len(given) > 1:
             store.add_annotations({id: given[-2].label}, Source.UNDO, annotator)
         elif given and (given[0].source != Source.KNOWN or id in state.asked):

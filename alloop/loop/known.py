@@ -23,7 +23,7 @@ def merge_known(store: Store, dataset: Dataset) -> None:
     conflicts = []
     with store.state() as state:
         for id, label in changed.items():
-            ballot = state.ballots.get(id, Ballot())
+            ballot = state.ballot(id)
             given = _given_by_people(ballot)
             if not given or (label in given and _has_datas_vote(ballot)):
                 new[id] = label

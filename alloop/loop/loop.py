@@ -214,7 +214,11 @@ class Loop:
         run.save_final_model()
 
     def forecast(self, max_error: float = 0.05, confidence: float = 0.95) -> Forecast:
-        """About how many more labels `finish` will ask for: `labels`, from `low` to `high`. It asks for none."""
+        """About how many more labels `finish` will ask for. It asks for none.
+
+        Returns:
+            A Forecast: about `labels` more, likely from `low` to `high`, of which `audit` are for the audit.
+        """
         promise = Promise.of({"max_error": max_error, "confidence": confidence})
         self._run.train_if_answered()
         with self._run.turn():
@@ -224,7 +228,11 @@ class Loop:
         return found
 
     def advice(self) -> Advice:
-        """Whether more labels are worth their cost: `stop`, `stability`, and the `gain` of the next hundred."""
+        """Whether more labels are worth their cost.
+
+        Returns:
+            An Advice, with its `text`, `stop`, `stability`, and the `gain` of the next hundred labels.
+        """
         self._run.train_if_answered()
         with self._run.turn():
             return judging.advice(self._run)
@@ -240,12 +248,15 @@ class Loop:
             return judging.suspect_labels(self._run)
 
     def ask(self, *, annotator: str | None = None) -> list[Item] | None:
-        """The open query's unanswered items, after training and selecting if need be. None when finished.
+        """The open query's unanswered items, after training and selecting if need be.
 
         Args:
             annotator: A person's name. They get a query's worth of items that nobody else is given, until
-                they answer or the lease lapses. The list is empty while all that is left is with others, or
-                awaits their second opinion.
+                they answer or the lease lapses.
+
+        Returns:
+            The items, or None when the loop is finished. The list is empty while all that is left is with
+            others, or awaits their second opinion.
         """
         run = self._run
         seat = Seat(known_annotator(run.store, annotator))
@@ -280,9 +291,12 @@ class Loop:
             warn(f"A skip does not replace a label, so the ids {listing(still_labelled, 10)} keep theirs.")
 
     def labels(self) -> pd.DataFrame:
-        """Every label that stands, with the columns id, label and round.
+        """Every label that stands.
 
         Where votes differ it is their consensus, which may first take a fit of the model.
+
+        Returns:
+            A DataFrame with the columns id, label and round.
         """
         run = self._run
         if not run.store.read_only and weighing.is_due(run.store):

@@ -9,6 +9,7 @@ from typing import Any, Self
 from alloop import files
 from alloop.data.dataset import Dataset, Id
 from alloop.errors import MismatchError, OracleError, SettingsError, warn
+from alloop.locks import DirectoryLock
 from alloop.loop import answers, identity
 from alloop.loop.class_names import is_same_test_set
 from alloop.loop.consulting import Consultation, NoAnswers
@@ -52,7 +53,7 @@ class Run:
         self.setup = setup
         self.dataset = setup.dataset
         self.settings = setup.settings
-        self._lock = files.DirectoryLock(None if joins else prepared(directory))
+        self._lock = DirectoryLock(None if joins else prepared(directory))
         with self._lock.turn():
             self.store = Store(directory)
             if not joins:

@@ -15,7 +15,6 @@ from alloop.errors import SettingsError
 from alloop.models import losses
 from alloop.models import registry as learners
 from alloop.models.base import LearnerSettings
-from alloop.models.neural import searching
 from alloop.strategies import registry as strategies
 from alloop.strategies.base import Strategy
 from alloop.strategies.relevance import Relevance
@@ -136,7 +135,7 @@ def resolve_settings(
     readers = [values["strategy"], *other_strategies]
     is_search = any(isinstance(strategy, Relevance) for strategy in readers)
     if is_search and ("model" in values or not stored):
-        values |= searching.model_for(dataset, values, stored.get("model"))
+        values |= learners.model_for_search(dataset, values, stored.get("model"))
     if stored:
         values = _inherited(stored, values, unfitted_model) | values
         if stored.get("training") and learners.is_same_kind(values["model"], stored):

@@ -25,8 +25,8 @@ from alloop.store.class_list import ClassList
 from alloop.strategies import registry
 from alloop.strategies.base import Strategy
 from alloop.strategies.cross_check import CrossCheck
-from alloop.strategies.engine import trial_needs
 from alloop.strategies.relevance import Relevance
+from alloop.strategies.requirements import trial_needs
 from alloop.tasks.base import Task, Trait
 from alloop.tasks.registry import stored_task
 

@@ -259,6 +259,11 @@ class Learner(ABC):
         return None
 
     @classmethod
+    def task_of_trained(cls, trained: Any) -> str | None:
+        """The task of a model that the user trained, if it is not the default and shows without running it."""
+        return None
+
+    @classmethod
     def split_trained(cls, trained: Any) -> tuple[Any, Any] | None:
         """A model that the user trained, as a `model` setting and weights for `from_weights`, if it can be."""
         return None

@@ -7,9 +7,8 @@ from typing import Any
 
 from torch import Tensor
 
-from alloop.data.frames import unsampled
 from alloop.data.images import ImageInputs
-from alloop.data.inputs import ArrayInputs, DatasetInputs, Inputs
+from alloop.data.inputs import ArrayInputs, DatasetInputs, Inputs, unsampled
 from alloop.errors import AlloopError, listing
 from alloop.models import encoders, networks, preprocess, ridge, svm
 from alloop.models.encoders.pictures import suitable_side

@@ -6,9 +6,8 @@ from typing import Any
 
 from torch import Tensor
 
-from alloop.data.frames import unsampled
 from alloop.data.images import ImageInputs
-from alloop.data.inputs import Inputs
+from alloop.data.inputs import Inputs, unsampled
 from alloop.errors import AlloopError, warn
 from alloop.models import catalog, encoders
 from alloop.signals.batch import EMBEDDING, FEATURES, Layers

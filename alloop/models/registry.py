@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from alloop.data.dataset import Dataset
 from alloop.data.inputs import Inputs
 from alloop.errors import SettingsError, unknown, warn
 from alloop.models import catalog, encoders, photos
@@ -18,7 +19,7 @@ from alloop.references import imported
 from alloop.signals.batch import Layers
 from alloop.tasks.base import Task, Trait
 from alloop.tasks.classes import ClassName
-from alloop.tasks.registry import make_task, task_kind
+from alloop.tasks.registry import DEFAULT_TASK, make_task, task_kind
 
 _KINDS: list[type[Learner]] = [
     learner.LightningLearner,
@@ -133,6 +134,27 @@ def default_for_run(pool: Inputs, task: Task, given: Mapping[str, Any], layers: 
     if given.get("zero_shot"):
         return catalog.fetched_encoder(pool)
     return None
+
+
+def model_for_search(dataset: Dataset, settings: Mapping[str, Any], stored_model: Any) -> dict[str, str]:
+    """The `model` setting of a search, where it is another than these settings would otherwise have."""
+    return searching.model_for(dataset, settings, stored_model)
+
+
+def is_stored_as(model: str, stored_model: Any) -> bool:
+    """Whether a run that was given this name may have stored that setting, as a search gives an encoder a head."""
+    return stored_model in (model, searching.with_svm(model))
+
+
+def task_for_trained(trained: Any, task: Task) -> Task:
+    """The task to read labels for. The default gives way to one that a user's trained model is known to be for."""
+    if task.name != DEFAULT_TASK.name:
+        return task
+    for kind in LEARNERS.values():
+        name = kind.task_of_trained(trained)
+        if name is not None:
+            return make_task(name).with_outputs(task.classes)
+    return task
 
 
 def split_trained(model: Any) -> tuple[Any, Any] | None:

@@ -99,11 +99,26 @@ def named_inputs(table: Table, inputs: Columns, label_columns: Sequence[str]) ->
     return kinds
 
 
+def possible_names(inputs: Columns | None) -> list[str]:
+    """Each named input both with and without what may be a ":kind", since only the table can tell."""
+    if isinstance(inputs, str):
+        inputs = [inputs]
+    names = [str(given) for given in inputs or ()]
+    if isinstance(inputs, Mapping):
+        return names
+    return names + [_split_kind(given)[0] for given in names if ":" in given]
+
+
+def _split_kind(given: str) -> tuple[str, str]:
+    name, _, kind = given.rpartition(":")
+    return name, kind
+
+
 def _name_and_kind(table: Table, given: str) -> tuple[str, str]:
     name = given
     kind = ""
     if ":" in given and not table.find(given):
-        name, _, kind = given.rpartition(":")
+        name, kind = _split_kind(given)
     if kind:
         return name, kind
     kind = _guess_kind(table, table.column(name)) or "text"

@@ -3,22 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
-from alloop.errors import SettingsError, unknown
+from alloop.errors import unknown
 from alloop.readers import numbers, own_results
 from alloop.readers.cells import Table
 from alloop.readers.column_doubts import note_bytes, note_guessed_inputs
 from alloop.readers.column_inputs import read_inputs
-from alloop.readers.column_kinds import Columns, guess_inputs, named_inputs
-from alloop.readers.id_column import guess_id_column, read_ids
+from alloop.readers.column_kinds import Columns
+from alloop.readers.column_roles import Roles, choose_roles
+from alloop.readers.id_column import read_ids
 from alloop.readers.label_cells import guess_task, parse_labels
-from alloop.readers.label_column import guess_label_column
-from alloop.readers.output_columns import LabelColumns, has_columns, kind_for, output_cells, parse_outputs
+from alloop.readers.output_columns import LabelColumns, kind_for, parse_outputs
 from alloop.readers.reading import Reading, task_option
-from alloop.tasks.base import Trait
+from alloop.tasks.base import Task, Trait
 from alloop.tasks.classes import ClassName, LabelsWithClasses
 from alloop.tasks.registry import DEFAULT_TASK, task_kind
-
-__all__ = ["Columns", "LabelColumns", "from_table"]
 
 
 def from_table(
@@ -40,72 +38,33 @@ def from_table(
     """
     if decimal not in (None, ".", ","):
         raise unknown("decimal mark", decimal, ".,")
-    set_aside = [table.column(guesses)] if guesses else []
-    if isinstance(label, str) and table.find(label) in set_aside:
-        raise SettingsError(
-            f"{guesses!r} cannot hold both labels and a machine's guesses. For no labels, pass label=''."
-        )
-    if inputs is None and table.usual_inputs:
-        inputs = table.usual_inputs
-    is_plain = usual_label != own_results.LABEL  # that column may hold nothing but predictions
-    if label is None and usual_label and is_plain and has_columns(table, usual_label):
-        label = usual_label
-    outputs = output_cells(table, label, classes, task)
-    if not isinstance(label, str | None):
-        label = next(iter(label), "")
-    holds_answers = own_results.is_wanted(table, label)
-    label_column = label or ""
-    if not outputs and (label is None or holds_answers):
-        label_column = guess_label_column(table, classes, inputs, task, set_aside)
-    label_columns = [own_results.column_of(table, name) for name in outputs]
-    if label_column and not outputs:
-        label_columns = [label_column]
-    if id is None:
-        id = guess_id_column(table, label_columns)
-    if inputs is None:
-        input_kinds = own_results.without_results(
-            table, guess_inputs(table, [*label_columns, *set_aside], id)
-        )
-    else:
-        input_kinds = named_inputs(table, inputs, label_columns)
+    roles = choose_roles(table, label, id, inputs, classes, task, usual_label, guesses)
+    label_columns, cells = _label_cells(table, roles)
+    kind = _task_of(table, roles, label_columns, classes, task)
 
-    cells: list[str] = []
-    if holds_answers and not outputs:
-        cells = own_results.answers(table, label_column)
-        label_columns = [own_results.LABEL]
-    elif len(label_columns) == 1:
-        cells = table.cells(label_column)
-
-    kind = DEFAULT_TASK
-    if outputs:
-        kind = kind_for(outputs, task)
-    elif task:
-        kind = task_kind(task)
-    elif label_columns:
-        kind = guess_task(table, label_columns[0], classes)
-
-    number_inputs = [name for name in input_kinds if input_kinds[name] == "number"]
+    number_inputs = [name for name in roles.input_kinds if roles.input_kinds[name] == "number"]
     number_columns = list(number_inputs)
     if Trait.NUMBERS in kind.traits:
         number_columns += label_columns
     mark = decimal or numbers.decimal_mark(table, number_columns, usual_decimal)
 
     labels: list[Any] = [None] * len(table)
-    found: LabelColumns | None = label  # "none found" is not remembered, so a column can be added later
-    if outputs:
-        labels = LabelsWithClasses(parse_outputs(table, outputs, kind, mark), outputs)
-        found = own_results.LABEL if holds_answers else label_columns
+    # "None found" is not remembered, so a column can be added later.
+    found: LabelColumns | None = roles.named_label
+    if roles.outputs:
+        labels = LabelsWithClasses(parse_outputs(table, roles.outputs, kind, mark), roles.outputs)
+        found = own_results.LABEL if roles.holds_answers else label_columns
     elif label_columns:
         found = label_columns[0]
         labels = parse_labels(table, found, cells, kind, classes, mark, task_was_named=bool(task))
-    if inputs is None:
-        note_guessed_inputs(table, input_kinds, labels)
-    note_bytes(table, [*label_columns, id, *input_kinds])
-    pool, rows = read_inputs(table, input_kinds, mark)
+    if roles.inputs_are_guessed:
+        note_guessed_inputs(table, roles.input_kinds, labels)
+    note_bytes(table, [*label_columns, roles.id_column, *roles.input_kinds])
+    pool, rows = read_inputs(table, roles.input_kinds, mark)
     options = {
         "label": found,
-        "id": id,
-        "inputs": input_kinds,
+        "id": roles.id_column,
+        "inputs": roles.input_kinds,
         "decimal": decimal,
         "usual_decimal": mark if number_inputs else None,
         "task": task_option(kind, task),
@@ -115,7 +74,7 @@ def from_table(
     return Reading(
         pool,
         [labels[row] for row in rows],
-        read_ids(table, id, rows),
+        read_ids(table, roles.id_column, rows),
         classes=getattr(labels, "classes", None) or None,
         table=table,
         table_rows=rows,
@@ -123,3 +82,29 @@ def from_table(
         notes=table.notes,
         guesses=[table.cells(guesses)[row] for row in rows] if guesses else None,
     )
+
+
+def _label_cells(table: Table, roles: Roles) -> tuple[list[str], list[str]]:
+    """The columns that the labels are read from, and the cells if that is one column."""
+    if roles.holds_answers and not roles.outputs:
+        own_column = next(iter(roles.label_columns), "")
+        return [own_results.LABEL], own_results.answers(table, own_column)
+    if len(roles.label_columns) == 1 and not roles.outputs:
+        return roles.label_columns, table.cells(roles.label_columns[0])
+    return roles.label_columns, []
+
+
+def _task_of(
+    table: Table,
+    roles: Roles,
+    label_columns: list[str],
+    classes: Sequence[ClassName] | None,
+    task: str | None,
+) -> type[Task]:
+    if roles.outputs:
+        return kind_for(roles.outputs, task)
+    if task:
+        return task_kind(task)
+    if label_columns:
+        return guess_task(table, label_columns[0], classes)
+    return DEFAULT_TASK

@@ -14,7 +14,7 @@ from alloop.data.inputs import Subset
 from alloop.data.labels import Classes
 from alloop.errors import DataError, cause
 from alloop.files import PathLike
-from alloop.readers import named, sources, tables
+from alloop.readers import hub, named, sources, tables
 from alloop.readers.cells import Table, has_known_name
 from alloop.readers.columns import from_table
 from alloop.readers.decoding import decode
@@ -34,8 +34,8 @@ _MOST_NUMBERED_CLASSES = 20
 
 def read(source: PathLike, copy: PathLike | None = None, classes: Classes = None, **options: Any) -> Reading:
     """The arguments are those of `sources.read`."""
-    if str(source) in named.ON_HUB:
-        copy = copy or named.local_copy(str(source))
+    if str(source) in hub.ON_HUB:
+        copy = copy or hub.local_copy(str(source))
     path = Path(source).expanduser()
     if copy and source != named.ROTATED:
         path = Path(copy).expanduser()

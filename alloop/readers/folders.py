@@ -9,11 +9,12 @@ from PIL import Image
 
 from alloop.data.images import ImageInputs, check_image
 from alloop.data.inputs import Inputs, TextInputs
+from alloop.data.notes import Aside
 from alloop.errors import DataError, listing, unknown
 from alloop.progress import progress
 from alloop.readers.column_doubts import is_split_name
 from alloop.readers.documents import is_document, note_left_out, read_documents
-from alloop.readers.reading import Aside, Reading
+from alloop.readers.reading import Reading
 from alloop.tasks.base import Label, Trait
 from alloop.tasks.classes import ClassName
 from alloop.tasks.registry import DEFAULT_TASK, task_kind

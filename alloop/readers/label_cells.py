@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from alloop.data.labels import without_placeholders
-from alloop.data.notes import ClassDoubt
+from alloop.data.notes import Aside, ClassDoubt
 from alloop.errors import DataError
 from alloop.readers.cells import Table
 from alloop.readers.column_doubts import RECORD, note_units
-from alloop.readers.reading import Aside
 from alloop.tasks.base import Label, Task, Trait
 from alloop.tasks.classes import ClassName, LabelsWithClasses
 from alloop.tasks.placeholders import is_word_placeholder

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from alloop.data.hugging_face import LABEL_NAMES
 from alloop.errors import DataError, listing
 from alloop.readers.cells import RESULT_COLUMNS, Table
-from alloop.readers.column_kinds import Columns
+from alloop.readers.column_kinds import Columns, possible_names
 from alloop.tasks.base import Task, Trait
 from alloop.tasks.classes import ClassName
 from alloop.tasks.placeholders import find_placeholders
@@ -23,7 +23,7 @@ def guess_label_column(
     set_aside: Sequence[str] = (),
 ) -> str:
     """A column with a usual name for labels, or one that holds the given classes. "" if there is none."""
-    taken = _input_names(inputs) | set(map(fold, set_aside))
+    taken = set(map(fold, possible_names(inputs))) | set(map(fold, set_aside))
     free = [name for name in table.columns if fold(name) not in taken and name not in RESULT_COLUMNS]
     found = [name for name in free if fold(name) in LABEL_NAMES]
     if classes:
@@ -42,17 +42,6 @@ def guess_label_column(
             f"Each of {listing(found)} in {table.path} could hold the labels. Name one as label (--label)."
         )
     return found[0]
-
-
-def _input_names(inputs: Columns | None) -> set[str]:
-    """Folded, both with and without what may be a ":kind"."""
-    if isinstance(inputs, str):
-        inputs = [inputs]
-    names = set()
-    for given in inputs or ():
-        names.add(fold(given))
-        names.add(fold(given.rpartition(":")[0]))
-    return names
 
 
 def _fits_classes(table: Table, name: str, classes: Sequence[ClassName], task: str | None) -> bool:

@@ -17,8 +17,9 @@ from alloop.data.notes import StrayGuesses, tell
 from alloop.errors import DataError, SettingsError
 from alloop.files import PathLike
 from alloop.readers import first_release, named, own_results
-from alloop.readers.columns import Columns, LabelColumns
+from alloop.readers.column_kinds import Columns
 from alloop.readers.guesses import read
+from alloop.readers.output_columns import LabelColumns
 from alloop.readers.reading import Reading
 from alloop.readers.sources import is_table
 from alloop.seeds import stream

@@ -4,9 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from alloop.data.images import ImageInputs
+from alloop.data.notes import Aside
 from alloop.errors import DataError, counted, listing
 from alloop.readers.folders import IMAGE_SUFFIXES, readable, visible_files
-from alloop.readers.reading import Aside, Reading
+from alloop.readers.reading import Reading
 from alloop.tasks.base import Label, Task
 
 _PICTURE_FOLDERS = ("images", "imgs", "img", "JPEGImages")

@@ -5,13 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from alloop.data.inputs import Inputs
-from alloop.data.notes import Aside
 from alloop.readers.cells import Table
 from alloop.tasks.base import Task
 from alloop.tasks.classes import ClassName
 from alloop.tasks.registry import DEFAULT_TASK, task_kind
-
-__all__ = ["Aside", "Reading", "task_option"]
 
 
 @dataclass

@@ -7,21 +7,23 @@ from typing import Any
 
 from alloop.data.building import split_labels
 from alloop.data.labels import Classes
+from alloop.data.notes import Aside
 from alloop.errors import DataError, SettingsError, listing, unknown
 from alloop.files import PathLike
-from alloop.readers import arrays, named, tables
+from alloop.readers import arrays, hub, named, tables
 from alloop.readers.arrays import Split
+from alloop.readers.column_kinds import possible_names
 from alloop.readers.columns import from_table
 from alloop.readers.folders import IMAGE_SUFFIXES, from_folder
 from alloop.readers.layout import OPTIONS
 from alloop.readers.marked_texts import from_marked_table, marking_task
 from alloop.readers.masked_pictures import from_masked_folder
 from alloop.readers.output_columns import kind_for, listed
-from alloop.readers.reading import Aside, Reading, task_option
+from alloop.readers.reading import Reading, task_option
 from alloop.tasks.base import Task
 from alloop.tasks.registry import guess_from_labels, task_kind
 
-NAMES = (*named.BUNDLED, *named.ON_HUB, named.ROTATED)
+NAMES = (*named.BUNDLED, *hub.ON_HUB, named.ROTATED)
 _ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst")
 
 
@@ -37,7 +39,7 @@ def read(source: PathLike, copy: PathLike | None = None, classes: Classes = None
     """
     path = Path(source).expanduser()
     ignore = options.pop("ignore", None)
-    if source in NAMES or str(source).startswith(named.HUB_PREFIX):
+    if source in NAMES or str(source).startswith(hub.HUB_PREFIX):
         reading = _read_named(str(source), copy, classes, options)
     elif not path.exists():
         if not path.suffix and len(path.parts) == 1:
@@ -106,16 +108,15 @@ def _input_kind(options: dict[str, Any]) -> str:
 
 
 def _named_columns(options: dict[str, Any]) -> list[str]:
-    """Each input both with and without what may be a ":kind"."""
-    inputs = options.get("inputs") or ()
-    if isinstance(inputs, str):
-        inputs = [inputs]
     label = options.get("label")
-    names = [*listed(label), options.get("id"), options.get("guesses"), *inputs]
+    names = [
+        *listed(label),
+        options.get("id"),
+        options.get("guesses"),
+        *possible_names(options.get("inputs")),
+    ]
     if isinstance(label, str) and label not in names:
         names.append(label)
-    if not isinstance(inputs, Mapping):
-        names += [str(given).rpartition(":")[0] for given in inputs]
     return [str(name) for name in names if name]
 
 
@@ -133,8 +134,8 @@ def _read_folder(folder: Path, classes: Classes, options: dict[str, Any]) -> Rea
         return from_masked_folder(folder, task_kind(options["task"]))
     if splits := arrays.read_idx_folder(folder):
         return _from_splits(splits, classes, options)
-    if named.is_hub_copy(folder):
-        return _read_hub(partial(named.from_hub_copy, folder), classes, options)
+    if hub.is_hub_copy(folder):
+        return _read_hub(partial(hub.from_hub_copy, folder), classes, options)
     return from_folder(folder, classes, options.get("task"), options.get("encoding"))
 
 
@@ -162,14 +163,14 @@ def _read_named(name: str, copy: PathLike | None, classes: Classes, options: dic
         if upright.test:
             test = named.rotated(upright.test.inputs, "test")
         return _from_splits((named.rotated(upright.inputs, "pool"), test), classes, options)
-    copy = copy or named.local_copy(name)
-    configuration = named.configuration_of(name)
+    copy = copy or hub.local_copy(name)
+    configuration = hub.configuration_of(name)
     if copy and configuration:
-        reader = partial(named.from_hub_copy, Path(copy).expanduser(), configuration=configuration)
+        reader = partial(hub.from_hub_copy, Path(copy).expanduser(), configuration=configuration)
         return _read_hub(reader, classes, options)
     if copy:
         return read(Path(copy), None, classes, **options)
-    return _read_hub(partial(named.from_hub, name), classes, options)
+    return _read_hub(partial(hub.from_hub, name), classes, options)
 
 
 def _read_hub(

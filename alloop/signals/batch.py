@@ -147,6 +147,11 @@ class Signals:
         draw: In place of samples that are too large to hold together, what computes each.
         words: For spans, (n, pieces) a key that is equal for the same word, and 0 beyond a text's end.
 
+    Attributes:
+        task: What is being predicted.
+        rows: (n,) the inputs' positions in the pool.
+        layers: The activations (n, units) of each layer that was asked for, by its name.
+
     Example:
         >>> from alloop.tasks.registry import make_task
         >>> signals = Signals(make_task("classification", "ab"), np.arange(1), torch.zeros(1, 2))

@@ -42,6 +42,10 @@ class RunState:
             self._removed = RunState()
         return self._removed
 
+    def ballot(self, id: Id) -> Ballot:
+        """An item's ballot, to read. It is empty if nobody has answered."""
+        return self.ballots.get(id, Ballot())
+
     def part_with(self, key: int) -> "RunState":
         """This state, or that of the removed items."""
         if key in self.former_ids:

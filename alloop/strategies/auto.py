@@ -5,8 +5,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from alloop.signals.batch import EMBEDDING, Layers, class_task
-from alloop.strategies.base import Context, Strategy, as_layers
+from alloop.strategies.base import Strategy, as_layers
 from alloop.strategies.batches import Picks, largest_cluster, nearest_squared, recentred
+from alloop.strategies.context import Context
 from alloop.strategies.diversity import Diverse, Shortlist, herd_sample
 from alloop.strategies.words import WordCoverage
 from alloop.tasks.base import Task, Trait

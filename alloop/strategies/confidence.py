@@ -11,7 +11,9 @@ import torch
 from torch import Tensor
 
 from alloop.signals.batch import Needs, Signals, class_task
-from alloop.strategies.base import ANY_TASK, Context, Selection, Strategy
+from alloop.strategies.base import ANY_TASK, Strategy
+from alloop.strategies.context import Context
+from alloop.strategies.ranking import Selection
 from alloop.tasks.base import Task, Trait
 
 

@@ -11,8 +11,10 @@ from torch import Tensor
 from alloop.numerics import to_numpy
 from alloop.signals.batch import Signals
 from alloop.signals.reference import ReferenceNeeds
-from alloop.strategies.base import ANY_TASK, Context, Reduce, Selection
+from alloop.strategies.base import ANY_TASK, Reduce
+from alloop.strategies.context import Context
 from alloop.strategies.orders import Ordered, additional, pack, sizes
+from alloop.strategies.ranking import Selection
 
 # Maps one layer's activations (n, units) to booleans (n, units) for each of a unit's targets. It takes
 # arrays, since NumPy compares several times as fast as torch.

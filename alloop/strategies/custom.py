@@ -9,8 +9,9 @@ from torch import Tensor
 
 from alloop.errors import warn
 from alloop.signals.batch import FEATURES, Layers, Needs, Signals
-from alloop.strategies.base import ANY_TASK, Context, Reduce, Strategy, as_layers
+from alloop.strategies.base import ANY_TASK, Reduce, Strategy, as_layers
 from alloop.strategies.batch_dependence import LEAST_INPUTS, depends_on_batch, spare_copy
+from alloop.strategies.context import Context
 from alloop.strategies.dropout import Sampled
 from alloop.strategies.guards import as_values, wrong_shape
 

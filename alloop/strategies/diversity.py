@@ -13,10 +13,12 @@ from torch.nn import functional as F
 from alloop.signals.batch import Layers, Signals, class_task
 from alloop.signals.reference import ReferenceNeeds
 from alloop.strategies import batches
-from alloop.strategies.base import ANY_TASK, MOST_CANDIDATES, Context, Layered, Selection
+from alloop.strategies.base import ANY_TASK, MOST_CANDIDATES, Layered
 from alloop.strategies.batches import Picks
 from alloop.strategies.confidence import margin_scores
+from alloop.strategies.context import Context
 from alloop.strategies.geometry import narrowed
+from alloop.strategies.ranking import Selection
 from alloop.tasks.base import Trait
 
 MOST_PICKS = 2000  # in a longer ranking, the rest follow by their own scores

@@ -16,9 +16,11 @@ from alloop.numerics import log_softmax, safe_log
 from alloop.signals.batch import Needs, Signals, class_task
 from alloop.signals.reference import ReferenceNeeds
 from alloop.strategies import batches
-from alloop.strategies.base import MOST_CANDIDATES, Context, Reduce, Selection, Strategy, by_score
+from alloop.strategies.base import MOST_CANDIDATES, Reduce, Strategy
 from alloop.strategies.confidence import entropy
+from alloop.strategies.context import Context
 from alloop.strategies.idle import warn_if_set
+from alloop.strategies.ranking import Selection, by_score
 from alloop.tasks.base import Trait
 
 _UNEQUAL = 20  # times the variance of all other outputs

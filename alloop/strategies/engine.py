@@ -22,10 +22,8 @@ from alloop.strategies.geometry import narrowed
 from alloop.strategies.guards import blaming, checked_selection, checked_values, refuse_nan
 from alloop.strategies.ranking import Selection
 from alloop.strategies.registry import check_applies
-from alloop.strategies.requirements import layers_read, reference_needs, trial_needs
+from alloop.strategies.requirements import layers_read, reference_needs
 from alloop.strategies.spreading import spread
-
-__all__ = ["Engine", "Scores", "TimedSelection", "reference_needs", "trial_needs"]
 
 _MOST_KEPT = 20_000  # of more rows, the features that a selection needs are computed a second time
 

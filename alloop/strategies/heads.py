@@ -14,7 +14,8 @@ from alloop.numerics import in_double, log_softmax
 from alloop.seeds import seeded
 from alloop.signals.batch import RowBuffer, Signals, class_task, rows_at_once
 from alloop.signals.reference import ReferenceNeeds
-from alloop.strategies.base import Context, Layered, Reduce
+from alloop.strategies.base import Layered, Reduce
+from alloop.strategies.context import Context
 from alloop.strategies.dropout import mean_entropy, variance
 from alloop.strategies.geometry import narrowed
 from alloop.strategies.idle import warn_if_set

@@ -14,9 +14,11 @@ from alloop.errors import AlloopError, StrategyError, cause
 from alloop.numerics import log_softmax, to_numpy
 from alloop.signals.batch import FEATURES, Layers, Needs, Signals
 from alloop.signals.reference import ReferenceNeeds
-from alloop.strategies.base import MOST_CANDIDATES, Context, Reduce, Selection
+from alloop.strategies.base import MOST_CANDIDATES, Reduce
 from alloop.strategies.confidence import margin
+from alloop.strategies.context import Context
 from alloop.strategies.custom import Custom
+from alloop.strategies.ranking import Selection
 from alloop.tasks.base import Trait
 
 _MEMBERS = 20  # dropout passes that stand in for a committee

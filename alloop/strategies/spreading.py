@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from alloop.strategies.base import Context, Selection, Strategy
+from alloop.strategies.base import Strategy
+from alloop.strategies.context import Context
 from alloop.strategies.diversity import KERNEL, herd_sample
-from alloop.strategies.ranking import picks_first
+from alloop.strategies.ranking import Selection, picks_first
 from alloop.tasks.base import Task, Trait
 
 _QUERIES = 5  # how many queries' worth of the best candidates the spreading draws on

@@ -17,11 +17,13 @@ from torch import Tensor
 from alloop.errors import SettingsError
 from alloop.numerics import precise
 from alloop.signals.batch import Signals
-from alloop.strategies.base import ANY_TASK, Context, Reduce, Selection
+from alloop.strategies.base import ANY_TASK, Reduce
 from alloop.strategies.bulk import InBulk
+from alloop.strategies.context import Context
 from alloop.strategies.gaussians import fit_gaussian, fit_mixture
 from alloop.strategies.geometry import Points, Rows, narrowed, variances
 from alloop.strategies.orders import Ordered, additional, pack
+from alloop.strategies.ranking import Selection
 from alloop.tasks.base import Trait
 
 GroupScore = Callable[[Rows], Tensor]  # the n activations of one group to scores (n,)

@@ -12,6 +12,7 @@ from typing import Any
 
 from alloop import files
 from alloop.errors import MismatchError
+from alloop.locks import DirectoryLock
 from alloop.store.run import RUN_FILE
 from alloop.store.study import STUDY_FILE, open_study_record
 from alloop.studies import job_files
@@ -129,7 +130,7 @@ def locked(directory: files.PathLike | None) -> Iterator[StudyDirectory]:
         files.make_directory(root)
         if (root / RUN_FILE).exists():
             raise MismatchError(f"{root} holds a single run, not a study. Use a new directory.")
-        stack.enter_context(files.DirectoryLock(root).held())
+        stack.enter_context(DirectoryLock(root).held())
         yield stack.enter_context(closing(StudyDirectory(root)))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from alloop import files
 from alloop.errors import StoreError
+from alloop.locks import LOCK_FILES
 from alloop.loop.checkpoints import write_model
 from alloop.models import checkpoint
 from alloop.store import database, ownership, traces
@@ -50,7 +51,7 @@ def remove_all(folder: Path) -> None:
     """The folder goes too, unless it holds something of the user's."""
     mark = traces.mark(folder / RUN_FILE)
     # The store goes last, or a kill would leave what looks like a run that has lost it.
-    for path in [*(folder / name for name in files.LOCK_FILES), mark, *reversed(list(own(folder)))]:
+    for path in [*(folder / name for name in LOCK_FILES), mark, *reversed(list(own(folder)))]:
         remove(path)
     for emptied in (mark.parent, folder / checkpoint.ROUNDS_FOLDER, folder):
         with suppress(OSError):

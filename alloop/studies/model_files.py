@@ -14,7 +14,7 @@ from alloop.errors import ModelError, SettingsError, listing
 from alloop.models import saved, weights
 from alloop.models.base import Model
 from alloop.models.neural.functions import build
-from alloop.models.registry import wrap_trained
+from alloop.models.registry import task_for_trained, wrap_trained
 from alloop.readers.load import read
 from alloop.readers.output_columns import has_columns
 from alloop.readers.reading import Reading
@@ -22,7 +22,7 @@ from alloop.readers.sources import is_table
 from alloop.references import imported
 from alloop.studies.tester import InputSet
 from alloop.tasks.base import Task, Trait
-from alloop.tasks.registry import DEFAULT_TASK, make_task
+from alloop.tasks.registry import DEFAULT_TASK
 
 
 def from_run(
@@ -46,8 +46,7 @@ def from_code(
 ) -> tuple[Model, list[Reading]]:
     """The model that "module:name" is, or builds for these weights, and the sources."""
     trained = _trained(name, weights_file, task)
-    if task.name == DEFAULT_TASK.name and _is_regressor(trained):  # so that its labels are read as numbers
-        task = make_task("regression").with_outputs(task.classes)
+    task = task_for_trained(trained, task)
     reader = partial(read, classes=task.output_names or None, task=task.name)
     readings = _read_alike(reader, sources, encoding=encoding, **layout)
     named_task = None if task.name == DEFAULT_TASK.name else task.name  # the default gives way to the model's
@@ -65,14 +64,6 @@ def from_code(
             )
         raise
     return model, readings
-
-
-def _is_regressor(trained: Any) -> bool:
-    if not hasattr(trained, "__sklearn_tags__"):
-        return False
-    from sklearn.base import is_regressor
-
-    return bool(is_regressor(trained))
 
 
 def _read_alike(reader: Callable[..., Reading], sources: Sequence[str], **options: Any) -> list[Reading]:

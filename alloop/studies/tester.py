@@ -18,8 +18,8 @@ from alloop.signals.source import SignalSource, collect_outputs
 from alloop.strategies import prioritize
 from alloop.strategies.base import Strategy
 from alloop.strategies.cross_check import NO_INPUTS, CrossCheck
-from alloop.strategies.engine import reference_needs
 from alloop.strategies.faults import apfd_of, byun_score, fault_ranks
+from alloop.strategies.requirements import reference_needs
 from alloop.studies import suspects
 from alloop.tasks.base import Label, Task, Tolerance, Trait
 from alloop.tasks.placeholders import find_placeholders

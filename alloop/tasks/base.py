@@ -26,7 +26,7 @@ from torch import Tensor
 from alloop.errors import DataError, ModelError, SettingsError, listing, unknown, warn
 from alloop.tasks.classes import ClassName, Spelling, checked_classes, sorted_classes
 from alloop.text import as_text
-from alloop.validation import is_indexable, plain
+from alloop.validation import check_sequence, plain
 
 Label = Any
 Confusion = tuple[str, ...]  # the words of a title, with each class as one word: ("cat", "→", "dog")
@@ -138,8 +138,7 @@ class Task(ABC):
     @classmethod
     def split_labels(cls, values: Any, what: str, classes: Sequence[ClassName] | None) -> list[Label]:
         """One label for each row of what the user gave as y. They are checked later."""
-        if isinstance(values, str | Mapping) or not is_indexable(values):
-            raise DataError(f"Expected a sequence for {what}, not a {type(values).__name__}.")
+        check_sequence(values, what)
         if hasattr(values, "columns"):
             return values.to_dict("records")
         if hasattr(values, "tolist"):

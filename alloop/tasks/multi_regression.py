@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from alloop.errors import DataError, SettingsError, listing, unknown
-from alloop.tasks.base import Confusion, Label, Task, Tolerance, Trait, check_width
+from alloop.tasks.base import Confusion, Label, Task, Tolerance, Trait
 from alloop.tasks.classes import ClassName
 from alloop.tasks.measurements import as_targets, checked_limit, checked_number, number_in_cell
 from alloop.tasks.number_rows import as_row, numbered, record_in_cell, split_numbers, split_rows
@@ -120,10 +120,6 @@ class MultiRegression(Task):
 
     def decode(self, predictions: Tensor) -> list[Label]:
         return predictions.tolist()
-
-    def read(self, outputs: Tensor) -> Tensor:
-        check_width(outputs, self.width, self.name)
-        return outputs
 
     def predict(self, outputs: Tensor) -> Tensor:
         return outputs

@@ -11,7 +11,7 @@ from alloop.errors import DataError, listing
 from alloop.numerics import to_numpy
 from alloop.tasks.classes import ClassName, LabelsWithClasses, refuse_repeats
 from alloop.tasks.label_matrices import unwrapped
-from alloop.validation import is_indexable
+from alloop.validation import check_sequence, is_indexable
 
 _BRACKETED = re.compile(r"\[(.*)\]|\((.*)\)", re.DOTALL)
 
@@ -51,8 +51,7 @@ def row_width(values: Any) -> int:
 
 def split_rows(values: Any, what: str, names: Sequence[ClassName] | None) -> list[Any]:
     """A list or a record for each row. Where columns or keys name the outputs, the result has `classes`."""
-    if isinstance(values, str | Mapping) or not is_indexable(values):
-        raise DataError(f"Expected a sequence for {what}, not a {type(values).__name__}.")
+    check_sequence(values, what)
     if hasattr(values, "columns"):
         return _from_frame(values, what, names)
     if getattr(values, "ndim", 1) > 2:

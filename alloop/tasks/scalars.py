@@ -5,15 +5,14 @@ from typing import Any
 
 from alloop.errors import DataError
 from alloop.numerics import to_numpy
-from alloop.validation import is_indexable, plain
+from alloop.validation import check_sequence, plain
 
 _SEVERAL = "For several classes a row, pass task='multilabel'. For several numbers, pass task='regression'."
 
 
 def as_scalars(values: Any, what: str) -> list[Any]:
     """One Python number or string for each row. A column of shape (n, 1) will do."""
-    if isinstance(values, str | Mapping) or not is_indexable(values):
-        raise DataError(f"Expected a sequence for {what}, not a {type(values).__name__}.")
+    check_sequence(values, what)
     if getattr(values, "is_sparse", False) is True:
         values = values.to_dense()
     if hasattr(values, "shape"):

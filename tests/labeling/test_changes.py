@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import alloop
-from alloop.files import DirectoryLock
+from alloop.locks import DirectoryLock
 from alloop.store.run import Store
 from tests.labeling.messages import frame, label_arguments, set_arguments, stored, topics_of, truth
 from tests.support import points, small_loop

@@ -12,7 +12,7 @@ from openpyxl.comments import Comment
 from PIL import Image
 
 import alloop
-from alloop.files import DirectoryLock
+from alloop.locks import DirectoryLock
 from alloop.store.run import Store
 from alloop.store.tables import history
 from tests.labeling.messages import CLASSES, TEXTS, frame, label_arguments, stored, truth

@@ -10,8 +10,8 @@ import pytest
 from label_studio_sdk.converter import Converter
 
 import alloop
-from alloop.files import DirectoryLock
 from alloop.labeling.project import Project
+from alloop.locks import DirectoryLock
 from alloop.loop import answers
 from alloop.loop.supply import Supply
 from alloop.store import flags, leases

@@ -9,7 +9,7 @@ from scipy.stats import spearmanr
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import alloop
-from alloop import files
+from alloop import locks
 from alloop.loop import answers, classes, holdout
 from alloop.loop.crowd import consensus, weighing
 from alloop.loop.crowd.votes import Poll, Voter
@@ -229,7 +229,7 @@ def test_what_is_answered_during_the_fit_is_not_overwritten(tmp_path, monkeypatc
 def test_labels_are_still_given_where_they_cannot_be_weighed(tmp_path, monkeypatch):
     loop = vote_in_turns(asked_loop(directory=tmp_path / "run"))
     shutil.copytree(tmp_path / "run", tmp_path / "copy")
-    monkeypatch.setattr(files, "_MOMENT", 0.01)
+    monkeypatch.setattr(locks, "_MOMENT", 0.01)
     shares = []
     with loop._run.locked(), pytest.warns(alloop.AlloopWarning, match="not yet weighed.*busy"):
         thread = threading.Thread(target=lambda: shares.append(right_share(loop, DISPUTED)))

@@ -7,7 +7,7 @@ import pytest
 from alloop import load_data
 from alloop.data.core import dataset_of
 from alloop.errors import AlloopWarning, DataError
-from alloop.readers import named
+from alloop.readers import hub
 
 CARD = """---
 configs:
@@ -104,7 +104,7 @@ def test_offline_the_hub_is_not_asked_and_the_configuration_is_passed_on(setting
         raise ConnectionError
 
     monkeypatch.setattr(f"{setting}.HF_HUB_OFFLINE", True)
-    monkeypatch.setattr(named, "_hub_problem", calls.append)
+    monkeypatch.setattr(hub, "_hub_problem", calls.append)
     monkeypatch.setattr(datasets, "load_dataset", load_dataset)
     with pytest.raises(DataError, match="OFFLINE is set"):
         load_data("hf:owner/name:en")

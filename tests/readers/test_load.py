@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from alloop import AlloopError, load_data
-from alloop.readers import named
+from alloop.readers import hub
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (12, 8, 8), dtype=np.uint8)
 LABELS = np.arange(12, dtype=np.uint8) % 3
@@ -66,7 +66,7 @@ def test_sets_in_the_hubs_layout(tmp_path, monkeypatch):
     for split, rows in hub_layout().items():
         rows.to_parquet(tmp_path / "copy" / "plain_text" / f"{split}-00000-of-00001.parquet")
     assert_pictures(load_data("cifar10", path=tmp_path / "copy"))
-    monkeypatch.setattr(named, "_hub_problem", lambda repository: None)
+    monkeypatch.setattr(hub, "_hub_problem", lambda repository: None)
     monkeypatch.setattr(datasets, "load_dataset", {"owner/name": hub_layout()}.get)
     assert_pictures(load_data("hf:owner/name"))
 

@@ -7,14 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from alloop import BusyError, files
-from alloop.files import DirectoryLock
+from alloop import BusyError, locks
+from alloop.locks import DirectoryLock
 from tests.support import finish, start
 
 
 @pytest.fixture(autouse=True)
 def short_moment(monkeypatch):
-    monkeypatch.setattr(files, "_MOMENT", 0.02)
+    monkeypatch.setattr(locks, "_MOMENT", 0.02)
 
 
 def count_up(lock, path, times):
@@ -55,7 +55,7 @@ def enter(manager):
 
 def test_a_long_turn_is_waited_for_and_that_is_said(tmp_path, caplog):
     is_waiting = threading.Event()
-    caplog.set_level(logging.INFO, "alloop.files")
+    caplog.set_level(logging.INFO, "alloop.locks")
     caplog.handler.addFilter(lambda record: is_waiting.set() or True)
     with ThreadPoolExecutor(1) as threads:
         with DirectoryLock(tmp_path).turn():

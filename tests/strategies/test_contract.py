@@ -13,7 +13,7 @@ import alloop
 from alloop.errors import SettingsError, StrategyError
 from alloop.signals.batch import Signal
 from alloop.strategies import registry
-from alloop.strategies.engine import trial_needs
+from alloop.strategies.requirements import trial_needs
 from alloop.tasks.registry import make_task
 from tests.support import net, outcome, points, small_loop, trained_net
 

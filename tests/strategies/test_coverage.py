@@ -9,7 +9,7 @@ from dnn_tip.surprise import SurpriseCoverageMapper
 from torch import nn
 
 import alloop
-from alloop.strategies.base import Context
+from alloop.strategies.context import Context
 from tests.support import points
 
 torch.manual_seed(0)

@@ -14,6 +14,7 @@ from PIL import Image
 
 import alloop
 from alloop import AlloopWarning, MismatchError, ModelError, SettingsError, StoreError
+from alloop.locks import LOCK_FILES
 from alloop.studies import remote
 from alloop.studies.shipping import pack
 from tests.support import BRIEF, finish, net, points, start, trained_net
@@ -108,7 +109,7 @@ def test_no_open_file_is_removed_or_replaced_as_windows_would_refuse(data, tmp_p
         compare(data, tmp_path, [broken])
     compare(data, tmp_path, ["random"], initial=7)
     assert {"run.sqlite", "study.sqlite"} <= set(touched)
-    assert [path for path in still_open if path.name not in alloop.files.LOCK_FILES] == []
+    assert [path for path in still_open if path.name not in LOCK_FILES] == []
 
 
 def threads_on_a_dask_worker(threads, from_environment, expected):

@@ -76,7 +76,7 @@ class Judge:
 
     def ballot(self, id: Id) -> Ballot:
         with self.store.state() as state:
-            return state.ballots.get(id, Ballot())
+            return state.ballot(id)
 
     def current(self, id: Id) -> Annotation | None:
         """What this person's answer would replace."""

@@ -7,11 +7,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from alloop import files
 from alloop.data.dataset import Dataset, Id
 from alloop.errors import BusyError, MismatchError, StoreError
 from alloop.labeling.context import Context
 from alloop.labeling.session import Session, Shown
+from alloop.locks import DirectoryLock
 from alloop.loop import identity
 from alloop.store.leases import Seat
 from alloop.store.records import Annotator, Asked, Source
@@ -61,7 +61,7 @@ def _is_open(store: Store, directory: Path) -> bool:
     if store.get(_KEY) is None:
         return False
     try:
-        with files.DirectoryLock(directory).turn():
+        with DirectoryLock(directory).turn():
             return False  # it was killed
     except BusyError:
         return True

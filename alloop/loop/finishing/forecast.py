@@ -30,7 +30,8 @@ class Forecast:
 
     Attributes:
         labels: About how many, the audit included.
-        low: With `high`, the likely range, if the model stays as it is and errs as its labels so far suggest.
+        low: The lower end of the likely range, if the model stays as it is and errs as its labels so far suggest.
+        high: The upper end of that range.
         audit: How many of them are for the audit.
     """
 

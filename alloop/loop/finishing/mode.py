@@ -40,7 +40,7 @@ def begin(store: Store, promise: Promise) -> None:
 
 def end(store: Store) -> None:
     """Back to the budget and the stopping rules. An audit stands, and is taken up by the next `begin`."""
-    if store.finishing() is None:
+    if not store.is_finishing():
         return
     store.require_writable()
     with store.transaction():

@@ -11,9 +11,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from alloop.data.frames import unsampled
 from alloop.data.images import ImageInputs, is_stand_in
-from alloop.data.inputs import Inputs, chunks
+from alloop.data.inputs import Inputs, chunks, unsampled
 from alloop.data.pictures import as_image, as_unstretched_image
 from alloop.errors import SettingsError
 

@@ -128,6 +128,14 @@ class EstimatorLearner(Learner):
         readout = readout_of_fitted(trained, inputs, task, classes)
         return GivenEstimatorModel(trained, readout, inputs)
 
+    @classmethod
+    def task_of_trained(cls, trained: Any) -> str | None:
+        if not hasattr(trained, "__sklearn_tags__"):
+            return None
+        from sklearn.base import is_regressor
+
+        return "regression" if is_regressor(trained) else None
+
 
 def _opened(task: Task, state: SavedState, own: Any) -> tuple[Any, readouts.Readout]:
     fitted = storage.loads(state.tensors["skops"].numpy().tobytes(), own)

@@ -8,9 +8,8 @@ Where a pretrained encoder has a part in it, "reads" is the kind of inputs that 
 from functools import partial
 from typing import Any
 
-from alloop.data.frames import unsampled
 from alloop.data.images import ImageInputs
-from alloop.data.inputs import ArrayInputs, Inputs
+from alloop.data.inputs import ArrayInputs, Inputs, unsampled
 from alloop.errors import DataError, SettingsError
 from alloop.models.preprocess import encoded, ngrams, raw, tables, terms, tokens, tuned
 from alloop.models.preprocess.beside import Beside

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from alloop.data.frames import TableInputs, unsampled
+from alloop.data.frames import TableInputs
 from alloop.data.images import ImageInputs
-from alloop.data.inputs import ArrayInputs, Inputs, Subset, TextInputs
+from alloop.data.inputs import ArrayInputs, Inputs, Subset, TextInputs, unsampled
 from alloop.errors import DataError, ModelError, warn
 from alloop.models import encoders
 from alloop.models.encoders import languages

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from alloop.data.frames import NumberTable, unsampled
-from alloop.data.inputs import Inputs, Joined, Subset
+from alloop.data.frames import NumberTable
+from alloop.data.inputs import Inputs, Joined, Subset, unsampled
 from alloop.errors import DataError, warn
 from alloop.models import preprocess
 from alloop.models.preprocess import State

@@ -3,9 +3,9 @@
 import copy
 from typing import Any
 
-from alloop.data.frames import NumberTable, unsampled
+from alloop.data.frames import NumberTable
 from alloop.data.images import ImageInputs
-from alloop.data.inputs import DatasetInputs, Inputs, Subset
+from alloop.data.inputs import DatasetInputs, Inputs, Subset, unsampled
 from alloop.errors import DataError, warn
 
 

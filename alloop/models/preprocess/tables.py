@@ -10,8 +10,8 @@ import pandas as pd
 import torch
 from scipy import sparse
 
-from alloop.data.frames import NumberTable, TableInputs, unsampled
-from alloop.data.inputs import Inputs, Subset
+from alloop.data.frames import NumberTable, TableInputs
+from alloop.data.inputs import Inputs, Subset, unsampled
 from alloop.data.sparse import SparseInputs
 from alloop.errors import DataError, listing, warn
 from alloop.models.preprocess import ngrams

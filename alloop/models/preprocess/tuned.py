@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from alloop.data.frames import unsampled
 from alloop.data.images import ImageInputs
-from alloop.data.inputs import Inputs, Subset
+from alloop.data.inputs import Inputs, Subset, unsampled
 from alloop.models import encoders
 from alloop.models.encoders import loading
 from alloop.models.encoders.folders import stated

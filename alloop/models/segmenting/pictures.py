@@ -9,9 +9,8 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from alloop.data.frames import unsampled
 from alloop.data.images import ImageInputs
-from alloop.data.inputs import Inputs
+from alloop.data.inputs import Inputs, unsampled
 from alloop.data.outlines import outline
 from alloop.data.pictures import as_pictures
 from alloop.errors import DataError

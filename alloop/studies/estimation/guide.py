@@ -11,8 +11,8 @@ from alloop.signals.reference import ReferenceSet
 from alloop.signals.source import SignalSource
 from alloop.strategies import prioritize
 from alloop.strategies.base import Strategy
-from alloop.strategies.engine import reference_needs
 from alloop.strategies.registry import StrategyLike, resolve
+from alloop.strategies.requirements import reference_needs
 from alloop.tasks.base import Task
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import Field
 
-from alloop import files
 from alloop.data.dataset import Id
 from alloop.errors import AlloopError, DataError, listing, warn
+from alloop.locks import DirectoryLock
 from alloop.loop import answers
 from alloop.loop.consulting import Consultation, NoAnswers
 from alloop.loop.oracles import Item, Oracle, Pause
@@ -119,7 +119,7 @@ def opened(judged: Judged, request: Request, guide: Guide | None, directory: Pat
     """Start or resume an estimate."""
     task = judged.dataset.task
     settings = {ESTIMATE: True, **task.describe(), "classes": list(task.classes), **request.model_dump()}
-    with files.DirectoryLock(prepared(directory)).held():
+    with DirectoryLock(prepared(directory)).held():
         before = Store.started(directory, read_only=True)
         if before is not None:
             record.refuse_changes(before, judged, settings)
