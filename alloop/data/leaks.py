@@ -17,6 +17,11 @@ _MOST_ROWS = 500
 _SHARED_SHARE = 0.2  # of the test set; real sets have a few copies
 
 
+def is_result(name: str) -> bool:
+    """Whether alloop adds this column to a table: to a completed one, a query, or a file of labels."""
+    return name.startswith("alloop_")
+
+
 def without_results(X: Any, y: Any, notes: list[str]) -> Any:
     """X without the columns that alloop adds to a table."""
     if getattr(y, "name", None) == _RESULTS[0] and not _are_answers(X):
@@ -26,14 +31,26 @@ def without_results(X: Any, y: Any, notes: list[str]) -> Any:
         )
     if not isinstance(X, pd.DataFrame):
         return X
-    results = [name for name in X.columns if name in _RESULTS or str(name).startswith(f"{_RESULTS[0]}_")]
+    results = [name for name in X.columns if is_result(str(name))]
     if not results or len(results) == len(X.columns):
+        return X
+    if not any(map(_marks_results, results)):
+        # Release 0.1.0 took these for inputs, and its runs resume only with the same inputs.
+        notes.append(
+            f"The inputs include {listing(results, 5)}, named like alloop's own result columns. "
+            f"Pass X.drop(columns={results!r:.200}), or rename what is an input."
+        )
         return X
     notes.append(
         "Left alloop's own result columns out of the inputs; rename one to keep it. "
         "To start from the earlier answers in them, read the file with alloop.load_data."
     )
     return X.drop(columns=results)
+
+
+def _marks_results(name: object) -> bool:
+    """Whether this column shows that alloop wrote the table."""
+    return name in _RESULTS or str(name).startswith(f"{_RESULTS[0]}_")
 
 
 def _are_answers(X: Any) -> bool:

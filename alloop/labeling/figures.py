@@ -23,8 +23,7 @@ class Figures:
     def __init__(self, store: Store, goal: int) -> None:
         self._store = store
         self._goal = goal
-        # Second opinions count towards a budget, but bring the end of the pool no nearer.
-        self._has_budget = store.get("settings").get("budget") == goal
+        self._budget = store.get("settings").get("budget")
         self._is_estimate = store.is_estimate()
         self._restart(RunState())
 
@@ -42,7 +41,7 @@ class Figures:
             if state is not self._state:
                 self._restart(state)
             return {
-                "labels": state.spent if self._has_budget else state.labelled,
+                "labels": state.progress(self._goal, self._budget),
                 "goal": self._goal,
                 "curve_unit": "label" if state.spent == state.labelled else "vote",
                 "classes": [[str(name), count] for name, count in self._store.class_counts().items()],

@@ -140,8 +140,7 @@ def _progress(run: Run) -> str:
     stage = mode.stage(run.store)
     if stage is not None:
         return f"{counted(run.store.labelled(), 'label')}. {stage}"
-    goal = run.goal
-    return f"{run.store.spent():,} of {goal:,} labels."
+    return f"{run.progress():,} of {counted(run.goal, 'label')}."
 
 
 def _prompt(run: Run, names: list[str]) -> str:

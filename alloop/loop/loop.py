@@ -389,10 +389,8 @@ def run_of(loop: Loop) -> Run:
 def _summary(run: Run) -> dict[str, str]:
     settings = run.settings
     latest = run.store.latest_round()
-    # Second opinions count towards a budget, but bring the end of the pool no nearer.
-    count = run.store.spent() if settings.budget == run.goal else run.store.labelled()
     summary = {
-        "labels": f"{count:,} of {run.goal:,}",
+        "labels": f"{run.progress():,} of {run.goal:,}",
         "strategy": settings.strategy.label,
     }
     if run.store.is_finishing():

@@ -149,6 +149,11 @@ class Run:
         """The most labels that it will have."""
         return self.settings.room(0, len(self.dataset))
 
+    def progress(self) -> int:
+        """How much of the goal is reached."""
+        with self.store.state() as state:
+            return state.progress(self.goal, self.settings.budget)
+
     def item(self, asked: Asked) -> Item:
         shown = self.dataset.inputs.shown(self._log.rows([asked.id])[0])
         return Item(asked.id, shown, self.store.handed_out(asked.prediction), asked.score)

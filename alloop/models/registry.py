@@ -19,7 +19,7 @@ from alloop.references import imported
 from alloop.signals.batch import Layers
 from alloop.tasks.base import Task, Trait
 from alloop.tasks.classes import ClassName
-from alloop.tasks.registry import DEFAULT_TASK, make_task, task_kind
+from alloop.tasks.registry import DEFAULT_TASK, check_outputs, make_task, task_kind
 
 _KINDS: list[type[Learner]] = [
     learner.LightningLearner,
@@ -210,6 +210,7 @@ def wrap_trained(
     """
     from alloop.models.saved import SavedModel, model_of  # which itself finds learners here
 
+    check_outputs(outputs)
     if isinstance(trained, SavedModel):
         trained = model_of(trained)
     if task_name is not None:

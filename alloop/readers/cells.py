@@ -41,11 +41,6 @@ class Typed(str):
     value: Any
 
 
-def is_result(name: str) -> bool:
-    """Whether alloop adds this column to a table: to a completed one, a query, or a file of labels."""
-    return name.startswith("alloop_")
-
-
 def as_cell(value: Any) -> str:
     """A value from a format that has types."""
     if value is None or isinstance(value, str):

@@ -5,8 +5,9 @@ import re
 from collections.abc import Mapping, Sequence
 
 from alloop.data.frames import is_prose
+from alloop.data.leaks import is_result
 from alloop.errors import DataError, SettingsError, listing, unknown
-from alloop.readers.cells import TEXT_NAMES, Table, is_result
+from alloop.readers.cells import TEXT_NAMES, Table
 from alloop.readers.dates import are_dates
 from alloop.readers.folders import IMAGE_SUFFIXES
 from alloop.readers.id_column import is_id_name

@@ -6,9 +6,10 @@ from typing import Any
 
 from alloop.data.hugging_face import LABEL_NAMES
 from alloop.data.inputs import TextInputs
+from alloop.data.leaks import is_result
 from alloop.errors import DataError, SettingsError, listing
 from alloop.readers import conll, own_results, sheets
-from alloop.readers.cells import TEXT_NAMES, Table, as_cell, is_result
+from alloop.readers.cells import TEXT_NAMES, Table, as_cell
 from alloop.readers.column_inputs import filled_rows
 from alloop.readers.column_kinds import Columns, guess_inputs, named_inputs
 from alloop.readers.decoding import Decoded, note_doubt

@@ -46,6 +46,10 @@ class RunState:
         """An item's ballot, to read. It is empty if nobody has answered."""
         return self.ballots.get(id, Ballot())
 
+    def progress(self, goal: int, budget: int | None) -> int:
+        """How much of the goal is reached. Second opinions count towards a budget, but not towards the pool's end."""
+        return self.spent if budget == goal else self.labelled
+
     def part_with(self, key: int) -> "RunState":
         """This state, or that of the removed items."""
         if key in self.former_ids:

@@ -29,10 +29,14 @@ def task_kind(name: str) -> type[Task]:
     return TASKS[name]
 
 
-def make_task(name: str, classes: Sequence[ClassName] = (), outputs: str = "logits") -> Task:
-    """The task of this name. `outputs` says what its model returns."""
+def check_outputs(outputs: str) -> None:
     if outputs not in OUTPUTS:
         raise unknown("kind of outputs", outputs, OUTPUTS)
+
+
+def make_task(name: str, classes: Sequence[ClassName] = (), outputs: str = "logits") -> Task:
+    """The task of this name. `outputs` says what its model returns."""
+    check_outputs(outputs)
     kind = task_kind(name)
     if Trait.CLASSES not in kind.traits:
         return kind()

@@ -118,3 +118,14 @@ def test_with_over_ten_classes_all_are_offered_and_the_first_ten_by_digit(monkey
     alloop.label(loop)
     assert loop.labels().label.tolist() == ["b", "l"]
     assert "9 i | 0 j | k | l | /skip" in prompts[0]
+
+
+def test_second_opinions_do_not_take_progress_past_the_end_of_the_pool(monkeypatch, capsys):
+    data = alloop.Data(np.random.default_rng(0).normal(size=(6, 2)), classes=["a", "b"])
+    loop = alloop.Loop(data, LogisticRegression(), initial=6, overlap=1.0)
+    for name in ("ann", "bob"):
+        loop.tell({item.id: "ab"[item.id % 2] for item in loop.ask(annotator=name)}, annotator=name)
+    assert len(loop.annotations()) > 6
+    monkeypatch.setattr("builtins.input", lambda prompt: "/stop")
+    alloop.label(loop, annotator="cy")
+    assert "6 of 6 labels." in capsys.readouterr().out

@@ -400,3 +400,13 @@ def test_a_frozen_estimator_is_refused_since_it_would_not_learn():
     for model in (frozen, make_pipeline(StandardScaler(), frozen)):
         with pytest.raises(SettingsError, match="ignores fit"):
             alloop.Loop(Data(X, Y), model)
+
+
+def test_outputs_is_checked_and_said_to_have_no_effect_on_a_fitted_estimator():
+    inputs = np.random.default_rng(0).normal(size=(20, 3))
+    fitted = LogisticRegression().fit(inputs, np.arange(20) % 2)
+    with pytest.raises(alloop.SettingsError, match="Unknown kind of outputs 'nonsense'"):
+        alloop.prioritize(fitted, inputs, outputs="nonsense")
+    with pytest.warns(alloop.AlloopWarning, match="outputs='probabilities' has no effect"):
+        ranking = alloop.prioritize(fitted, inputs, outputs="probabilities")
+    assert ranking.order.tolist() == alloop.prioritize(fitted, inputs).order.tolist()

@@ -1,5 +1,6 @@
 """Rows of any form, read one at a time, with their labels kept apart."""
 
+import io
 import pickle
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -172,4 +173,17 @@ def _bytes(value: Any) -> bytes:
         return to_numpy(value).tobytes()
     if value is None or isinstance(value, int | float | list | tuple):
         return ascii(value).encode()
-    return pickle.dumps(value, 4)
+    if isinstance(value, set | frozenset):  # whose order changes with PYTHONHASHSEED
+        return ascii(sorted(map(content, value))).encode()
+    buffer = io.BytesIO()
+    _SortingPickler(buffer, 4).dump(value)
+    return buffer.getvalue()
+
+
+class _SortingPickler(pickle.Pickler):
+    """Gives an object that holds a set of strings the same bytes in every process."""
+
+    def persistent_id(self, value: Any) -> list[str] | None:
+        if isinstance(value, set | frozenset) and all(isinstance(member, str) for member in value):
+            return sorted(value)
+        return None

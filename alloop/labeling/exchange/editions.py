@@ -20,7 +20,8 @@ from pyarrow import parquet
 
 from alloop import files
 from alloop.data.dataset import Id
-from alloop.readers.cells import Table, is_result
+from alloop.data.leaks import is_result
+from alloop.readers.cells import Table
 from alloop.readers.reading import Reading
 from alloop.readers.sheets import unguarded
 from alloop.store import ownership

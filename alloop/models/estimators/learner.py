@@ -7,7 +7,7 @@ from types import FunctionType
 from typing import Any
 
 from alloop.data.inputs import Inputs
-from alloop.errors import ModelError, SettingsError, cause
+from alloop.errors import ModelError, SettingsError, cause, warn
 from alloop.models.base import Learner, LearnerSettings, Model, SavedState, Seed, TrainingSet
 from alloop.models.estimators import pipelines, readouts, storage
 from alloop.models.estimators.adapting import adapted, warn_of_unequal_outputs
@@ -125,6 +125,8 @@ class EstimatorLearner(Learner):
             return None
         if which_output is not None:
             raise SettingsError(f"which_output has no effect on a {type(trained).__name__}. Leave it out.")
+        if outputs != "logits":
+            warn(f"outputs={outputs!r} has no effect: a {type(trained).__name__} knows what it returns.")
         readout = readout_of_fitted(trained, inputs, task, classes)
         return GivenEstimatorModel(trained, readout, inputs)
 
