@@ -23,7 +23,7 @@ from alloop.data.labels import (
 from alloop.data.leaks import note_label_among_inputs, without_results
 from alloop.data.notes import tell
 from alloop.data.rows import check_not_parts
-from alloop.errors import DataError
+from alloop.errors import DataError, counted
 from alloop.tasks.base import Label, Task, Trait
 from alloop.tasks.classes import ClassName, checked_classes, refuse_repeats
 from alloop.tasks.registry import guess_from_labels, task_kind
@@ -169,7 +169,9 @@ def labelled_set(
 
 def _check_count(values: Sequence[Any], count: int, what: str) -> None:
     if len(values) != count:
-        raise DataError(f"There are {count:,} inputs but {len(values):,} entries in {what}.")
+        raise DataError(
+            f"Found {counted(count, 'input')} but {counted(len(values), 'entry', 'entries')} in {what}."
+        )
 
 
 def _checked_ids(ids: Any, count: int) -> Sequence[Id]:

@@ -18,7 +18,7 @@ from alloop.data.feeding.sources import with_columns
 from alloop.data.inputs import Inputs
 from alloop.data.leaks import note_test_in_pool, without_results
 from alloop.data.notes import tell
-from alloop.errors import DataError
+from alloop.errors import DataError, counted
 from alloop.tasks.base import Label
 from alloop.tasks.classes import ClassName, checked_classes, descriptions_in
 
@@ -148,9 +148,9 @@ class Data:
         return len(self._dataset)
 
     def __repr__(self) -> str:
-        parts = [f"{len(self):,} inputs", self._dataset.task.name]
+        parts = [counted(len(self), "input"), self._dataset.task.name]
         if self.classes:
-            parts.append(f"{len(self.classes)} classes")
+            parts.append(counted(len(self.classes), "class", "classes"))
         return f"Data({', '.join(parts)})"
 
     @property

@@ -9,7 +9,7 @@ import pandas as pd
 
 from alloop.data.dataset import Dataset
 from alloop.data.notes import StrayGuesses
-from alloop.errors import DataError, listing
+from alloop.errors import DataError, counted, listing
 from alloop.tasks.base import Label, Task, Trait
 from alloop.tasks.classes import ClassName, Spelling
 from alloop.tasks.placeholders import find_placeholders
@@ -29,7 +29,8 @@ def listed(guesses: Any, ids: Sequence[Any]) -> list[Any]:
         raise DataError("Pass guesses as one class for each row, or as {id: class}.")
     if len(guesses) != len(ids):
         raise DataError(
-            f"There are {len(ids):,} inputs but {len(guesses):,} guesses. Use None for a row without."
+            f"Found {counted(len(ids), 'input')} but {counted(len(guesses), 'guess', 'guesses')}. Use None for "
+            "a row without."
         )
     return [_value(guess) for guess in guesses]
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from alloop.data.notes import Aside, ClassDoubt
-from alloop.errors import listing
+from alloop.errors import counted, listing
 from alloop.tasks.base import Label, Task, Trait
 from alloop.tasks.classes import ClassName
 from alloop.tasks.placeholders import find_placeholders, is_word_placeholder
@@ -41,7 +41,9 @@ def without_placeholders(
     if not marks:
         return list(labels)
     count = sum(label in marks for label in labels)
-    notes.append(f"Took {listing(marks)} in {where} for no label, so {count:,} rows are unlabelled. {remedy}")
+    notes.append(
+        f"Took {listing(marks)} in {where} for no label, so {counted(count, 'row is', 'rows are')} unlabelled. {remedy}"
+    )
     return [None if label in marks else label for label in labels]
 
 
@@ -73,7 +75,7 @@ def _note_doubtful_classes(tally: Counter[Any], where: str, notes: list[str]) ->
     count = sum(tally[mark] for mark in marks)
     real = sorted((name for name in tally if name not in marks), key=str)
     note = (
-        f"Kept {listing(marks)} among the classes of {where}, though that may mark {count:,} unlabelled rows. "
+        f"Kept {listing(marks)} among the classes of {where}, though that may mark {counted(count, 'unlabelled row')}. "
         "List the classes in classes= (--classes): a placeholder that is left out counts as no label."
     )
     if 2 <= len(real) <= _MOST_CLASSES_SHOWN:
@@ -126,7 +128,7 @@ def _note_sentinel(labels: Sequence[Label], where: str, notes: list[str]) -> Non
         if negatives[mark] >= _LEAST_SENTINELS:
             notes.append(
                 f"Kept {as_text(mark)}, the only negative number in {where}, as the label of "
-                f"{negatives[mark]:,} rows. If they are unlabelled, leave their cells blank, or give only "
+                f"{counted(negatives[mark], 'row')}. If they are unlabelled, leave their cells blank, or give only "
                 "the others as known=."
             )
 

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 from alloop.data.notes import Aside
-from alloop.errors import DataError, SettingsError, cause, listing, unknown
+from alloop.errors import DataError, SettingsError, cause, counted, listing, unknown
 from alloop.numerics import spaced_rows
 from alloop.validation import is_indexable, plain
 
@@ -87,7 +87,7 @@ def _label_key(row: Mapping[Any, Any], named: int | str | None, notes: list[str]
 def _checked_position(named: int | str, size: int, notes: list[str]) -> int:
     if type(named) is not int or not 0 < abs(named) < size:
         raise SettingsError(
-            f"Each row of the dataset has {size} elements, counted from 0, and the first is the input. "
+            f"Each row of the dataset has {counted(size, 'element')}, counted from 0, and the first is the input. "
             f"So label cannot be {named!r}."
         )
     if size > 2 and named % size != size - 1:

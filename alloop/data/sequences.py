@@ -10,7 +10,7 @@ from PIL import Image
 
 from alloop.data.images import ImageInputs
 from alloop.data.inputs import ArrayInputs, Inputs, TextInputs
-from alloop.errors import DataError
+from alloop.errors import DataError, counted
 from alloop.numerics import to_numpy
 
 
@@ -55,6 +55,6 @@ def _is_photo(value: Any) -> bool:
 def _refuse_rows_of_parts(first: Any, what: str) -> None:
     if isinstance(first, Mapping | tuple):
         raise DataError(
-            f"Each row of {what} is a {type(first).__name__} of {len(first)} elements. Pass inputs and labels "
-            "apart, mixed columns as a DataFrame, or several inputs as a tuple of arrays."
+            f"Each row of {what} is a {type(first).__name__} of {counted(len(first), 'element')}. Pass inputs "
+            "and labels apart, mixed columns as a DataFrame, or several inputs as a tuple of arrays."
         )

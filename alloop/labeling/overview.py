@@ -5,7 +5,7 @@ from pathlib import Path
 
 from alloop.data import views
 from alloop.data.inputs import Inputs
-from alloop.errors import listing
+from alloop.errors import counted, listing
 from alloop.readers.reading import Reading
 from alloop.reports import runs
 from alloop.store.run import Store
@@ -27,7 +27,7 @@ def overview(reading: Reading) -> dict[str, str]:
         lines["Task"] = task.name
         lines |= _label_lines(task, labels)
     if reading.test:
-        lines["Test set"] = f"{len(reading.test.inputs):,} items"
+        lines["Test set"] = counted(len(reading.test.inputs), "item")
     if reading.inputs.kind in ("text", "table"):
         lines["First item"] = f"{reading.inputs.item(0)!r:.300}"
     return lines
@@ -57,7 +57,7 @@ def _input_lines(reading: Reading) -> dict[str, str]:
     label = reading.options["label"] or "none"
     lines["Label column"] = label if isinstance(label, str) else ", ".join(label)
     if reading.guesses is not None:
-        lines["Guesses"] = f"{reading.options['guesses']}: {sum(map(bool, reading.guesses)):,} rows"
+        lines["Guesses"] = f"{reading.options['guesses']}: {counted(sum(map(bool, reading.guesses)), 'row')}"
     return lines
 
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from alloop.data.core import dataset_of
 from alloop.data.dataset import Dataset
-from alloop.errors import BusyError, DataError, SettingsError, listing, warn
+from alloop.errors import BusyError, DataError, SettingsError, counted, listing, warn
 from alloop.labeling import defaults, own_code
 from alloop.labeling.origin import MissingData, locate
 from alloop.locks import DirectoryLock
@@ -160,7 +160,7 @@ class Project:
         staying = dict.fromkeys([*self.left_out, *emptied])
         if staying:
             described = ", ".join(
-                f"{name!r} ({counts[name]:,} labels)" for name in list(staying)[:_MOST_NAMED]
+                f"{name!r} ({counted(counts[name], 'label')})" for name in list(staying)[:_MOST_NAMED]
             )
             warn(
                 f"These classes are no longer named, but stay on offer: {described}. Rename, merge or remove "

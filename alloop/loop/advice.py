@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from alloop.errors import counted
 from alloop.loop import recall, stability
 from alloop.loop.recall import Search
 from alloop.loop.stability import GAIN, HORIZON, STABILITY
@@ -74,8 +75,10 @@ def on_gain(store: Store, metrics: Mapping[str, Any]) -> Advice:
 
 
 def _on_search(search: Search, target: float | None) -> Advice:
+    verb = "is" if search.found == 1 else "are"
     found = (
-        f"{search.found:,} of the class {search.wanted} are found, and {search.unread:,} items are unread."
+        f"{search.found:,} of the class {search.wanted} {verb} found, and "
+        f"{counted(search.unread, 'item is', 'items are')} unread."
     )
     if search.skipped:
         found += f" The {search.skipped:,} that were skipped count as not wanted."
@@ -91,7 +94,10 @@ def _on_search(search: Search, target: float | None) -> Advice:
             f"Go on. {found} Once finds run dry, random items will test for a recall of {100 * target:g}%."
         )
     drawn = len(search.sample.is_wanted)
-    return Advice(f"Go on. {found} {drawn:,} random items have not yet shown a recall of {100 * target:g}%.")
+    return Advice(
+        f"Go on. {found} {counted(drawn, 'random item has', 'random items have')} not yet shown a recall of "
+        f"{100 * target:g}%."
+    )
 
 
 def gains_too_little(store: Store, least: float) -> bool:

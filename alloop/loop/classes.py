@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from alloop.errors import DataError, SettingsError, unknown
+from alloop.errors import DataError, SettingsError, counted, unknown
 from alloop.loop import checkpoints
 from alloop.loop.finishing import mode
 from alloop.loop.outdated import note_outdated_figure
@@ -33,7 +33,7 @@ def add(store: Store, name: str) -> str:
         if same is not None:
             class_changes.record(store, Action.RESTORE, removed[same])
             note_outdated_figure(store)
-            return f"Brought back {same}, with its {store.class_counts()[same]:,} labels."
+            return f"Brought back {same}, with its {counted(store.class_counts()[same], 'label')}."
         _refuse_if_taken(store, new)
         checked_classes([*store.classes(), new])
         store.add_classes([new], "person")
@@ -64,7 +64,7 @@ def merge(store: Store, source: str, target: str) -> str:
         ids = store.class_list().ids
         class_changes.record(store, Action.MERGE, ids[name], ids[heir])
         note_outdated_figure(store)
-    return f"Merged {name}, with its {count:,} labels, into {heir}."
+    return f"Merged {name}, with its {counted(count, 'label')}, into {heir}."
 
 
 def remove(store: Store, which: str) -> str:
@@ -80,8 +80,9 @@ def remove(store: Store, which: str) -> str:
     if not count:
         return said
     if Trait.ONE_CLASS not in store.task().traits:
-        return f"{said} {count:,} labels have lost it, and keep their other classes. Undo puts it back."
-    said += f" {reopened:,} items that had it will be asked again."
+        lost = counted(count, "label has lost it, and keeps its", "labels have lost it, and keep their")
+        return f"{said} {lost} other classes. Undo puts it back."
+    said += f" {counted(reopened, 'item')} that had it will be asked again."
     if count > reopened:
         said += f" On {count - reopened:,} more, other people's votes now stand."
     return f"{said} Undo brings the labels back."

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from alloop.errors import counted
 from alloop.loop.labelled import LabelledPool
 from alloop.models.base import Model
 from alloop.store.records import Round
@@ -131,7 +132,10 @@ def latest_metrics(store: Store) -> dict[str, Any]:
     changed = _changed_since(store, latest.last_annotation)
     if not changed:
         return latest.metrics
-    note = f"{changed:,} held-out answers have changed since, which counts once the model trains again."
+    note = (
+        f"{counted(changed, 'held-out answer has', 'held-out answers have')} changed since, which counts once "
+        "the model trains again."
+    )
     return latest.metrics | {NOTE: f"{latest.metrics.get(NOTE, '')} {note}".strip()}
 
 
@@ -180,7 +184,7 @@ def _figure(task: Task, metrics: Mapping[str, Any]) -> str:
     if value is None:
         return f"{_UNKNOWN}: no test set, and no randomly chosen label"
     if "holdout_labels" not in metrics:
-        return f"{value:.3f} on the test set, at {metrics['labels']:,} labels"
+        return f"{value:.3f} on the test set, at {counted(metrics['labels'], 'label')}"
     count = metrics["holdout_labels"]
     if count < FEWEST_LABELS:  # "100% on one label" would be quoted without its interval
         needed = f"that takes {FEWEST_LABELS} randomly chosen labels"

@@ -237,7 +237,7 @@ def pool_differences(store: Store, dataset: Dataset) -> list[str]:
     digests = store.pool_digests()
     ids = store.pool_ids()
     if len(dataset) != len(ids):
-        return [f"the data had {len(ids):,} inputs and now has {len(dataset):,}"]
+        return [f"the data had {counted(len(ids), 'input')} and now has {len(dataset):,}"]
     rows = np.arange(len(ids))
     if ids != dataset.ids:
         missing = [id for id in ids if dataset.find(id) is None]

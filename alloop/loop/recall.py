@@ -119,15 +119,18 @@ def statement(store: Store) -> str | None:
     if target is None or found is None or not found.has_reached(target):
         return None
     drawn = found.sample.is_wanted
+    distinct = counted(found.found, "distinct item that was", "distinct items that were")
+    verb = "is" if found.found == 1 else "are"
     unread = counted(found.unread, "item is", "items are")
     skipped = counted(found.skipped, "was", "were")
     wanted = counted(drawn.sum(), "of them was", "of them were")
     text = (
-        f"With {CONFIDENCE:.0%} confidence, the {found.found:,} distinct items that were labelled {found.wanted} are "
+        f"With {CONFIDENCE:.0%} confidence, the {distinct} labelled {found.wanted} {verb} "
         f"at least {100 * target:g}% of all such items. {unread} unread, and {skipped} "
-        f"skipped, which count as not wanted. {len(drawn):,} items were drawn at random from those that were unread "
-        f"at the time, and {wanted} wanted. A sequential hypergeometric test on those draws, or "
-        "the small number of unread items, rules out that more were missed. The given labels are taken to be right."
+        f"skipped, which count as not wanted. {counted(len(drawn), 'item was', 'items were')} drawn at random "
+        f"from those that were unread at the time, and {wanted} wanted. A sequential hypergeometric test on "
+        "those draws, or the small number of unread items, rules out that more were missed. The given labels "
+        "are taken to be right."
     )
     return textwrap.fill(text, 100) + "\n"
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from alloop.data.dataset import Dataset
 from alloop.data.inputs import digest
-from alloop.errors import DataError, SettingsError, warn
+from alloop.errors import DataError, SettingsError, counted, warn
 from alloop.loop.class_names import class_weights, keep_names_in_batches
 from alloop.loop.metrics import direction, measured, own_metrics
 from alloop.loop.settings import RECORDING, Settings, scheduled_size
@@ -283,7 +283,8 @@ class Setup:
                 raise DataError("Every row of the test set is of a class that was removed. Undo a removal.")
             if len(rows) < len(labels):
                 warn(
-                    f"{len(labels) - len(rows):,} rows of the test set are of removed classes, and are left out."
+                    f"Left out {counted(len(labels) - len(rows), 'row')} of the test set, for classes that "
+                    "were removed."
                 )
             self._test_targets[task] = rows, task.encode([labels[row] for row in rows.tolist()])
         return self._test_targets[task]

@@ -11,7 +11,7 @@ from scipy import optimize
 from scipy.special import expit, softmax
 
 from alloop.data.inputs import chunks
-from alloop.errors import SettingsError
+from alloop.errors import SettingsError, counted
 from alloop.loop.out_of_sample import cross_validate
 from alloop.loop.setup import Setup
 from alloop.models import nearness
@@ -37,7 +37,7 @@ def rank(setup: Setup, task: Task, labelled: TrainingSet) -> pd.DataFrame:
     if len(np.unique(labelled.inputs.digests[labelled.rows])) < FEWEST_LABELS:
         raise SettingsError(
             f"Labels are judged by the other labels, which takes {FEWEST_LABELS} different inputs. "
-            f"There are {len(labelled.rows):,} labels."
+            f"The run has {counted(len(labelled.rows), 'label')}."
         )
     judge = _by_probability if Trait.ONE_CLASS in task.traits else _by_loss
     suggestions, scores = judge(setup, task, labelled)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from alloop.data.leaks import recodes, telling_labels
-from alloop.errors import listing
+from alloop.errors import counted, listing
 from alloop.readers.cells import HEAD, Table
 from alloop.text import fold
 
@@ -127,6 +127,6 @@ def note_fasttext_labels(table: Table, name: str) -> None:
     rows = [table.numbers[row] for row, cell in enumerate(table.cells(name)) if "__label__" in cell.lower()]
     if rows:
         table.notes.append(
-            f"{len(rows):,} texts in {name!r} hold fastText's __label__, which stays part of the text: rows "
-            f"{listing(rows, 10)}. It is a label only as a word of its own, in a .txt file without a header."
+            f"{name!r} holds fastText's __label__ in {counted(len(rows), 'text')}, where it stays part of the "
+            f"text: rows {listing(rows, 10)}. It is a label only as a word of its own, in a .txt file without a header."
         )

@@ -12,7 +12,7 @@ from alloop.data.convert import as_inputs
 from alloop.data.frames import NumberTable, from_frame
 from alloop.data.images import ImageInputs
 from alloop.data.inputs import Inputs, TextInputs
-from alloop.errors import DataError, listing
+from alloop.errors import DataError, counted, listing
 from alloop.readers.cells import Table
 from alloop.readers.column_doubts import (
     note_fasttext_labels,
@@ -108,7 +108,9 @@ def _note_missing(table: Table, counts: Iterable[tuple[str, int]]) -> None:
 def _note_blank(table: Table, what: str, rows: Iterable[int]) -> None:
     numbers = [table.numbers[row] for row in rows]
     if numbers:
-        table.notes.append(f"Kept {len(numbers):,} rows with nothing in {what}: rows {listing(numbers, 10)}.")
+        table.notes.append(
+            f"Kept {counted(len(numbers), 'row')} with nothing in {what}: rows {listing(numbers, 10)}."
+        )
 
 
 def _note_errors(table: Table, name: str) -> None:
@@ -117,8 +119,9 @@ def _note_errors(table: Table, name: str) -> None:
     rows = [row for row, cell in enumerate(cells) if cell.startswith("#") and is_error_cell(cell)]
     if rows:
         table.notes.append(
-            f"{len(rows):,} cells of {name!r} hold a spreadsheet's error, such as {cells[rows[0]]!r}, and are read "
-            f"as those words: rows {listing((table.numbers[row] for row in rows), 10)}."
+            f"In {counted(len(rows), 'cell')} of {name!r} is a spreadsheet's error, such as "
+            f"{cells[rows[0]]!r}, which is read as those words: rows "
+            f"{listing((table.numbers[row] for row in rows), 10)}."
         )
 
 
@@ -130,7 +133,7 @@ def filled_rows(table: Table, name: str) -> list[int]:
     blank = [table.numbers[row] for row, cell in enumerate(cells) if not cell]
     if blank:
         table.notes.append(
-            f"Left out {len(blank):,} rows with nothing in {name!r}: rows {listing(blank, 10)}."
+            f"Left out {counted(len(blank), 'row')} with nothing in {name!r}: rows {listing(blank, 10)}."
         )
     return rows
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from alloop.data.notes import Aside
-from alloop.errors import DataError, listing
+from alloop.errors import DataError, counted, listing
 from alloop.progress import progress
 from alloop.readers.cells import MAX_CELL
 from alloop.readers.decoding import Decoded, decode, note_doubt
@@ -36,7 +36,7 @@ def read_documents(paths: Sequence[Path], encoding: str | None, notes: list[str]
                 problems.append(str(error))
             advance(1)
     if not documents:
-        raise DataError(f"None of the {len(paths):,} text files can be read. {problems[0]}")
+        raise DataError(f"Found {counted(len(paths), 'text file')}, but none can be read. {problems[0]}")
     note_left_out("a text", problems, notes)
     doubtful = [document for document in documents.values() if document.doubtful]
     if doubtful:
@@ -44,7 +44,7 @@ def read_documents(paths: Sequence[Path], encoding: str | None, notes: list[str]
     encodings = Counter(document.encoding for document in documents.values())
     notes.append(
         Aside(
-            f"Read {len(documents):,} text files, each as one input, as {listing(encodings)}. "
+            f"Read {counted(len(documents), 'text file')}, each as one input, as {listing(encodings)}. "
             "Name the encoding (--encoding) to change that."
         )
     )

@@ -6,7 +6,7 @@ import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from alloop.errors import DataError, cause, listing, unknown
+from alloop.errors import DataError, cause, counted, listing, unknown
 from alloop.readers import opendocument
 from alloop.readers.cells import MAX_BYTES, as_cell
 from alloop.readers.delimited import Row
@@ -70,8 +70,9 @@ def note_blank_cells(sheet: Sheet, first_row: int, notes: list[str]) -> None:
         )
     if sheet.uncomputed:
         notes.append(
-            f"{len(sheet.uncomputed):,} formulas in {sheet.title!r} have no saved result, and count as blank: "
-            f"{listing(sheet.uncomputed, 5)}. Open the workbook in a spreadsheet program, and save it."
+            f"In {sheet.title!r}, {counted(len(sheet.uncomputed), 'formula has', 'formulas have')} no saved "
+            f"result, which counts as blank: {listing(sheet.uncomputed, 5)}. Open the workbook in a "
+            "spreadsheet program, and save it."
         )
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 from alloop.data.images import ImageInputs, check_image
 from alloop.data.inputs import Inputs, TextInputs
 from alloop.data.notes import Aside
-from alloop.errors import DataError, listing, unknown
+from alloop.errors import DataError, counted, listing, unknown
 from alloop.progress import progress
 from alloop.readers.column_doubts import is_split_name
 from alloop.readers.documents import is_document, note_left_out, read_documents
@@ -57,13 +57,13 @@ def readable(paths: Sequence[Path], notes: list[str]) -> list[int]:
                 positions.append(position)
             advance(1)
     if not positions:
-        raise DataError(f"None of the {len(paths):,} images can be read. {problems[0]}")
+        raise DataError(f"Found {counted(len(paths), 'image')}, but none can be read. {problems[0]}")
     note_left_out("an image", problems, notes)
     stacks = [paths[position].name for position in positions if _has_frames(paths[position])]
     if stacks:
         notes.append(
-            f"{len(stacks):,} images have several pages or frames, of which only the first is read: "
-            f"{listing(stacks, 5)}. To use the others, save each as a file."
+            f"{counted(len(stacks), 'image has', 'images have')} several pages or frames, of which only the "
+            f"first is read: {listing(stacks, 5)}. To use the others, save each as a file."
         )
     return positions
 
@@ -164,7 +164,7 @@ def _note_subfolders(paths: list[Path], notes: list[str]) -> None:
 def _note_others(found: list[Path], used: list[Path], what: str, notes: list[str]) -> None:
     others = sorted(path.as_posix() for path in set(found) - set(used))
     if others:
-        notes.append(f"Left out {len(others):,} files that are not {what}: {listing(others, 5)}.")
+        notes.append(f"Left out {counted(len(others), 'file')} other than {what}: {listing(others, 5)}.")
 
 
 def _is_visible(name: str) -> bool:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from alloop.errors import DataError, listing
+from alloop.errors import DataError, counted, listing
 from alloop.readers.cells import TEXT_NAMES, Table, has_known_name
 from alloop.readers.delimited import Row
 from alloop.readers.first_row import NUMBER, Verdict, judge
@@ -220,7 +220,8 @@ def _check_widths(path: Path, body: list[Row], header: list[str], separator: str
     short = [number for number, cells in body if any(header[len(cells) :])]
     if short:
         notes.append(
-            f"{len(short):,} rows end early, such as row {short[0]}; their last cells count as blank."
+            f"{counted(len(short), 'row ends', 'rows end')} early, such as row {short[0]}; the missing cells "
+            "count as blank."
         )
 
 

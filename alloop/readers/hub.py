@@ -12,7 +12,7 @@ from alloop.data.convert import unpack
 from alloop.data.hugging_face import input_columns, label_column
 from alloop.data.inputs import Subset
 from alloop.data.notes import Aside
-from alloop.errors import DataError, cause, listing
+from alloop.errors import DataError, cause, counted, listing
 from alloop.readers import hub_copies
 from alloop.readers.arrays import Split
 
@@ -187,7 +187,7 @@ def _test_set(loaded: Any, what: str, label: str | None, pool: Split, notes: lis
     inputs, labels = partly_labelled[name]
     rows = [row for row, value in enumerate(labels) if value is not None]
     notes.append(
-        f"The test set is the split {name!r}, without its {len(labels) - len(rows):,} unlabelled rows. "
+        f"The test set is the split {name!r}, without its {counted(len(labels) - len(rows), 'unlabelled row')}. "
         "To name another, pass test."
     )
     return Subset(inputs, np.array(rows)), [labels[row] for row in rows]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from alloop.data.labels import without_placeholders
 from alloop.data.notes import Aside, ClassDoubt
-from alloop.errors import DataError
+from alloop.errors import DataError, counted
 from alloop.readers.cells import Table
 from alloop.readers.column_doubts import RECORD, note_units
 from alloop.tasks.base import Label, Task, Trait
@@ -72,7 +72,9 @@ def parse_labels(
     respelt = [cell for cell, label in labels.items() if _is_respelt(task, cell, label)]
     if respelt:
         count = sum(tally[cell] for cell in respelt)
-        table.notes.append(f"Respelt {count:,} labels, such as {respelt[0]!r} as {labels[respelt[0]]!r}.")
+        table.notes.append(
+            f"Respelt {counted(count, 'label')}, such as {respelt[0]!r} as {labels[respelt[0]]!r}."
+        )
     parsed = [labels.get(cell) for cell in cells]
     if classes is None and Trait.ONE_CLASS in kind.traits:
         _note_records(table, name, list(tally))

@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Sequence
 
-from alloop.errors import DataError, SettingsError, listing
+from alloop.errors import DataError, SettingsError, counted, listing
 from alloop.readers import own_results
 from alloop.readers.cells import Table
 from alloop.readers.label_cells import parse_labels
@@ -84,7 +84,7 @@ def parse_outputs(
     partial = [table.numbers[row] for row, values in enumerate(rows) if 0 < values.count(None) < len(values)]
     if partial:
         table.notes.append(
-            f"{len(partial):,} rows have a number for only some of {listing(cells, 10)}, so they count as "
-            f"unlabelled: rows {listing(partial, 10)}. Fill in the rest to use them."
+            f"{counted(len(partial), 'row has', 'rows have')} a number for only some of {listing(cells, 10)}, "
+            f"which counts as unlabelled: rows {listing(partial, 10)}. Fill in the rest to use them."
         )
     return [None if None in values else values for values in rows]

@@ -8,7 +8,7 @@ import numpy as np
 
 from alloop.data.hugging_face import LABEL_NAMES
 from alloop.data.notes import tell
-from alloop.errors import DataError, listing, warn
+from alloop.errors import DataError, counted, listing, warn
 from alloop.readers import numbers
 from alloop.readers.arrays import NUMPY_SUFFIXES, read_numpy
 from alloop.readers.cells import Table
@@ -83,7 +83,7 @@ def read_labels(path: Path, ids: list[str], task: Task) -> list[str]:
     else:
         labels = _labels_in_table(_table(path), ids, task)
     if len(labels) != len(ids):
-        raise DataError(f"{path} has {len(labels):,} labels for {len(ids):,} inputs.")
+        raise DataError(f"{path} has {counted(len(labels), 'label')} for {counted(len(ids), 'input')}.")
     return labels
 
 

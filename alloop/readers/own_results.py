@@ -1,6 +1,6 @@
 """Tables that alloop wrote, read as new data: their answers are labels, and the rest is no input."""
 
-from alloop.errors import DataError, listing
+from alloop.errors import DataError, counted, listing
 from alloop.readers.cells import RESULT_COLUMNS, Table
 from alloop.text import fold
 
@@ -37,11 +37,11 @@ def answers(table: Table, own_column: str, column: str = LABEL) -> list[str]:
             replaced += fold(cells[row]) not in ("", fold(cell))
             cells[row] = cell
     note = (
-        f"{table.path.name} was written by alloop. Took its {count:,} earlier answers for labels, and none of "
+        f"{table.path.name} was written by alloop. Took its {counted(count, 'earlier answer')} for labels, and none of "
         f"its predictions: a row counts if its {SOURCE!r} is {ANSWERED!r}."
     )
     if replaced:
-        note += f" In {replaced:,} rows the answer goes before another label in {own_column!r}."
+        note += f" In {counted(replaced, 'row')} the answer goes before another label in {own_column!r}."
     note += " Name another column with label= (--label)."
     if note not in table.notes:
         table.notes.append(note)

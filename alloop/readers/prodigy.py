@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from alloop.errors import listing
+from alloop.errors import counted, listing
 from alloop.readers.cells import Table
 from alloop.text import fold
 
@@ -53,8 +53,8 @@ def drop_rejected(table: Table) -> None:
         labels[row] = ""
     table.replace_cells("label", labels)
     note = (
-        f"Read as Prodigy's export: {len(rows):,} labels were rejected, ignored or not answered, so their rows "
-        f"count as unlabelled: rows {listing((table.numbers[row] for row in rows), 5)}."
+        f"Read as Prodigy's export: {counted(len(rows), 'label was', 'labels were')} rejected, ignored or not "
+        f"answered, which leaves these unlabelled: rows {listing((table.numbers[row] for row in rows), 5)}."
     )
     if len(proposed) == 1:
         note += " To learn accept against reject, pass label='answer' (--label answer)."

@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from alloop.errors import DataError, warn
+from alloop.errors import DataError, counted, warn
 
 MOST_ROWS = 1_048_576  # with the header
 MOST_COLUMNS = 16_384
@@ -81,8 +81,8 @@ def _storable_column(name: Any, values: pd.Series) -> list[Any]:
             )
     if changed_rows:
         warn(
-            f"{len(changed_rows):,} cells of {name!r:.60}, such as that in row {changed_rows[0]}, have characters "
-            "that a workbook cannot hold. Each became \ufffd. A .csv file keeps them."
+            f"In {counted(len(changed_rows), 'cell')} of {name!r:.60}, such as that in row {changed_rows[0]}, "
+            "are characters that a workbook cannot hold. Each became \ufffd. A .csv file keeps them."
         )
     return column
 

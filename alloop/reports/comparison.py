@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from alloop.errors import counted
 from alloop.loop import holdout
 from alloop.reports import accuracy, latex, learning_curves, outputs, style, wording
 from alloop.reports.figures import PaperFigure
@@ -157,7 +158,7 @@ def page(findings: Findings, summary: pd.DataFrame) -> Page:
 
 def _add_output_errors(made: Page, findings: Findings, summary: pd.DataFrame, model: str) -> None:
     finals = summary.rename(columns=lambda name: name.removeprefix("final_"))
-    caption = f"RMSE of each output at {summary['labels'].iloc[0]:,} labels"
+    caption = f"RMSE of each output at {counted(summary['labels'].iloc[0], 'label')}"
     if model != UNNAMED:
         caption = f"{model}: {caption}"
     outputs.add_errors(made, findings.task, caption, finals.groupby("strategy", sort=False))
@@ -178,7 +179,7 @@ def _holdout_page(findings: Findings) -> Page:
     task = findings.task
     latest = _latest(findings)
     estimate = holdout.describe(task, latest)
-    verdict = f"After {latest['labels']:,} labels, the model's {task.metric_title} is {estimate}."
+    verdict = f"After {counted(latest['labels'], 'label')}, the model's {task.metric_title} is {estimate}."
     return Page("How good is the model?", [verdict], {}, ["The interval narrows as more labels come in."])
 
 
@@ -288,11 +289,11 @@ def _warnings(findings: Findings, last_count: int) -> list[str]:
     warnings = []
     if last_count < results["labels"].max() and findings.unit == "labels":
         warnings.append(
-            f"Not every run has a round at each label count, so all are compared up to {last_count:,} labels."
+            f"Not every run has a round at each label count, so all are compared up to {counted(last_count, 'label')}."
         )
     stopped = len(curves.stopped_early(results))
     if stopped:
         warnings.append(
-            f"{stopped} runs stopped at the target or a plateau. Their curves stay level from there."
+            f"{counted(stopped, 'run')} stopped at the target or a plateau. Such curves stay level from there."
         )
     return warnings

@@ -13,7 +13,7 @@ def status(store: Store) -> dict[str, str]:
     lines = {"Task": settings["task"]}
     if settings["tolerance"] is not None:
         lines["Tolerance"] = str(settings["tolerance"])
-    lines["Sample"] = f"{asked:,} of {len(record.sample(store).rows):,} inputs"
+    lines["Sample"] = f"{asked:,} of {counted(len(record.sample(store).rows), 'input')}"
     labelled = store.labelled()
     lines["Answers"] = (
         f"{counted(labelled, 'label')}, {answered - labelled:,} skipped, {asked - answered:,} open"

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from alloop.errors import counted
 from alloop.reports import outputs, style, suspects, wording
 from alloop.reports.figures import PaperFigure
 from alloop.reports.page import Page
@@ -91,7 +92,8 @@ def page(findings: Findings, summary: pd.DataFrame) -> Page:
     for test_set, rows in summary.groupby("test_set", sort=False):
         best = rows.iloc[0]
         caption = (
-            f"{test_set.capitalize()} test set: {best['faults']:,.0f} faults in {best['inputs']:,.0f} inputs"
+            f"{test_set.capitalize()} test set: {counted(round(best['faults']), 'fault')} in "
+            f"{best['inputs']:,.0f} inputs"
         )
         tables[caption] = pd.DataFrame(_table_row(findings, row) for _, row in rows.iterrows())
         verdict.append(_verdict(findings, rows))
@@ -161,8 +163,8 @@ def _verdict(findings: Findings, rows: pd.DataFrame) -> str:
     size = max((size for size in sizes if size < best["inputs"]), default=sizes[0])
     text = (
         f"On the {best['test_set']} set {leaders} found faults soonest, with an APFD of "
-        f"{best['apfd']:.3f} and {best[f'faults_in_{size}']:,.0f} of {best['faults']:,.0f} faults in the first "
-        f"{min(size, best['inputs']):,.0f} of {best['inputs']:,.0f} inputs."
+        f"{best['apfd']:.3f} and {best[f'faults_in_{size}']:,.0f} of {counted(round(best['faults']), 'fault')} "
+        f"in the first {min(size, best['inputs']):,.0f} of {best['inputs']:,.0f} inputs."
     )
     if math.isnan(best["gain"]):
         return text

@@ -86,8 +86,8 @@ def _add_remarks(page: Page, store: Store) -> None:
     page.details = _details(store)
     if store.spent() != store.labelled():
         page.verdict.append(
-            f"That counts every vote as a label, as the budget does: {store.spent():,} votes have labelled "
-            f"{counted(store.labelled(), 'item')}."
+            "That counts every vote as a label, as the budget does: "
+            f"{counted(store.spent(), 'vote has', 'votes have')} labelled {counted(store.labelled(), 'item')}."
         )
     page.notes += store.get("notes", [])
     for number, phrases in changes_by_round(store, _METHOD_KEYS).items():

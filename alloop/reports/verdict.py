@@ -4,6 +4,7 @@ import math
 
 import pandas as pd
 
+from alloop.errors import counted
 from alloop.reports import wording
 from alloop.studies import curves
 from alloop.studies.criteria import BASELINE
@@ -140,7 +141,7 @@ class Verdict:
             if row.reached_target < row.seeds:
                 needed = f"more than {needed}"
             sentences.append(
-                f"{row.strategy} reached {target} in {row.reached_target} of {row.seeds} seeds, "
+                f"{row.strategy} reached {target} in {row.reached_target} of {counted(row.seeds, 'seed')}, "
                 f"and needed {needed} {self._unit} on average."
             )
         return sentences

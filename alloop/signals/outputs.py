@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from alloop.errors import ModelError, listing, warn
+from alloop.errors import ModelError, counted, listing, warn
 from alloop.signals.calling import matrix, named_parts
 from alloop.tasks.base import Task, Trait
 
@@ -17,7 +17,9 @@ _ENOUGH_TO_TELL = 20  # inputs whose logits would hardly all lie in [0, 1], and 
 def checked_outputs(outputs: Tensor, rows: np.ndarray, task: Task) -> Tensor:
     """What a model returned for these rows, as the task's outputs (n, width). Raises ModelError."""
     if len(outputs) != len(rows):
-        raise ModelError(f"The model gave {len(outputs)} rows of output for {len(rows)} inputs.")
+        raise ModelError(
+            f"The model gave {counted(len(outputs), 'row')} of output for {counted(len(rows), 'input')}."
+        )
     if not outputs.sum().isfinite() and not outputs.isfinite().all():  # the sum is much the faster
         outputs = _made_finite(outputs, rows, task)
     if task.probabilities and not within_unit(outputs):

@@ -12,7 +12,7 @@ from torch import Tensor
 from alloop.data.inputs import Inputs, Subset
 from alloop.data.leaks import recodes, telling_labels
 from alloop.data.notes import Aside, tell
-from alloop.errors import SettingsError, listing, warn
+from alloop.errors import SettingsError, counted, listing, warn
 from alloop.models.views.base import View
 from alloop.models.views.choosing import ViewLike, check_name, make_view
 from alloop.models.views.plain import Columns
@@ -123,7 +123,7 @@ class Checker:
     def note(self) -> str:
         """Which view was taken, and how good it is."""
         note = f"cross-check sees the inputs through {self._view.about}"
-        note += f", and learnt from {self._label_count:,} labels."
+        note += f", and learnt from {counted(self._label_count, 'label')}."
         if self._second.accuracy is not None:
             note += f" It is right on {self._second.accuracy:.0%} of those held out."
         if self._is_guessed:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from alloop.errors import AlloopError, StrategyError, cause
+from alloop.errors import AlloopError, StrategyError, cause, counted
 from alloop.numerics import to_numpy
 from alloop.strategies.base import Strategy
 from alloop.strategies.ranking import Selection
@@ -42,7 +42,7 @@ def checked_values(strategy: Strategy, returned: Any, size: int) -> Tensor:
 
 def wrong_shape(strategy: Strategy, values: Tensor | np.ndarray, size: int) -> StrategyError:
     return StrategyError(
-        f"The strategy {strategy.label!r} must return one score for each of {size} inputs, "
+        f"The strategy {strategy.label!r} must return one score for each of {counted(size, 'input')}, "
         f"not shape {tuple(values.shape)}."
     )
 
@@ -61,7 +61,7 @@ def checked_picks(strategy: Strategy, returned: Any, count: int, size: int) -> n
     problem = _problem_with_picks(returned, picks, count, size)
     if problem:
         raise StrategyError(
-            f"The strategy {strategy.label!r} must pick {count} distinct inputs, as whole-number positions "
+            f"The strategy {strategy.label!r} must pick {counted(count, 'distinct input')}, as whole-number positions "
             f"from 0 to {size - 1}, but it returned {problem}."
         )
     return picks.astype(np.int64, copy=False)

@@ -10,6 +10,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from alloop.errors import counted
 from alloop.numerics import in_double, log_softmax
 from alloop.seeds import seeded
 from alloop.signals.batch import RowBuffer, Signals, class_task, rows_at_once
@@ -49,9 +50,8 @@ class SecondOpinion(FittedHead):
         points = context.reference.activations(self.layers)
         targets = context.reference.targets
         if self.epochs * math.ceil(len(points) / _BATCH) < _MIN_STEPS:
-            reason = (
-                f"the head trains for at least {_MIN_STEPS} steps, which is more on {len(points):,} labels."
-            )
+            labels = counted(len(points), "label")
+            reason = f"the head trains for at least {_MIN_STEPS} steps, which is more on {labels}."
             warn_if_set(self, "epochs", reason)
         head = trained_head(points, targets, context.task.width, self.hidden, self.epochs, context.rng)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from alloop.errors import SettingsError
+from alloop.errors import SettingsError, counted
 from alloop.signals.batch import Signal
 from alloop.signals.recorded import Recorded
 from alloop.strategies.engine import Engine
@@ -47,7 +47,7 @@ def modal_query(strategy: StrategyLike = "deepgini") -> Callable[..., tuple[np.n
     ) -> tuple[np.ndarray, np.ndarray]:
         probs = _probabilities(classifier, X, predict_proba_kwargs)
         if not 0 <= n_instances <= len(probs):
-            raise SettingsError(f"n_instances is {n_instances}, but X has {len(probs)} rows.")
+            raise SettingsError(f"n_instances is {n_instances}, but X has {counted(len(probs), 'row')}.")
         seed = 0
         if random_tie_break:  # modAL draws from NumPy's global generator too
             seed = np.random.randint(2**31)

@@ -14,7 +14,7 @@ from alloop.data.core import Data, dataset_of, inputs_like
 from alloop.data.feeding.sources import with_columns
 from alloop.data.inputs import Inputs
 from alloop.data.notes import tell
-from alloop.errors import DataError
+from alloop.errors import DataError, counted
 from alloop.models.base import Model
 from alloop.models.registry import wrap_trained
 from alloop.signals.reference import ReferenceSet
@@ -54,7 +54,7 @@ class Ranking:
     predictions: np.ndarray
 
     def __repr__(self) -> str:
-        return f"Ranking({len(self.order):,} inputs; order starts with {self.order[:10].tolist()})"
+        return f"Ranking({counted(len(self.order), 'input')}; order starts with {self.order[:10].tolist()})"
 
 
 def prioritize(

@@ -58,7 +58,9 @@ class InputSet:
         if Trait.CLASS_SET in self.source.task.traits and path.suffix.lower() in (".npy", ".npz"):
             labels: Any = read_matrix(path).values
             if len(labels) != len(self.ids):
-                raise DataError(f"{path} has {counted(len(labels), 'label')} for {len(self.ids):,} inputs.")
+                raise DataError(
+                    f"{path} has {counted(len(labels), 'label')} for {counted(len(self.ids), 'input')}."
+                )
         else:
             labels = read_labels(path, [str(id) for id in self.ids], self.source.task)
         return labels

@@ -23,7 +23,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from alloop.errors import DataError, ModelError, SettingsError, listing, unknown, warn
+from alloop.errors import DataError, ModelError, SettingsError, counted, listing, unknown, warn
 from alloop.tasks.classes import ClassName, Spelling, checked_classes, sorted_classes
 from alloop.text import as_text
 from alloop.validation import check_sequence, plain
@@ -452,6 +452,6 @@ class SeveralOutputs(ModelError):
 def check_width(outputs: Tensor, width: int, task_name: str) -> None:
     if outputs.shape[1] != width:
         raise ModelError(
-            f"The model gives {outputs.shape[1]} outputs for each input, but {task_name} needs {width} here. "
-            "A model function that takes an argument named outputs is told the number."
+            f"The model gives {counted(outputs.shape[1], 'output')} for each input, but {task_name} needs "
+            f"{width} here. A model function that takes an argument named outputs is told the number."
         )

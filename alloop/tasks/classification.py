@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from alloop.errors import ModelError
+from alloop.errors import ModelError, counted
 from alloop.numerics import log_softmax, safe_log
 from alloop.tasks.base import ClassTask, Confusion, Label, Tolerance, Trait
 from alloop.tasks.classes import ClassName, most_common_spellings
@@ -77,7 +77,7 @@ class Classification(ClassTask):
         returned = outputs.shape[1]
         if self.classes and max(2, returned) != self.width:
             raise ModelError(
-                f"The model gives {returned} outputs for each input, but there are {self.width} classes. "
+                f"The model gives {counted(returned, 'output')} for each input, but there are {self.width} classes. "
                 "Give it one output for each class: a model function that takes an argument named outputs "
                 "is told the number."
             )

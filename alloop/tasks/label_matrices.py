@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from alloop.errors import DataError
+from alloop.errors import DataError, counted
 from alloop.numerics import to_numpy
 from alloop.tasks.base import Label
 from alloop.tasks.classes import ClassName, LabelsWithClasses
@@ -40,7 +40,9 @@ def from_matrix(matrix: Any, what: str, classes: Sequence[ClassName] | None) -> 
     names = list(getattr(matrix, "columns", range(width)))
     if classes is not None and (names == list(range(width)) or not set(names) <= set(classes)):
         if len(classes) != width:
-            raise DataError(f"There are {len(classes)} classes, but {width} columns in {what}.")
+            raise DataError(
+                f"Found {counted(len(classes), 'class', 'classes')}, but {counted(width, 'column')} in {what}."
+            )
         names = list(classes)
     if not sparse.issparse(matrix):
         array = to_numpy(matrix)

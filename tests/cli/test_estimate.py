@@ -73,7 +73,7 @@ def test_by_spreadsheet_with_no_sign_of_the_models_guess(cli):
 
     query[:20].drop(index=4).to_csv("query.csv", index=False)
     assert "alloop status check" in cli("import", "check", "query.csv")[1]
-    assert "1 of 20 items were skipped or left blank" in cli("status", "check")[1]
+    assert "1 of 20 items was skipped or left blank" in cli("status", "check")[1]
     query.to_csv("query.csv", index=False)
     cli("import", "check", "query.csv")
     said = cli("status", "check")[1]

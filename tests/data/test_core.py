@@ -137,3 +137,8 @@ def test_a_hugging_face_class_order_is_kept():
         "real",
         "fake",
     ]
+
+
+def test_one_input_is_spoken_of_in_the_singular():
+    assert repr(Data(["only"], classes=["city"], task="spans")).startswith("Data(1 input, spans, 1 class")
+    assert "classes" not in repr(Data(["only"], classes=["city"], task="spans"))

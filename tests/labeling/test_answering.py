@@ -137,7 +137,7 @@ def test_the_figures_follow_corrections_and_a_long_curve_is_thinned(sheet):
     assert len(get(client, "state").json()["curve"]) == 1
     held_out = next(id for id in ids if store.asked()[id].holdout)
     client.post("/api/answer", json={"id": held_out, "label": CLASSES[1], "correcting": True})
-    assert "1 held-out answers have changed" in get(client, "state").json()["accuracy"]
+    assert "1 held-out answer has changed" in get(client, "state").json()["accuracy"]
     client.post("/api/undo", json={"id": held_out})
     assert "have changed" not in get(client, "state").json()["accuracy"]
 

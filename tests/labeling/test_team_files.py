@@ -170,7 +170,7 @@ def team(start):
 
 
 def test_the_labels_say_whose_they_are(team, cli):
-    assert "1 skipped items are not among them" in cli("export", RUN, "all.csv", "--labels")[1]
+    assert "1 skipped item is not among them" in cli("export", RUN, "all.csv", "--labels")[1]
     table = frame("all.csv")
     assert list(table)[:5] == ["id", "label", "round", "sample_key", "text"] and table.id.tolist() == team[:4]
     assert table.iloc[:, 5:].to_dict("list") == {

@@ -129,7 +129,7 @@ def test_merged_cells_and_formulas_without_results_are_said(tmp_path):
     book.active["B9"] = "=B8"
     book.save(tmp_path / "t.xlsx")
     notes = said(tmp_path / "t.xlsx")
-    assert "rows 4 to 6." in notes and "no saved result, and count as blank: 'B9'" in notes
+    assert "rows 4 to 6." in notes and "1 formula has no saved result, which counts as blank: 'B9'" in notes
 
 
 def test_merged_cells_of_an_old_workbook_are_said(tmp_path):

@@ -135,7 +135,7 @@ def test_a_spreadsheets_errors_are_missing_numbers(error, tmp_path):
 
 def test_an_error_in_place_of_a_text_is_named_and_a_hashtag_is_none(tmp_path):
     reading = read(tmp_path, "t.csv", "text\n#winning!\n#NAME?\nfine\n")
-    assert "1 cells of 'text'" in said(reading) and "rows 3." in said(reading)
+    assert "1 cell of 'text'" in said(reading) and "rows 3." in said(reading)
 
 
 def test_guessed_inputs_and_rows_that_lack_them_are_said(tmp_path):

@@ -134,7 +134,7 @@ def test_the_column_is_found_by_its_classes(tmp_path):
     path = table(tmp_path, ["card", "Card|fee", "(none)", ""], column="tags")
     reading = load.read(path, classes=CLASSES, task="multilabel")
     assert reading.labels == [*LABELS[:3], None]
-    assert "Respelt 1 labels, such as 'Card|fee' as ['card', 'fee']." in reading.notes
+    assert "Respelt 1 label, such as 'Card|fee' as ['card', 'fee']." in reading.notes
     with pytest.raises(DataError, match="task='multilabel'"):
         load.read(path, classes=CLASSES)
     path = table(tmp_path, [*NUMBERED[:3], None], "t.parquet", column="tags")

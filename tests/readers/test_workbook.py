@@ -32,7 +32,7 @@ def sheet_xml(content):
 
 @pytest.mark.parametrize("character", ["\x00", "\x0b", "\x1f", "\ud83d", "\ufffe", "\uffff"], ids=ascii)
 def test_a_character_that_xml_forbids_is_replaced_and_named(character):
-    with pytest.warns(AlloopWarning, match="1 cells of 'value', such as that in row 3"):
+    with pytest.warns(AlloopWarning, match="1 cell of 'value', such as that in row 3"):
         content = written(["a\tb\nc 😀", f"x{character}y"])
     ElementTree.fromstring(sheet_xml(content))
     assert read_back(content) == ["a\tb\nc 😀", "x\ufffdy"]

@@ -317,7 +317,7 @@ def test_one_column_may_hold_lists_or_records(tmp_path):
 
 def test_a_row_with_some_outputs_is_unlabelled_and_named(tmp_path):
     table().assign(price=[None, *Y[1:60, 1]]).to_csv(tmp_path / "t.csv", index=False)
-    with pytest.warns(alloop.AlloopWarning, match="1 rows have a number for only some.*rows 2"):
+    with pytest.warns(alloop.AlloopWarning, match="1 row has a number for only some.*rows 2"):
         assert list(dataset_of(alloop.load_data(tmp_path / "t.csv", label=NAMES)).known) == list(range(1, 60))
 
 

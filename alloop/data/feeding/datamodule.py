@@ -28,7 +28,7 @@ from alloop.data.feeding.unaugmented import transforms_in, unaugmented, with_tra
 from alloop.data.feeding.workers import Workers
 from alloop.data.leaks import note_test_in_pool
 from alloop.data.notes import Aside
-from alloop.errors import DataError, SettingsError
+from alloop.errors import DataError, SettingsError, counted
 from alloop.seeds import seeded
 from alloop.validation import plain
 
@@ -146,7 +146,12 @@ class Project:
             return rows, labels
         count = sum(map(_is_blank, labels))
         if count:
-            self._note(Aside(f"{count:,} rows of the training set have {_BLANK}, so they are unlabelled."))
+            self._note(
+                Aside(
+                    f"In the training set, {counted(count, 'row has', 'rows have')} {_BLANK}, which counts as "
+                    "unlabelled."
+                )
+            )
         return rows, [None if _is_blank(label) else label for label in labels]
 
     def require_labels(self) -> None:

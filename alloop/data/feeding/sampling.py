@@ -14,7 +14,7 @@ import numpy as np
 from torch import Tensor
 from torch.utils import data
 
-from alloop.errors import DataError, cause
+from alloop.errors import DataError, cause, counted
 from alloop.seeds import seeded
 
 Epoch = list[np.ndarray]  # batches of positions among the labelled rows
@@ -63,7 +63,9 @@ class Sampling:
             return cls(**drawn)
         weights = sampler.weights.numpy()
         if len(weights) != count:
-            raise DataError(f"The training loader's sampler has {len(weights):,} weights for {count:,} rows.")
+            raise DataError(
+                f"The training loader's sampler has {counted(len(weights), 'weight')} for {counted(count, 'row')}."
+            )
         balancing = 0.0 if labels is None else _balancing(weights, labels, notes)
         if balancing:  # the weights themselves would tell the pool's class counts
             return cls(balancing=balancing, **drawn)

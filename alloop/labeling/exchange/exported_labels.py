@@ -40,7 +40,7 @@ def export_votes(directory: Path, path: Path | None, location: str | None) -> li
         return write_rescued(directory, path, votes=True)
     if not count:
         return ["There are no answers yet, so no file was written."]
-    return [f"Wrote {count:,} answers to {path}."]
+    return [f"Wrote {counted(count, 'answer')} to {path}."]
 
 
 def export_suspects(directory: Path, path: Path | None, location: str | None, overwrite: bool) -> list[str]:
@@ -114,13 +114,15 @@ def write_labels(
     table = _with_inputs(listing, store, dataset)
     with replacing(directory, store, path, overwrite, table.columns):
         write_table(path, table)
-    said = [f"Wrote {len(table):,} labels to {path}."]
+    said = [f"Wrote {counted(len(table), 'label')} to {path}."]
     removed = sum(item.is_removed for item in listing.items)
     if removed:
         said.append(f"{removed:,} of them are of rows that have left the data. They have the note 'removed'.")
     skipped = len(store.answers()) - store.labelled()
     if skipped:
-        said.append(f"{skipped:,} skipped items are not among them; --votes lists those too.")
+        said.append(
+            f"{counted(skipped, 'skipped item is', 'skipped items are')} not among them; --votes lists those too."
+        )
     return [" ".join(said)]
 
 

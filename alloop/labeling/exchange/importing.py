@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from alloop.data.dataset import Id
-from alloop.errors import AlloopError, DataError, SettingsError, listing
+from alloop.errors import AlloopError, DataError, SettingsError, counted, listing
 from alloop.labeling.exchange import mask_folders
 from alloop.labeling.exchange.answer_files import SUGGESTION, AnswerFile, Entry, read_answers
 from alloop.labeling.exchange.completed import CompletedTable
@@ -64,8 +64,8 @@ def import_answers(
         )
     if found.omits_skips and store.unanswered():
         outcome.notes.append(
-            f"{len(store.unanswered()):,} items are still unanswered. Label Studio leaves skipped tasks out of "
-            "CSV and JSON_MIN: to store them as skips, import its JSON export."
+            f"{counted(len(store.unanswered()), 'item is', 'items are')} still unanswered. Label Studio leaves "
+            "skipped tasks out of CSV and JSON_MIN: to store them as skips, import its JSON export."
         )
     return outcome
 
@@ -106,8 +106,8 @@ class _Importer:
             flags.put(self._store, id, None, " ".join(dict.fromkeys([*notes, _BEFORE_EDIT])))
         if edited:
             self.outcome.notes.append(
-                f"The rows {listing(edited, _MOST_NAMED)} were edited after the file was written. Their answers are "
-                "stored, and flagged for review."
+                f"{counted(len(edited), 'row was', 'rows were')} edited after the file was written: "
+                f"{listing(edited, _MOST_NAMED)}. The answers are stored, and flagged for review."
             )
 
     # A completed table
@@ -298,7 +298,9 @@ class _Importer:
         outcome = self.outcome
         for name, labels in outcome.by_annotator.items():
             if name is not None and name != self._annotator:
-                outcome.notes.append(f"Took {len(labels):,} answers for those of {name!r}, as the file says.")
+                outcome.notes.append(
+                    f"Took {counted(len(labels), 'answer')} for those of {name!r}, as the file says."
+                )
         owners = outcome.by_annotator.get(None, {})
         holders = {
             lease.seat.annotator

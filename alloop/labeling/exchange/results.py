@@ -77,8 +77,12 @@ def write_results(project: Project, run: Run, path: Path | None = None) -> list[
         about = f"This is about {path.name}, where the model's labels have the {SOURCE} {PREDICTED!r}."
         ownership.write(statement, f"{promised}\n{about}\n")
     if model is None or latest is None:
-        return [f"{count:,} labels are in {path}. There are too few for a model.", *given.notes(), *votes]
-    lines = [f"{count:,} labels."]
+        return [
+            f"{counted(count, 'label is', 'labels are')} in {path}. There are too few for a model.",
+            *given.notes(),
+            *votes,
+        ]
+    lines = [f"{counted(count, 'label')}."]
     # A bound or a recall is the figure that counts, and a search holds no labels out.
     if delivery is None and recall.search(run.store) is None:
         lines[0] += f" {metric_heading(run.task)}: {holdout.describe(run.task, latest.metrics)}."
@@ -152,7 +156,7 @@ def write_predictions(
         _write_rows(
             path, reading, stored.model.task, _row_results(given, stored.model.predict(reading.inputs)), []
         )
-    return [*given.notes(), f"Wrote {len(reading.inputs):,} predictions to {path}"]
+    return [*given.notes(), f"Wrote {counted(len(reading.inputs), 'prediction')} to {path}"]
 
 
 def check_output(path: Path, reading: Reading, *sources: files.PathLike) -> None:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from alloop.errors import SettingsError
+from alloop.errors import SettingsError, counted
 from alloop.loop.finishing import audit as audits
 from alloop.loop.finishing.audit import Audit
 from alloop.loop.finishing.bound import Promise
@@ -108,4 +108,7 @@ def stage(store: Store) -> str | None:
     found = position(store)
     if found is None:
         return f"The aim is {promise}."
-    return f"The aim is {promise}. Step {found.step} of 3: {_STEPS[found.step]}. About {found.left:,} labels are left."
+    return (
+        f"The aim is {promise}. Step {found.step} of 3: {_STEPS[found.step]}. About "
+        f"{counted(found.left, 'label is', 'labels are')} left."
+    )

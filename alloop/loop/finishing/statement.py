@@ -112,12 +112,12 @@ class Delivery:
         is_accepted = places < audit.accepted
         other_audit = "was spent on an earlier audit" if terms.is_second else "was kept for a second audit"
         return (
-            f"The model was frozen, and its labels for the {terms.population:,} open rows were put in order of its "
-            f"confidence. {terms.size:,} of those rows were drawn at random, and labelled without a suggestion. "
-            "Its labels were accepted from the top down, as far as that audit allowed; any rows below were asked. "
-            f"Among the {is_accepted.sum():,} audited rows of the accepted part, the mistakes were "
-            f"{np.sum(is_mistake & is_accepted):,}, and the limit was {terms.tolerated:,}. By an exact "
-            "hypergeometric test, the chance that this lets too many wrong labels through is at most "
+            f"The model was frozen, and its labels for the {counted(terms.population, 'open row')} were put in "
+            f"order of its confidence. {terms.size:,} of those rows were drawn at random, and labelled without "
+            "a suggestion. Its labels were accepted from the top down, as far as that audit allowed; any rows "
+            f"below were asked. Among the {counted(is_accepted.sum(), 'audited row')} of the accepted part, "
+            f"the mistakes were {np.sum(is_mistake & is_accepted):,}, and the limit was {terms.tolerated:,}. "
+            "By an exact hypergeometric test, the chance that this lets too many wrong labels through is at most "
             f"{percent(terms.risk)}, however poor the model. The rest of the {percent(1 - terms.confidence)} risk "
             f"{other_audit}."
         )

@@ -161,11 +161,12 @@ def _refuse_other_data(store: Store, dataset: Dataset, locations: Locations, cha
         labels = counted(len(doubtful), "label then passes", "labels then pass")
         outcomes.append(f"{labels} to the new contents of the ids, for review")
     ids = [item.id for item in (*changes.removed, *doubtful)]
+    verb = "is" if lost == 1 else "are"
     raise MismatchError(
-        f"This does not look like the data of {store.directory}: {lost:,} of its {labelled:,} labelled rows are "
-        f"gone or hold something else (ids {listing(ids, 5)}). Nothing was changed. Give the right data and "
-        f"inputs, or use a new directory. To go on with this data all the same, create the empty file {consent} "
-        f"and try again: {', and '.join(outcomes)}."
+        f"This does not look like the data of {store.directory}: {lost:,} of its {counted(labelled, 'labelled row')} "
+        f"{verb} gone or changed (ids {listing(ids, 5)}). Nothing was changed. Give the "
+        "right data and inputs, or use a new directory. To go on with this data all the same, create the "
+        f"empty file {consent} and try again: {', and '.join(outcomes)}."
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from alloop.data.inputs import Inputs
-from alloop.errors import ModelError, SettingsError, cause, listing, warn
+from alloop.errors import ModelError, SettingsError, cause, counted, listing, warn
 from alloop.models.estimators import pipelines
 from alloop.models.estimators.adapting import check_supervised
 from alloop.models.estimators.readouts import CERTAIN, ClassSet, Numbers, OneClass, Readout, is_graded
@@ -40,7 +40,9 @@ def readout_of_fitted(
 
     columns = list(range(len(names)))
     if classes is not None and kind is Numbers and len(classes) != len(names):
-        raise SettingsError(f"The estimator has {len(names)} outputs, but {len(classes)} are named.")
+        raise SettingsError(
+            f"The estimator has {counted(len(names), 'output')}, but {counted(len(classes), 'is', 'are')} named."
+        )
     if classes is not None and kind is not Numbers:
         columns = _columns_among(list(classes), names)
     task = make_task(task_name or fitting[0], classes or names).with_outputs(classes or names)
@@ -57,7 +59,9 @@ def _columns_among(classes: list[ClassName], names: list[Any]) -> list[int]:
     if all(str(name) in spelled for name in names):
         return [spelled.index(str(name)) for name in names]
     if len(classes) != len(names):
-        raise SettingsError(f"The estimator has {len(names)} classes, but {len(classes)} are named.")
+        raise SettingsError(
+            f"The estimator has {len(names)} classes, but {counted(len(classes), 'is', 'are')} named."
+        )
     positions = list(range(len(names)))
     is_shifted = any(str(name) in spelled and str(name) != spelled[at] for at, name in enumerate(names))
     if is_shifted and names != positions:

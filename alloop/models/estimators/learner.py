@@ -7,7 +7,7 @@ from types import FunctionType
 from typing import Any
 
 from alloop.data.inputs import Inputs
-from alloop.errors import ModelError, SettingsError, cause, warn
+from alloop.errors import ModelError, SettingsError, cause, counted, warn
 from alloop.models.base import Learner, LearnerSettings, Model, SavedState, Seed, TrainingSet
 from alloop.models.estimators import pipelines, readouts, storage
 from alloop.models.estimators.adapting import adapted, warn_of_unequal_outputs
@@ -86,8 +86,8 @@ class EstimatorLearner(Learner):
                 )
         except Exception as error:
             raise ModelError(
-                f"Fitting {type(estimator).__name__} on {len(training_set.rows):,} labels failed ({cause(error)}). "
-                "Stored labels are kept."
+                f"Fitting {type(estimator).__name__} on {counted(len(training_set.rows), 'label')} failed "
+                f"({cause(error)}). Stored labels are kept."
             ) from error
         return EstimatorModel(task, fitted, readout, self._column_forms, self._term_counts)
 

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from torch import Tensor
 
-from alloop.errors import ModelError, SettingsError
+from alloop.errors import ModelError, SettingsError, counted
 from alloop.models.estimators import pipelines
 from alloop.tasks.base import Task, Trait
 from alloop.tasks.classes import ClassName
@@ -128,7 +128,7 @@ class OneClass(Readout):
         """A column for every class, of which the estimator may have seen only some."""
         if scores.shape[1] != len(columns):
             raise ModelError(
-                f"The estimator gives {scores.shape[1]} scores for {len(columns)} classes. It must give one "
+                f"The estimator gives {counted(scores.shape[1], 'score')} for {len(columns)} classes. It must give one "
                 "for each, as decision_function_shape='ovr' does."
             )
         if columns == list(range(self.task.width)):

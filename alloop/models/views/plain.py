@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from alloop.data.images import ImageInputs
 from alloop.data.inputs import Inputs, Subset
 from alloop.data.pictures import as_pictures, as_unstretched_image, picture_shape
-from alloop.errors import AlloopWarning, DataError, StrategyError
+from alloop.errors import AlloopWarning, DataError, StrategyError, counted
 from alloop.models.edges import contrast_histograms
 from alloop.models.preprocess import tables
 from alloop.models.views.base import Vectors, View, underlying
@@ -116,11 +116,12 @@ class OwnView(View):
         vectors = _as_vectors(returned)
         if vectors.ndim != 2 or vectors.shape[0] != len(rows) or not vectors.shape[1]:
             raise StrategyError(
-                f"A view must return a row of numbers for each of {len(rows)} inputs, not shape {vectors.shape}."
+                f"A view must return a row of numbers for each of {counted(len(rows), 'input')}, not shape "
+                f"{vectors.shape}."
             )
         if self._units not in (None, vectors.shape[1]):
             raise StrategyError(
-                f"The view returned {self._units} columns for one batch and {vectors.shape[1]} for another. "
+                f"The view returned {counted(self._units, 'column')} for one batch and {vectors.shape[1]} for another. "
                 "Fit what it needs beforehand, so that it describes each input on its own."
             )
         self._units = vectors.shape[1]

@@ -146,9 +146,11 @@ def figures(cells: list[Cell], faults: np.ndarray, known: np.ndarray) -> tuple[f
 def _note_on_skips(skipped: int, asked: int) -> str:
     if not skipped:
         return ""
+    verb = "was" if skipped == 1 else "were"
     return (
-        f"{skipped:,} of {asked:,} items were skipped or left blank. The figure takes them to be like the rest, "
-        "and is biased if they are harder. The interval allows that the model is wrong on all of them, or right."
+        f"{skipped:,} of {counted(asked, 'item')} {verb} skipped or left blank. The figure takes them to be "
+        "like the rest, and is biased if they are harder. The interval allows that the model is wrong on all "
+        "of them, or right."
     )
 
 
@@ -188,7 +190,8 @@ def _note_on_later_labels(count: int) -> str:
 def _note_on_stopping(asked: int, planned: int) -> str:
     if asked >= planned:
         return ""
+    verb = "is" if asked == 1 else "are"
     return (
-        f"Only {asked:,} of {planned:,} items are answered. The figure holds unless the answers themselves "
+        f"Only {asked:,} of {planned:,} items {verb} answered. The figure holds unless the answers themselves "
         "were the reason to stop."
     )

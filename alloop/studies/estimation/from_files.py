@@ -6,7 +6,7 @@ from typing import Any
 
 from alloop.data.dataset import Dataset, Id
 from alloop.data.inputs import TextInputs
-from alloop.errors import DataError
+from alloop.errors import DataError, counted
 from alloop.readers.reading import Reading
 from alloop.signals.reference import ReferenceSet
 from alloop.store.run import Store
@@ -21,7 +21,7 @@ def beside(saved: InputSet, reading: Reading) -> InputSet:
     """Saved outputs together with the inputs that they are for, so that a person can see those."""
     ids = reading.ids_or_row_numbers
     if len(ids) != len(saved.ids):
-        raise DataError(f"There are {len(ids):,} inputs, but saved outputs for {len(saved.ids):,}.")
+        raise DataError(f"Found {counted(len(ids), 'input')}, but saved outputs for {len(saved.ids):,}.")
     if not isinstance(saved.ids, range) and list(saved.ids) != list(map(str, ids)):
         raise DataError("The ids of the inputs and of the saved outputs differ, or are in another order.")
     notes = [*model_files.notes_on(reading), *saved.notes]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from alloop.data import views
-from alloop.errors import MismatchError, listing
+from alloop.errors import MismatchError, counted, listing
 from alloop.loop.identity import pool_differences, record_pool
 from alloop.seeds import stream
 from alloop.store.records import Asked, Query
@@ -91,7 +91,7 @@ def _differences(store: Store, judged: Judged, settings: dict[str, Any]) -> Iter
     units = np.maximum(np.abs(marks).mean(0), [0, 1])
     is_changed = (np.abs(judged.marks() - marks) > _ROUNDING * units).any(1)
     if is_changed.mean() > _MOST_TIPPED:
-        yield f"the model gives other outputs for {is_changed.sum():,} of the {len(dataset):,} inputs"
+        yield f"the model gives other outputs for {is_changed.sum():,} of the {counted(len(dataset), 'input')}"
     # Classes may be renamed to suit the answers, but not under answers that use the old names.
     counts = store.class_counts()
     if stored["classes"] != settings["classes"] and any(counts.get(name) for name in stored["classes"]):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from alloop.errors import DataError, listing
+from alloop.errors import DataError, counted, listing
 from alloop.store.run import Store
 from alloop.tasks.base import Label, Task, Trait
 from alloop.tasks.classes import ClassName, Spelling
@@ -77,7 +77,7 @@ def mismatch(task: Task, labels: Sequence[Label], classes: Sequence[ClassName]) 
     if len(named) == 1 and isinstance(named[0], str) == isinstance(classes[0], str):
         return None
     return (
-        f"None of the {len(labels):,} answers names a class of the model's. They name {listing(named, 10)}, "
+        f"Of {counted(len(labels), 'answer')}, none names a class of the model's. They name {listing(named, 10)}, "
         f"and the model has {listing(classes, 10)}. Give the answers' name for each of the model's outputs, "
         "in order, as classes (--classes). Or answer with the model's names, in a new directory."
     )
