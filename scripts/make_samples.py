@@ -90,7 +90,8 @@ def forget_places(folder: str) -> None:
     """Runs remember where their data lay. Only its place relative to them is of use elsewhere."""
     for path in Path().rglob("run.sqlite"):
         store = Store.existing(path.parent)
-        store.put("origin", json.loads(json.dumps(store.get("origin")).replace(folder, "/samples")))
+        if origin := store.get("origin"):
+            store.put("origin", json.loads(json.dumps(origin).replace(folder, "/samples")))
         store.execute("VACUUM")
 
 
@@ -98,6 +99,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         Path("expected.json").write_text(json.dumps(runs()))
         studies()
-        subprocess.run([sys.executable, TARGET.with_name("programs.py"), "python"], check=True)
+        subprocess.run([sys.executable, TARGET.with_name(f"programs_{FORMAT}.py"), "python"], check=True)
         forget_places(str(Path.cwd()))
         shutil.copytree(folder, TARGET, ignore=shutil.ignore_patterns(".lock"))  # never over a released one

@@ -44,11 +44,16 @@ def build_dataset(
     read: Unpack = unpack,
     guesses: Any = None,
     ignore: int | None = None,
+    keeps_results: bool = False,
 ) -> Dataset:
-    """From the arguments of `Data`. What was guessed is in the dataset's notes."""
+    """From the arguments of `Data`. What was guessed is in the dataset's notes.
+
+    With `keeps_results`, alloop's own result columns are inputs, as they were in release 0.1.0.
+    """
     notes: list[str] = []
     check_not_parts(X, y, notes)
-    X = without_results(X, y, notes)
+    if not keeps_results:
+        X = without_results(X, y, notes)
     y = in_row_order(y, X, "y", notes)
     inputs, carried = read(X, label=label, labelled=y is None)
     notes += inputs.notes
@@ -92,7 +97,7 @@ def build_dataset(
     test_set = None
     every_label = [*(hidden or ()), *known.values()]
     if test is not None:
-        test_set = labelled_set(test, "the test set", kind, classes, label, notes, read)
+        test_set = labelled_set(test, "the test set", kind, classes, label, notes, read, keeps_results)
         classes = classes or getattr(test_set.labels, "classes", None)
         every_label += test_set.labels
         if not kind.input_kind:  # models of words and pixels take inputs of any size
@@ -136,6 +141,7 @@ def labelled_set(
     label: LabelPlace | None = None,
     notes: list[str] | None = None,
     read: Unpack = unpack,
+    keeps_results: bool = False,
 ) -> LabelledSet:
     """From (inputs, labels), a Dataset, or a dataset that carries its labels, at `label` if that is given.
 
@@ -149,7 +155,9 @@ def labelled_set(
     elif isinstance(given, tuple | list) and len(given) == 2:
         given, labels = given
         labels = in_row_order(labels, given, f"the labels of {what}", guesses)
-        given = with_columns(without_results(given, labels, guesses), labels, what)
+        if not keeps_results:
+            given = without_results(given, labels, guesses)
+        given = with_columns(given, labels, what)
     if labels is not None and not is_dataset(given):
         label = None
     inputs, carried = read(given, what, label, labelled=labels is None)

@@ -99,6 +99,9 @@ class Data:
             self._dataset = build_dataset(
                 X, y, test, classes, known, ids, task, label, guesses=guesses, ignore=ignore
             )
+            if without_results(X, y, []) is not X:
+                arguments = (X, y, test, classes, known, ids, task, label)
+                self._dataset.former_reading = partial(build_dataset, *arguments, keeps_results=True)
         self._dataset.descriptions = descriptions
         _note_overlap(self._dataset)
         tell(self._dataset.notes)

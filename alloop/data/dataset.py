@@ -1,6 +1,6 @@
 """What lies behind Data: the pool, its ids and its labels, in the forms that the rest of alloop uses."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -48,6 +48,7 @@ class Dataset:
     origin: dict[str, Any] | None = None  # the file that it was read from
     reading_options: dict[str, Any] = field(default_factory=dict)  # and how
     load_arguments: dict[str, Any] | None = None  # of the call of load_data that made it
+    former_reading: Callable[[], "Dataset"] | None = None  # that of release 0.1.0, of data in memory
     notes: list[str] = field(default_factory=list)  # sentences on what was guessed or left out
 
     def __len__(self) -> int:

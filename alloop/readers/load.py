@@ -135,13 +135,15 @@ def _load(arguments: dict[str, Any], reader: Reader, say: Callable[[list[str]], 
 def other_readings(
     dataset: Dataset, options: Mapping[str, Any], of_first_release: bool
 ) -> list[Callable[[], Dataset]]:
-    """Ways to read the data's source again as a run or study may once have, for those that load_data made.
+    """Ways to read the data's source again as a run or study may once have.
 
     Args:
         dataset: As it was read today.
         options: Those that the run stores. They take the place of guesses, but not of arguments.
         of_first_release: Whether 0.1.0 began the run.
     """
+    if of_first_release and dataset.former_reading is not None:
+        return [dataset.former_reading]
     if dataset.load_arguments is None:
         return []
     arguments = dict(dataset.load_arguments)

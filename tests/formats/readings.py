@@ -67,6 +67,11 @@ def minus_one():
     return alloop.Data(np.array(AMOUNTS, np.float32)[:, None], [row % 3 - 1 for row in ROWS])
 
 
+def result_columns():
+    frame = pd.DataFrame({"amount": AMOUNTS, "alloop_confidence": [row / 32 for row in ROWS]})
+    return alloop.Data(frame[:16], NAMES[:16], test=(frame[16:], NAMES[16:]))
+
+
 RUNS = {
     "dates-limit": lambda: alloop.load_data("dates.csv", limit=16),
     "errors-share": lambda: alloop.load_data("errors.csv", test=0.25),
@@ -78,6 +83,7 @@ RUNS = {
     "hub": lambda: alloop.load_data("hub"),
     "doubt": lambda: alloop.load_data("doubt.csv"),
     "minus-one": minus_one,
+    "result-columns": result_columns,
     "palette-pool": lambda: alloop.Data(*pictures("P", 0), test=pictures("P", 12)),
     "palette-test": lambda: alloop.Data(*pictures("RGB", 0), test=pictures("P", 12)),
 }

@@ -20,7 +20,7 @@ from alloop.store.tables import history
 from tests.labeling.messages import stored
 from tests.support import net
 
-RELEASED_FORMATS = [1]
+RELEASED_FORMATS = [1, 2]
 RUNS = ["run-texts", "run-numbers", "run-mixed", "run-pictures"]
 
 

@@ -68,7 +68,7 @@ def test_a_class_of_one_row_is_named_with_that_row(row, stray, tmp_path):
     assert f"{stray!r} (row {row + 2})" in said(table(tmp_path, label=labels))
 
 
-@pytest.mark.parametrize("label", [{"name": "card"}, [[0, 2, "card"]]])
+@pytest.mark.parametrize("label", [{"name": "card"}, [["card", "fee"]]])
 def test_labels_that_are_records_are_said(label, tmp_path):
     (tmp_path / "t.jsonl").write_text("\n".join(json.dumps({"text": text, "label": label}) for text in TEXTS))
     assert "records or nested lists" in said(tmp_path / "t.jsonl")

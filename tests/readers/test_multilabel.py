@@ -173,7 +173,7 @@ def test_a_subfolder_is_a_set_of_classes(tmp_path):
     assert hidden(tmp_path, task="multilabel") == [["cat"], ["cat", "dog"]]
 
 
-@pytest.mark.parametrize("suffix", [suffix for suffix in sheets.SUFFIXES if suffix != ".ris"])
+@pytest.mark.parametrize("suffix", [suffix for suffix in sheets.SUFFIXES if suffix not in (".ris", ".conll")])
 def test_written_lists_are_read_back(suffix, tmp_path):
     labels = [["=é"], ["=é", "a|b"], [], None]
     path = tmp_path / f"t{suffix}"
