@@ -6,6 +6,7 @@ Usage: python scripts/make_samples.py
 import contextlib
 import json
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -87,12 +88,11 @@ def studies() -> None:
 
 
 def forget_places(folder: str) -> None:
-    """Runs remember where their data lay. Only its place relative to them is of use elsewhere."""
-    for path in Path().rglob("run.sqlite"):
-        store = Store.existing(path.parent)
-        if origin := store.get("origin"):
-            store.put("origin", json.loads(json.dumps(origin).replace(folder, "/samples")))
-        store.execute("VACUUM")
+    """Runs and studies remember where their data lay. Only its place relative to them is of use elsewhere."""
+    for path in Path().rglob("*.sqlite"):
+        with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as database:
+            database.execute("UPDATE meta SET value = replace(value, ?, '/samples')", [folder])
+            database.execute("VACUUM")
 
 
 if __name__ == "__main__":
@@ -101,4 +101,5 @@ if __name__ == "__main__":
         studies()
         subprocess.run([sys.executable, TARGET.with_name(f"programs_{FORMAT}.py"), "python"], check=True)
         forget_places(str(Path.cwd()))
-        shutil.copytree(folder, TARGET, ignore=shutil.ignore_patterns(".lock"))  # never over a released one
+        locks = shutil.ignore_patterns(".lock", ".turn")
+        shutil.copytree(folder, TARGET, ignore=locks)  # never over a released one
