@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -31,12 +31,25 @@ def looks_like(text: str) -> bool:
 
 def parse(text: str, path: Path) -> Iterator[tuple[int, str, list[Span] | None]]:
     """Each sentence's first line, its tokens joined by spaces, and its spans. One without tags has None."""
-    for sentence in _sentences(text):
+    sentences = list(_sentences(text))
+    _refuse_numbered(sentences, path)
+    for sentence in sentences:
         tokens = [fields[0] for _, fields in sentence]
         spans = None
         if any(len(fields) > 1 for _, fields in sentence):
             spans = spans_of(tokens, [_tag_in(fields, number, path) for number, fields in sentence])
         yield sentence[0][0], " ".join(tokens), spans
+
+
+def _refuse_numbered(sentences: list[Sentence], path: Path) -> None:
+    """Or else the numbers would be taken for the words."""
+    lines = [(place, fields) for sentence in sentences for place, (_, fields) in enumerate(sentence)]
+    for first in (0, 1):
+        if lines and all(len(fields) > 2 and fields[0] == str(first + place) for place, fields in lines):
+            raise DataError(
+                f"The first column of {path} numbers the tokens. Keep only the column of tokens, and then that "
+                "of the tags."
+            )
 
 
 def _sentences(text: str) -> Iterator[Sentence]:
@@ -67,12 +80,13 @@ def _tag_in(fields: list[str], number: int, path: Path) -> str:
     return fields[-1]
 
 
-def spans_of(tokens: Sequence[str], tags: Sequence[str]) -> list[Span]:
-    """In the tokens joined by spaces. The tags may be IOB1, IOB2, BIOES or BILOU."""
+def spans_of(tokens: Sequence[str], tags: Sequence[str], starts: Sequence[int] | None = None) -> list[Span]:
+    """The tags may be IOB1, IOB2, BIOES or BILOU. Without their `starts`, the tokens are joined by spaces."""
+    if starts is None:
+        starts = list(accumulate((len(token) + 1 for token in tokens), initial=0))[:-1]
     spans: list[Span] = []
     open_class = None
-    start = 0
-    for token, tag in zip(tokens, tags, strict=True):
+    for token, tag, start in zip(tokens, tags, starts, strict=True):
         end = start + len(token)
         role, name = tag[0], tag[2:]
         if role in "IEL" and name == open_class:
@@ -80,7 +94,6 @@ def spans_of(tokens: Sequence[str], tags: Sequence[str]) -> list[Span]:
         elif role != "O":
             spans.append({"start": start, "end": end, "label": name})
         open_class = name if role in "BI" else None
-        start = end + 1
     return spans
 
 

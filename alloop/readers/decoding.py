@@ -20,6 +20,7 @@ PACKED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".x
 _GUESSED = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")  # by the file itself, which goes before a named encoding
 _PIECE = 2**20  # bytes
+_QUOTED = re.compile(r'(?<![^,;|\t\r\n \ufeff])"(?:[^"]|"")*+"')  # a quote within a word begins no cell
 
 
 class Decoded(NamedTuple):
@@ -28,7 +29,7 @@ class Decoded(NamedTuple):
     text: str
     encoding: str
     doubtful: bool
-    had_returns: bool = False
+    had_quoted_returns: bool = False  # looked for only if that was asked
 
 
 def format_suffix(path: Path) -> str:
@@ -38,7 +39,7 @@ def format_suffix(path: Path) -> str:
     return path.suffix.lower()
 
 
-def decode(path: Path, encoding: str | None = None) -> Decoded:
+def decode(path: Path, encoding: str | None = None, finds_quoted_returns: bool = False) -> Decoded:
     """A text file, which may be compressed."""
     content = _unpacked(path)
     guess = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_GUESSED)["encoding"]
@@ -59,11 +60,12 @@ def decode(path: Path, encoding: str | None = None) -> Decoded:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise DataError(f"{path} is not a text file: line {line} holds a NUL.")
-    had_returns = "\r" in text
-    if had_returns:
+    had_quoted_returns = False
+    if "\r" in text:
+        had_quoted_returns = finds_quoted_returns and any("\r" in cell[0] for cell in _QUOTED.finditer(text))
         text = re.sub(r"\r+\n|\r", "\n", text)
     doubtful = not encoding and not used.lower().startswith("utf") and not text.isascii()
-    return Decoded(text.lstrip("\ufeff").removesuffix("\x1a"), used, doubtful, had_returns)
+    return Decoded(text.lstrip("\ufeff").removesuffix("\x1a"), used, doubtful, had_quoted_returns)
 
 
 def note_doubt(decoded: Decoded, notes: list[str]) -> None:

@@ -8,7 +8,7 @@ from alloop.data.hugging_face import LABEL_NAMES
 from alloop.data.inputs import TextInputs
 from alloop.data.leaks import is_result
 from alloop.errors import DataError, SettingsError, listing
-from alloop.readers import conll, own_results, sheets
+from alloop.readers import conll, own_results, sheets, tagged_tokens
 from alloop.readers.cells import TEXT_NAMES, Table, as_cell
 from alloop.readers.column_inputs import filled_rows
 from alloop.readers.column_kinds import Columns, guess_inputs, named_inputs
@@ -20,7 +20,9 @@ from alloop.tasks.classes import ClassName
 from alloop.tasks.registry import TASKS, task_kind
 from alloop.text import fold
 
-_USUAL_NAMES = ("spans", "entities", "label", "labels")
+_OWN_NAMES = ("spans", "entities", "ents")  # of a column that holds nothing else
+_USUAL_NAMES = (*_OWN_NAMES, "label", "labels")
+_ANNOTATION_ID = "annotation_id"  # in Label Studio's CSV and JSON_MIN
 
 
 def conll_table(path: Path, decoded: Decoded) -> Table:
@@ -41,6 +43,8 @@ def marking_task(table: Table, label: Any, task: str | None) -> type[Task] | Non
     if task:
         return next((kind for kind in kinds if kind is task_kind(task)), None)
     if table.path.suffix.lower() in conll.SUFFIXES:
+        return kinds[0]
+    if tagged_tokens.are_labels(table, label):
         return kinds[0]
     names = [label] if isinstance(label, str) else []
     if label is None:
@@ -71,12 +75,20 @@ def from_marked_table(
         raise SettingsError(f"guesses need one class a row, so they do not apply to {kind.name}.")
     if not isinstance(label, str | None):
         raise SettingsError(f"The labels of {kind.name} are in one column. Name only that as label.")
+    tags = tagged_tokens.tag_column(table)
+    if tags is not None and _reads_tags(table, kind, label, tags):
+        table = tagged_tokens.with_spans(table, tags)
+        label = "spans"
     holds_answers = own_results.is_wanted(table, label)
     if label is None or holds_answers:
         label = _label_column(table, kind)
     cells = table.cells(label) if label else [""] * len(table)
     if holds_answers:
         cells = own_results.answers(table, label)
+    elif label and table.find(_ANNOTATION_ID):  # an annotation without spans is a blank there
+        annotations = table.cells(_ANNOTATION_ID)
+        blanks = ["[]" if annotation else "" for annotation in annotations]
+        cells = [cell or blank for cell, blank in zip(cells, blanks, strict=True)]
     if id is None:
         id = guess_id_column(table, [label])
     column = _text_column(table, inputs, label, id)
@@ -84,6 +96,11 @@ def from_marked_table(
     texts = table.exact_cells(column)
     if table.separator and _is_own(table):
         texts = list(map(sheets.unguarded, texts))
+    if table.lost_returns and any("\n" in text for text in texts):
+        table.notes.append(
+            "Line breaks within texts were read as one character each, though the file has some of two. "
+            "For offsets into the texts exactly as they are, save the data as JSON Lines."
+        )
 
     labels = _labels(table, kind.from_cells(cells, classes), rows, cells, texts)
     found = own_results.LABEL if holds_answers else label or None
@@ -91,6 +108,13 @@ def from_marked_table(
     pool = TextInputs([texts[row] for row in rows])
     ids = read_ids(table, id, rows)
     return Reading(pool, labels, ids, table=table, table_rows=rows, options=options, notes=table.notes)
+
+
+def _reads_tags(table: Table, kind: type[Task], label: str | None, tags: str) -> bool:
+    """Spans that the table has go first. A run that was read from tags remembers its column as "spans"."""
+    if label is not None:
+        return label in (tags, "spans")
+    return not any(_holds_labels(table, name, kind) for name in _USUAL_NAMES)
 
 
 def _label_column(table: Table, kind: type[Task]) -> str:
@@ -104,7 +128,16 @@ def _label_column(table: Table, kind: type[Task]) -> str:
             f"Each of {listing(found)} in {table.path} could hold the labels. Name one as label (--label)."
         )
     empty = [name for name in _USUAL_NAMES if table.find(name) and set(table.cells(name)) <= {"", "[]"}]
-    return next(iter(found + empty), "")
+    # Their faults are to be named by row, rather than every label passed over.
+    faulty = [name for name in _USUAL_NAMES if table.find(name) and _means_spans(table, name)]
+    return next(iter(found + faulty + empty), "")
+
+
+def _means_spans(table: Table, name: str) -> bool:
+    cells = [cell for cell in table.cells(name) if cell not in ("", "[]")]
+    if name in _OWN_NAMES:
+        return bool(cells)
+    return any(cell.startswith(("[[", "[{", "[(")) for cell in cells)
 
 
 def _text_column(table: Table, inputs: Columns | None, label: str, id: str) -> str:

@@ -2,20 +2,20 @@
 
 from typing import Any
 
-from alloop.readers import conll
-
-_TAG_KEYS = ("ner_tags", "tags", "labels", "ner")
+_PRODIGY_ANSWERS = ("accept", "reject", "ignore")
 
 
 def add_spans(records: list[Any], notes: list[str]) -> None:
+    if all(map(_is_spacy_pair, records)):
+        records[:] = [{"text": text, "spans": marks["entities"]} for text, marks in records]
     if not all(isinstance(record, dict) for record in records):
         return
     if any(_marked_results(annotation) for record in records for annotation in _annotations(record)):
         _from_label_studio(records, notes)
-    elif all("answer" in record for record in records) and any("spans" in record for record in records):
-        _from_prodigy(records)
-    elif records and not any("spans" in record for record in records):
-        _from_tags(records)
+    elif any("spans" in record for record in records) and all(
+        record.get("answer") in _PRODIGY_ANSWERS for record in records
+    ):
+        _from_prodigy(records, notes)
 
 
 def _annotations(record: dict[str, Any]) -> list[dict[str, Any]]:
@@ -47,25 +47,23 @@ def _from_label_studio(records: list[dict[str, Any]], notes: list[str]) -> None:
         notes.append(f"Of tasks with several annotations ({several:,}), only the latest was read.")
 
 
-def _from_prodigy(records: list[dict[str, Any]]) -> None:
+def _from_prodigy(records: list[dict[str, Any]], notes: list[str]) -> None:
     """It leaves "spans" out where there is none."""
+    unaccepted = 0
     for record in records:
-        record["spans"] = (record.get("spans") or []) if record["answer"] == "accept" else None
+        if record["answer"] == "accept":
+            record["spans"] = record.get("spans") or []
+        else:
+            unaccepted += bool(record.get("spans"))
+            record["spans"] = None
+    if unaccepted:
+        notes.append(
+            f"Read as Prodigy's export: texts that were not accepted ({unaccepted:,}) are unlabelled."
+        )
 
 
-def _from_tags(records: list[dict[str, Any]]) -> None:
-    """As data sets on the hub have them: {"tokens": [...], "ner_tags": ["B-city", ...]}."""
-    for key in _TAG_KEYS:
-        if all(
-            _is_tagged(record.get("tokens"), record.get(key)) and "text" not in record for record in records
-        ):
-            for record in records:
-                record["text"] = " ".join(record["tokens"])
-                record["spans"] = conll.spans_of(record["tokens"], record[key])
-            return
-
-
-def _is_tagged(tokens: Any, tags: Any) -> bool:
-    if not isinstance(tokens, list) or not isinstance(tags, list) or len(tokens) != len(tags):
+def _is_spacy_pair(record: Any) -> bool:
+    """As its training examples are written: [text, {"entities": [...]}]."""
+    if not isinstance(record, list) or len(record) != 2:
         return False
-    return all(isinstance(token, str) for token in tokens) and all(map(conll.is_tag, tags))
+    return isinstance(record[0], str) and isinstance(record[1], dict) and "entities" in record[1]

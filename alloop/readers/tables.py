@@ -102,11 +102,11 @@ def _noting_unused(table: Table, layout: Layout, used: Sequence[str]) -> Table:
 
 def _read_lines(path: Path, layout: Layout, headerless: bool) -> Table:
     notes: list[str] = []
-    decoded = decode(path, layout.encoding)
+    decoded = decode(path, layout.encoding, finds_quoted_returns=layout.for_spans)
     note_doubt(decoded, notes)
     text = decoded.text
     encoding = decoded.encoding
-    had_returns = decoded.had_returns
+    lost_returns = decoded.had_quoted_returns
     del decoded
     is_lines = format_suffix(path) in _LINES
     may_be_fasttext = layout.separator is None and not layout.header and is_lines
@@ -130,7 +130,7 @@ def _read_lines(path: Path, layout: Layout, headerless: bool) -> Table:
     if rows and rows[0][0] == 0:  # a header of our own
         layout = replace(layout, header=True)
     table = from_rows(path, rows, separator, notes, layout, headerless)
-    table.lost_returns = had_returns
+    table.lost_returns = lost_returns
     table.layout = {"encoding": f"the encoding {encoding}", "separator": cut, **table.layout}
     return table
 

@@ -69,6 +69,15 @@ def former_contents(store: Store) -> dict[int, Id]:
         return {edit.content: id for id, edits in state.edits.items() for edit in edits}
 
 
+def former_fields(store: Store, id: Id) -> dict[int, dict[str, str]]:
+    """An item's text or fields before each of its edits, by their hash; empty where they were not stored."""
+    with store.state() as state:
+        return {
+            edit.content: _fields(store, store.value("SELECT view FROM edits WHERE rowid = ?", edit.key))
+            for edit in state.edits.get(id, [])
+        }
+
+
 def fields(store: Store, key: int) -> dict[str, str]:
     """An item's stored text or fields; empty if there are none."""
     return _fields(store, store.value("SELECT view FROM items WHERE item = ?", key))

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from alloop.store import checksums
 from alloop.store.class_list import ClassChange, ClassList
@@ -19,6 +19,12 @@ GENERATION = "generation"  # the key of a count that rises whenever rows are cha
 WITHDRAWALS = "withdrawals"
 
 
+class _EditedText(NamedTuple):
+    last_annotation: int  # the seq of the run's last one before the edit
+    before: str | None  # None if it was not stored
+    now: str  # after this edit and all later ones
+
+
 class Log:
     """Reads only what is new, whichever process wrote it. Its caller keeps threads apart."""
 
@@ -31,6 +37,7 @@ class Log:
         self.state = RunState()
         self.class_list = ClassList({})
         self._task: Task | None = None
+        self._edited_texts: dict[int, list[_EditedText]] = {}  # by key, where labels mark places in texts
 
     def catch_up(self) -> None:
         """Rows are parsed after the file is let go, since a reader holds up every other process's commit."""
@@ -46,6 +53,7 @@ class Log:
             edits = []
             if not state.last_item:  # an edit starts a generation
                 edits = select("SELECT rowid, item, last_annotation, content FROM edits ORDER BY rowid")
+                self._edited_texts = self._read_edited_texts() if edits else {}
             asked = select("SELECT * FROM asked WHERE seq > ? ORDER BY seq", state.last_asked)
             annotations = self._annotation_rows("seq > ?", state.last_annotation)
         self._add_items(items)
@@ -92,6 +100,8 @@ class Log:
             except UNREADABLE as error:
                 named = self.state.item_ids.get(key, "unknown")
                 raise self._database.damaged(f"an answer for id {named!r} cannot be read") from error
+            if label is not None and key in self._edited_texts:
+                label = self._moved(label, key, seq)
             removed_class = None
             if label is None and value != "null":
                 removed_class = self.class_list.last_names[self.class_list.heir(json.loads(value))]
@@ -99,6 +109,26 @@ class Log:
                 key,
                 Annotation(seq, id, label, annotator, source, moment, number, supersedes, removed_class),
             )
+
+    def _read_edited_texts(self) -> dict[int, list[_EditedText]]:
+        found: dict[int, list[_EditedText]] = {}
+        if self.task().input_kind != "text":
+            return found
+        rows = self._database.execute(
+            "SELECT item, last_annotation, edits.view, items.view FROM edits JOIN items USING (item) "
+            "WHERE items.view IS NOT NULL ORDER BY edits.rowid"
+        )
+        for key, last_annotation, before, now in rows:
+            edit = _EditedText(int(last_annotation), before and _text_in(before), _text_in(now))
+            found.setdefault(key, []).append(edit)
+        return found
+
+    def _moved(self, label: Label, key: int, seq: int) -> Label:
+        """What is stored stays as it was given, so taking an edit back restores every span."""
+        for edit in self._edited_texts[key]:
+            if seq <= edit.last_annotation:
+                return self.task().moved(label, edit.before, edit.now)
+        return label
 
     def format_label(self, label: Label | None) -> str:
         """A model that was fitted before a change may still use a former name."""
@@ -163,12 +193,18 @@ class Log:
         for seq, number, key, score, stored, confidence, holdout in rows:
             part = self.state.part_with(key)
             prediction = self.parse_label(stored)
+            if prediction is not None and key in self._edited_texts:
+                prediction = self._moved(prediction, key, 0)
             if prediction is None:
                 confidence = None
             part.add_asked(
                 seq, Asked(part.item_ids[key], number, score, prediction, confidence, bool(holdout))
             )
             self.state.last_asked = seq
+
+
+def _text_in(view: str) -> str:
+    return json.loads(view)["fields"]["text"]
 
 
 def class_change(seq: int, row: list[Any]) -> ClassChange:

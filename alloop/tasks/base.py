@@ -172,6 +172,10 @@ class Task(ABC):
         """
         return label
 
+    def moved(self, label: Label, before: str | None, now: str) -> Label:
+        """The label of a text that was edited, as it applies now. `before` is None if it was not stored."""
+        return label
+
     @classmethod
     def doubt_of_labels(cls, labels: Sequence[Label], outline_of: Callable[[int], Any]) -> str | None:
         """A warning on labels that were placed, if they look like a mistake."""

@@ -172,3 +172,64 @@ def test_conll_is_written_with_tokens_cut_at_the_spans(tmp_path):
     texts, labels = read(tmp_path / "a.conll")
     assert texts == ["( New York / Oslo ) 😀", "not yet"]
     assert labels == [[span(2, 10, "big city"), span(13, 17, "big city")], None]
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.parquet"])
+def test_tokens_and_tags_are_read_from_any_table_and_again_as_a_run_remembers_them(name, tmp_path):
+    frame = pd.DataFrame({"tokens": [["to", "Oslo"], ["not", "yet"]], "ner_tags": [["O", "B-city"], None]})
+    frame.to_json(tmp_path / "a.jsonl", orient="records", lines=True)
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    frame.to_parquet(tmp_path / "a.parquet")
+    expected = (["to Oslo", "not yet"], [[span(3, 7, "city")], None])
+    assert read(tmp_path / name) == expected
+    assert read(tmp_path / name, **load.read(tmp_path / name).options) == expected
+
+
+@pytest.mark.parametrize(
+    ("record", "spans"),
+    [
+        ({"text": " to Oslo!", "tokens": ["to", "Oslo", "!"], "tags": ["O", "B-city", "O"]}, [(4, 8)]),
+        ([" to Oslo!", {"entities": [[4, 8, "city"]]}], [(4, 8)]),
+        ({"text": " to Oslo!", "ents": [span(4, 8, "city")], "sents": [{"start": 0, "end": 9}]}, [(4, 8)]),
+        ({"text": " to Oslo!", "spans": [span(4, 8, "city")], "answer": "Oslo"}, [(4, 8)]),
+        ({"text": " to Oslo!", "label": None, "annotation_id": 7}, []),
+    ],
+)
+def test_no_label_of_another_tool_is_passed_over(record, spans, tmp_path):
+    path = written(tmp_path, "a.json", [record])
+    assert read(path, task="spans", classes=["city"]) == (
+        [" to Oslo!"],
+        [[span(start, end, "city") for start, end in spans]],
+    )
+
+
+@pytest.mark.parametrize(
+    ("record", "reason"),
+    [
+        ({"text": "Oslo", "spans": [{"begin": 0, "end": 4, "label": "city"}]}, "A span must be like"),
+        ({"text": "Oslo", "label": [[0, None, "city"]]}, "A span must be like"),
+        (
+            {"text": "Oslo", "entities": [{"start": 0, "end": 4, "word": "Oslo", "entity": "B-LOC"}]},
+            "aggregation",
+        ),
+        ({"tokens": ["to", "Oslo"], "ner_tags": [0, 1]}, "Replace any numbers by the names"),
+        ({"tokens": ["to", "Oslo"], "ner_tags": ["O"]}, r"tokens \(2\) and of tags \(1\) differ"),
+        ({"text": "to Rome", "tokens": ["to", "Oslo"], "tags": ["O", "O"]}, "'Oslo' is not the next"),
+    ],
+)
+def test_a_fault_in_the_first_label_is_named(record, reason, tmp_path):
+    with pytest.raises(DataError, match=f"Row 1 of .*{reason}"):
+        read(written(tmp_path, "a.jsonl", [record]), task="spans")
+
+
+def test_windows_line_ends_between_rows_leave_no_doubt(tmp_path):
+    """As Excel and alloop write it."""
+    frame = pd.DataFrame({"text": ["to\nOslo now"], "spans": [[span(3, 7, "city")]]})
+    frame.to_csv(tmp_path / "a.csv", index=False, lineterminator="\r\n")
+    assert read(tmp_path / "a.csv") == (frame.text.tolist(), frame.spans.tolist())
+
+
+def test_the_numbers_of_tokens_are_not_taken_for_words(tmp_path):
+    (tmp_path / "a.iob2").write_text("1\tto\tO\n2\tOslo\tB-city\n\n1\thello\tO\n")
+    with pytest.raises(DataError, match="numbers the tokens"):
+        read(tmp_path / "a.iob2")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from alloop.errors import DataError, SettingsError, cause, listing
 from alloop.labeling.exchange import label_studio
 from alloop.labeling.exchange.label_studio import Answer
-from alloop.readers import own_results
+from alloop.readers import conll, own_results
 from alloop.readers.cells import MAX_BYTES, Table
 from alloop.readers.records import read_json
 from alloop.readers.sheets import unguarded
@@ -73,6 +73,11 @@ def read_answers(path: Path, task: Task, **options: Any) -> AnswerFile:
     """`options` are `encoding`, `sheet`, `header` and `separator`, as for a table."""
     if not path.is_file():
         raise DataError(f"There is no file {path}.")
+    if path.suffix.lower() in conll.SUFFIXES:
+        raise DataError(
+            f"CoNLL has no place for ids, so the texts of {path} cannot be told to be this run's. Answer a query in "
+            ".jsonl or .json, or give the file to `alloop label` as data."
+        )
     found = _read(path, task, {name: value for name, value in options.items() if value is not None})
     if Trait.CLASS_SET not in task.traits:
         found.entries = [single for entry in found.entries for single in _one_class_each(entry)]

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from alloop.data.dataset import Id
+from alloop.data.dataset import Dataset, Id
 from alloop.errors import AlloopError, DataError, SettingsError, counted, listing
 from alloop.labeling.exchange import mask_folders
 from alloop.labeling.exchange.answer_files import SUGGESTION, AnswerFile, Entry, read_answers
@@ -84,6 +84,18 @@ def holds_nothing_new(store: Store, found: AnswerFile) -> bool:
     return False
 
 
+def _readable_data(directory: Path) -> Dataset | None:
+    try:
+        return Project.read(directory, None).dataset
+    except AlloopError:  # importing needs no data
+        return None
+
+
+def _texts_by_content(dataset: Dataset) -> dict[int, str]:
+    inputs = dataset.inputs
+    return dict(zip(inputs.digests.tolist(), inputs.take(inputs.rows), strict=True))
+
+
 class _Importer:
     def __init__(self, store: Store, annotator: Annotator, overwrite: bool, reviewed: bool) -> None:
         self._store = store
@@ -100,6 +112,9 @@ class _Importer:
     def _tell(self) -> None:
         for annotator, labels in self.outcome.by_annotator.items():
             answers.tell(self._store, labels, Source.IMPORT, annotator, self.outcome.as_votes)
+        doubt = self._meanings.doubt()
+        if doubt is not None and self.outcome.new:
+            self.outcome.notes.append(f"{doubt} If they are wrong, import them again with --overwrite.")
         edited = sorted(self._edited & self.outcome.new.keys(), key=str)
         for id in edited:
             notes = [flag.note for flag in flags.standing(self._store).get(id, []) if flag.annotator is None]
@@ -125,36 +140,40 @@ class _Importer:
             return
         is_label = found.changes[0].place.edition.is_label
         extent = Extent(len(table), len(is_label), is_label.count(False))
+        marks_texts = self._meanings.task.input_kind == "text"
+        dataset = _readable_data(directory) if marks_texts else None
+        texts = _texts_by_content(dataset) if dataset else {}
         with store.transaction():  # so that no answer comes between the comparison and the commit
             pool = Pool(store, [change.place for change in found.changes])
             corrections = []
             contents = {}
             for place, correction in found.changes:
+                content = place.edition.rows.contents[place.row]
+                text = texts.get(content, correction.text)
                 try:
                     id = pool.find(place)
-                    label = self._meanings.placed(id, correction.label, correction.text)
+                    label = self._meanings.placed(id, correction.label, keys.content_key(content), text)
                 except DataError as error:
                     outcome.refuse(f"{correction.where}: {error}")
                     continue
                 corrections.append(correction._replace(id=id, label=label))
-                contents[id] = place.edition.rows.contents[place.row]
+                contents[id] = content
                 if id in store.items() and store.items()[id].content != contents[id]:
                     self._edited.add(id)
             judge_corrections(self._judge(self._annotator), corrections, extent, self._reviewed)
             store.add_items({id: contents[id] for id in outcome.new})
             self._tell()
-        if not store.get("ids"):
-            self._keep_views(directory)
+        if marks_texts or not store.get("ids"):
+            self._keep_views(directory, dataset)
 
-    def _keep_views(self, directory: Path) -> None:
-        """A row that has only a number is known by its text, should it be edited before the data is next read."""
+    def _keep_views(self, directory: Path, dataset: Dataset | None) -> None:
+        """Should a row be edited before the data is next read, its text is what it or its spans are found by."""
         store = self._store
         lacking = edits.lacking_views(store, self.outcome.new)
         if not lacking:
             return
-        try:
-            dataset = Project.read(directory, None).dataset
-        except AlloopError:  # importing needs no data
+        dataset = dataset or _readable_data(directory)
+        if dataset is None:
             return
         contents = dataset.contents([id for id in lacking if dataset.find(id) is not None])
         unchanged = [id for id, content in contents.items() if content == store.items()[id].content]
@@ -180,10 +199,11 @@ class _Importer:
                 shown = finder.shown_answer(entry)
                 if entry.answer == "":
                     self._check_suggestion(finder, entry)
+                    self._refuse_spans_elsewhere(entry)
                     outcome.blank += 1
                 elif shown is None:
                     id = self._find(finder, entry)
-                    label = self._meanings.placed(id, self._meanings.label(entry.answer))
+                    label = self._label(id, entry)
                     given[self._author(entry, users)][id].append(label)
                 else:
                     corrections += self._corrections(finder, entry, shown)
@@ -205,6 +225,20 @@ class _Importer:
         if finder.was_edited(entry, id):
             self._edited.add(id)
         return id
+
+    def _label(self, id: Id, entry: Entry) -> Label | None:
+        label = self._meanings.label(entry.answer)
+        text = entry.cells.get("text")
+        self._meanings.refuse_other_text(id, label, entry.key, text)
+        return self._meanings.placed(id, label, entry.key, text)
+
+    def _refuse_spans_elsewhere(self, entry: Entry) -> None:
+        """Other tools write them under names of their own."""
+        if Trait.SPANS not in self._meanings.task.traits:
+            return
+        for name in ("spans", "entities"):
+            if clean(entry.cells.get(name, "")):
+                raise DataError(f"It has {name!r}, but only the label column is read. Put the answer there.")
 
     def _judge_removed(self, entry: Entry, removed: RemovedRow) -> None:
         with suppress(DataError):
@@ -231,7 +265,7 @@ class _Importer:
             self.outcome.unchanged += 1
             return []
         id = self._find(finder, entry)
-        label = self._meanings.placed(id, self._meanings.label(cell), entry.cells.get("text"))
+        label = self._label(id, entry)
         correction = Correction(entry.where, id, label, shown.seq, written)
         return [correction._replace(may_be_rounded=all(self._meanings.rounded(cell, written)))]
 
@@ -247,6 +281,8 @@ class _Importer:
         asked = self._store.asked().get(id)
         if asked is None or id in self._store.answers():
             return
+        if Trait.SPANS in self._meanings.task.traits and finder.was_edited(entry, id):
+            return  # the suggestion has moved since
         written = "" if asked.prediction is None else self._meanings.task.format_cell(asked.prediction)
         if not self._meanings.is_unchanged(cell, written):
             raise DataError(

@@ -10,6 +10,7 @@ from alloop.errors import DataError
 from alloop.labeling.exchange.answer_files import SKIP
 from alloop.labeling.exchange.label_studio import Answer
 from alloop.readers.sheets import unguarded
+from alloop.store import edits, keys
 from alloop.store.run import Store
 from alloop.tasks.base import Label, Trait
 from alloop.text import fold, parse_number
@@ -23,6 +24,7 @@ class Meanings:
         self._store = store
         self.task = store.task()
         self._has_numbers = Trait.NUMBERS in self.task.traits
+        self._placed: list[tuple[Label, str]] = []  # labels that mark texts, each with its own
 
     def label(self, answer: Answer) -> Label | None:
         """What a filled cell, or the ticks of an annotation, mean. None is a skip. Raises DataError."""
@@ -41,16 +43,57 @@ class Meanings:
             raise DataError(f"{answer!r} is no label. Leave the cell blank, or write {SKIP}.")
         return label
 
-    def placed(self, id: Id, label: Label | None, text: str | None = None) -> Label | None:
-        """A label that marks a text, checked against that of the item, or else against the file's own."""
-        if label is None or self.task.input_kind != "text":
+    def placed(self, id: Id, label: Label | None, key: str, text: str | None = None) -> Label | None:
+        """A label that marks a text, checked against the one that the file was written with, as it applies now.
+
+        Args:
+            id: Of the item.
+            label: As the file has it.
+            key: The row's sample_key, which tells the versions of an edited text apart.
+            text: What to check it against, if the item's text is not stored.
+        """
+        task = self.task
+        if label is None or task.input_kind != "text":
             return label
-        view = self._store.view(id) if id in self._store.items() else None
-        if view is not None:
-            text = view["fields"]["text"]
-        if text is None:
-            return self.task.check(label)
-        return self.task.check(self.task.placed(label, text))
+        now, then = self._texts(id, key)
+        marked = then or text
+        if marked is None:
+            return task.check(label)
+        label = task.check(task.placed(label, marked))
+        if now is not None:
+            label = task.moved(label, marked, now)
+        self._placed.append((label, now or marked))
+        return label
+
+    def refuse_other_text(self, id: Id, label: Label | None, key: str, cell: str | None) -> None:
+        """Offsets that were counted in a text that someone changed in the file would mark other words."""
+        if not label or not cell or self.task.input_kind != "text":
+            return
+        _, text = self._texts(id, key)
+        if text is None or fold(text) in (fold(cell), fold(unguarded(cell))):  # as spreadsheets return it
+            return
+        places = [slice(span["start"], span["end"]) for span in label if "text" not in span]
+        if any(cell[place] != text[place] for place in places):
+            raise DataError(
+                "Its text was changed in the file, so its spans would mark other words of the item. Put the text "
+                "back, or make the change in the data and export again."
+            )
+
+    def _texts(self, id: Id, key: str) -> tuple[str | None, str | None]:
+        """An item's text now, and when it had this key; None where that is not stored."""
+        if id not in self._store.items():
+            return None, None
+        item = self._store.items()[id]
+        now = edits.fields(self._store, item.key).get("text")
+        for content, fields in edits.former_fields(self._store, id).items():
+            if keys.content_key(content) == key and content != item.content:
+                return now, fields.get("text")
+        return now, now
+
+    def doubt(self) -> str | None:
+        """A warning, if the labels that were placed look like a mistake."""
+        labels = [label for label, _ in self._placed]
+        return self.task.doubt_of_labels(labels, lambda place: self._placed[place][1])
 
     def is_same(self, label: Label | None, other: Label | None) -> bool:
         if self._has_numbers and label is not None and other is not None:

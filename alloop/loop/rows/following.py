@@ -49,11 +49,21 @@ def follow_rows(store: Store, dataset: Dataset) -> str:
     if not changes.placed and not changes.gone:
         return ""
     edits.place(store, changes.placed, changes.gone)
+    if store.task().input_kind == "text":
+        _keep_edited_texts(store, dataset)
     class_changes.ask_again(store)
     if changes.edited or changes.removed or changes.returned:
         store.start_revision()
         note_outdated_figure(store)
     return _in_words(changes, locations.pools.has_ids)
+
+
+def _keep_edited_texts(store: Store, dataset: Dataset) -> None:
+    """Spans are read as they apply to an item's stored text, so that must be there before they are."""
+    with store.state() as state:
+        ids = edits.lacking_views(store, state.edits)
+    edits.put_views(store, stored_views(store, dataset, ids) or {})
+    store.start_generation()
 
 
 def keep_views(store: Store, dataset: Dataset) -> None:
@@ -79,6 +89,8 @@ def warn_of_rows(store: Store, said: str) -> None:
             f"again: ids {listing(ids, _MOST_NAMED)}. `alloop edited {store.directory}` lists and confirms them; "
             "so does the page's review. In Python, tell each one's label again."
         )
+        if store.task().input_kind == "text":
+            said += " Spans have moved with their words, and are left out where those are gone."
     if said:
         warn(said.strip())
 

@@ -54,6 +54,11 @@ def _read_span(value: Any) -> Span:
     span = {"start": _offset(value, _STARTS), "end": _offset(value, _ENDS), "label": _class_of(value)}
     if not span["start"] < span["end"]:
         raise DataError(f"The span {_brief(span)} holds no character. Its end is the offset after its last.")
+    if "word" in value and str(value.get("entity")).startswith(("B-", "I-")):
+        raise DataError(
+            f"{value['entity']!r:.40} is the tag of a token, and not the class of a span. Run the pipeline with "
+            "aggregation_strategy='first'."
+        )
     if isinstance(value.get("text"), str):
         span["text"] = value["text"]
     return span

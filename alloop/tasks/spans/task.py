@@ -17,7 +17,7 @@ from alloop.tasks.classes import ClassName, most_common_spellings
 from alloop.tasks.dense import DenseTask
 from alloop.tasks.intervals import f1_interval
 from alloop.tasks.list_cells import NO_CLASS, parse_literal
-from alloop.tasks.spans import forms, tags, tokens
+from alloop.tasks.spans import forms, moving, tags, tokens
 from alloop.text import fold
 from alloop.validation import is_indexable
 
@@ -90,6 +90,11 @@ class Spans(DenseTask):
     @classmethod
     def placed(cls, label: Any, outline: Any) -> Label:
         return [forms.placed(span, outline) for span in forms.read_spans(label)]
+
+    def moved(self, label: Label, before: str | None, now: str) -> Label:
+        if before is None:
+            return [span for span in label if span["end"] <= len(now)]
+        return moving.moved(label, before, now)
 
     @classmethod
     def doubt_of_labels(cls, labels: Sequence[Label], outline_of: Callable[[int], Any]) -> str | None:

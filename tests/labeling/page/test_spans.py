@@ -130,3 +130,34 @@ def test_a_suggestion_is_accepted_or_fixed_and_review_changes_a_label(tmp_path, 
     keys(page, "2", "Enter")
     expect(page.locator(".card").first.locator("mark[data-label=day]")).to_have_text("monday")
     assert MONDAY in site.labels()[second]
+
+
+def test_enter_accepts_a_suggestion_and_a_change_keeps_its_other_spans(tmp_path, serve, visit):
+    label = [ZURICH, NEW_YORK, MONDAY]
+    known = [{"text": f"{START} {number}", "spans": label} for number in range(10, 35)]
+    site = opened(tmp_path, serve, known + alike(), suggest=True, holdout=0)
+    site.session.work.ask()
+    page = visit(site.address())
+    steps = [
+        ([], label),
+        (["]", "Delete"], [NEW_YORK, MONDAY]),
+        (["]", "2"], [ZURICH | {"label": "day"}, NEW_YORK, MONDAY]),
+        (["]", "Delete"] * 3, []),
+    ]
+    for count, (changes, expected) in enumerate(steps, len(known) + 1):
+        expect(page.locator("mark.offered")).to_have_count(3)
+        keys(page, *changes)
+        id = press(page, "Enter", count)
+        assert site.labels()[id] == expected
+
+
+def test_a_click_takes_the_word_under_it_where_words_touch(tmp_path, serve, visit):
+    site = opened(tmp_path, serve, [{"text": f"Oslo,{number}"} for number in range(6)])
+    page = visit(site.address())
+    shown(page)
+    box = page.evaluate(_BOX, [3, 4])
+    page.mouse.click(box["right"] - 2, box["y"] + box["height"] / 2)
+    expect(page.locator(".selection")).to_have_text("Oslo")
+    keys(page, "=", "1")
+    id = press(page, "Enter", 1)
+    assert site.labels() == {id: [span(0, 4, "city")]}

@@ -5,6 +5,7 @@ import { byId, onSubmit, setChildren, setText } from "./dom.js";
 import { anchorNodes } from "./item.js";
 import { currentPlace, go, place } from "./places.js";
 import { Results } from "./results.js";
+import { state } from "./state.js";
 
 const results = new Results(byId("found"), byId("find-more"));
 const note = byId("find-note");
@@ -25,7 +26,7 @@ async function search(query) {
   const reply = await results.load((offset) => get("search", { ...query, offset }));
   if (!reply) return;
   const usual = reply.items.length
-    ? "↓ goes to the results. There, a digit or Enter labels an item."
+    ? `↓ goes to the results. There, ${state.spans ? "" : "a digit or "}Enter labels an item.`
     : "Nothing was found.";
   setText(note, reply.note ?? usual);
 }

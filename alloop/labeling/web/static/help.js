@@ -15,7 +15,7 @@ function markingKeys() {
     [["Del"], "Remove the selected span"],
     [["-"], "The text has no span"],
     [["="], "Start from the model's suggestion, if it is shown"],
-    [["Enter"], "Save"],
+    [["Enter"], "Save the spans, or accept the suggestion"],
     [[">"], "Skip"],
     [["<"], "Undo"],
     [["!"], "Flag, with a note"],
@@ -43,7 +43,7 @@ function labellingKeys() {
 
 function listKeys() {
   return [
-    [["↑", "↓"], "Go from item to item; the digits and signs above act on it"],
+    [["↑", "↓"], `Go from item to item; the ${state.spans ? "" : "digits and "}signs above act on it`],
     [["Enter"], "Choose its label"],
     isOwner() && [["a", "b"], "Settle a disagreement with that vote"],
     isOwner() && [["="], "Keep the label of a disputed, edited or suspect item"],

@@ -36,7 +36,7 @@ export function isDoubleTap(label) {
 // Its second half can land on another button, where the next item has another height.
 export const isDoubleClick = (event) => event.detail > 1 && isTooSoon();
 
-function isTooSoon() {
+export function isTooSoon() {
   if (performance.now() >= changedAt + DOUBLE_TAP) return false;
   say("Ignored a double tap. This item is not answered yet.");
   return true;

@@ -206,6 +206,7 @@ function commands() {
   if (state.trains) Object.assign(keys, { "!": flagItem, "/": findLike });
   if (state.trains && !state.spans) keys["*"] = offerScreenful;
   if (shown()?.picture) keys["+"] = withItem(zoom);
+  if (state.spans) keys["="] = () => say("No suggestion is shown for this text.");
   if (state.multiple && suggestion()) keys["="] = takeSuggestion;
   return keys;
 }

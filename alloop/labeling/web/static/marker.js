@@ -6,9 +6,20 @@ import { say } from "./message.js";
 
 const STRIDE = 10; // words, with Ctrl
 
+// A click on a character's second half puts the caret after it, where the next word may begin.
+function isAfterPointer({ startContainer, startOffset }, { clientX, clientY }) {
+  if (startContainer.nodeType !== Node.TEXT_NODE || !startOffset) return false;
+  const previous = document.createRange();
+  previous.setStart(startContainer, startOffset - 1);
+  previous.setEnd(startContainer, startOffset);
+  return [...previous.getClientRects()].some(
+    ({ left, right, top, bottom }) => left <= clientX && clientX < right && top <= clientY && clientY < bottom,
+  );
+}
+
 export class Marker {
   #view = null; // { fields, pieces, chosen }
-  #offered = null; // the model's spans, shown until the person has some
+  #offered = null; // the model's spans, which the person's first change starts from
   #selection = null; // { start, end }
   #anchor = -1; // the pieces at which the selection begins and ends
   #cursor = -1;
@@ -35,7 +46,12 @@ export class Marker {
   }
 
   get #spans() {
-    return this.#view?.chosen ?? [];
+    return this.spans ?? [];
+  }
+
+  // Those that are shown; null if there is no answer yet.
+  get spans() {
+    return this.#view?.chosen ?? this.#offered;
   }
 
   show(view, offered = null) {
@@ -52,7 +68,7 @@ export class Marker {
     const view = this.#view;
     if (!view) return;
     const isOffer = !view.chosen && this.#offered;
-    const spans = isOffer ? this.#offered : this.#spans;
+    const spans = this.#spans;
     const isNew = draw(this.node, [view.key, spans, Boolean(isOffer), this.#selection], () =>
       markedText(textOf(view), spans, this.#selection, isOffer ? "offered" : ""),
     );
@@ -79,10 +95,17 @@ export class Marker {
     this.#setSpans(spans.sort((one, other) => one.start - other.start));
   }
 
-  // Taking the last span away is not yet an answer.
+  // Taking the last span away is not yet an answer, unless the model's would then come back.
   remove(range) {
     const others = this.#spans.filter((span) => !overlap(span, range));
-    if (others.length < this.#spans.length) this.#setSpans(others.length ? others : null);
+    if (others.length < this.#spans.length) this.#setSpans(others.length || this.#offered ? others : null);
+  }
+
+  // A selection that stayed would hold up saving, as words that still need a class.
+  #removeSelected() {
+    if (!this.#selection) return;
+    this.remove(this.#selection);
+    this.clearSelection();
   }
 
   #setSpans(spans) {
@@ -127,15 +150,16 @@ export class Marker {
     if (!range.intersectsNode(this.node)) return;
     const start = this.#offsetOf(range.startContainer, range.startOffset);
     const end = this.#offsetOf(range.endContainer, range.endOffset);
+    const isAfter = start === end && isAfterPointer(range, event);
     selection.removeAllRanges();
     if (start < end) this.select({ start, end }, event.altKey);
-    else this.#click(start, event);
+    else this.#click(isAfter ? start - 1 : start, event);
   }
 
   // A click takes a whole span, or else a word. With Shift it extends the selection.
   #click(offset, event) {
     const piece = this.#view.pieces.findLastIndex(([start, end]) => start <= offset && offset <= end);
-    const near = { start: offset - 1, end: offset + 1 };
+    const near = { start: offset - 1, end: offset + 1 }; // its class's name lies after its end
     const span = event.target.closest("mark") && this.#spans.findLast((other) => overlap(other, near));
     if (event.shiftKey && this.#selection && piece >= 0) this.#selectPieces(this.#anchor, piece);
     else if (span) this.select(span, true);
@@ -175,7 +199,6 @@ export class Marker {
     if (!this.#view || event.metaKey || event.isComposing) return false;
     const isAltGraph = event.getModifierState("AltGraph"); // which many keyboards need for brackets
     if (event.altKey && !isAltGraph && event.key.length > 1) return false;
-    const removeSelected = () => this.#selection && this.remove(this.#selection);
     const actions = {
       ArrowRight: () => this.#move(1, event),
       ArrowLeft: () => this.#move(-1, event),
@@ -183,8 +206,8 @@ export class Marker {
       End: () => this.#moveTo(Infinity, event),
       "]": () => this.#stepToSpan(1),
       "[": () => this.#stepToSpan(-1),
-      Delete: removeSelected,
-      Backspace: () => event.repeat || removeSelected(), // held, it is still clearing the search
+      Delete: () => this.#removeSelected(),
+      Backspace: () => event.repeat || this.#removeSelected(), // held, it is still clearing the search
     };
     if (!Object.hasOwn(actions, event.key)) return false;
     event.preventDefault();

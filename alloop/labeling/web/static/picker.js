@@ -4,7 +4,7 @@ import { beginsName, digitActions, keyOf, matches, toggled } from "./choices.js"
 import { openDialog } from "./dialog.js";
 import { breakable, button, draw, element, isolated, keyCap, quiet, setText } from "./dom.js";
 import { descriptions } from "./guide.js";
-import { act, isControl, isPlain } from "./keys.js";
+import { act, isControl, isPlain, isTooSoon } from "./keys.js";
 import { Marker } from "./marker.js";
 import { say } from "./message.js";
 import { state } from "./state.js";
@@ -63,6 +63,11 @@ export class Picker {
     return this.draft?.chosen ?? null;
   }
 
+  // The model's spans, while the person has changed none.
+  get #offered() {
+    return this.draft && !this.#chosen ? this.marker.spans : null;
+  }
+
   clearSearch() {
     this.search.value = "";
     this.#moveTo(NOWHERE);
@@ -97,7 +102,13 @@ export class Picker {
   #save() {
     if (state.spans && this.marker.isSelectionUnused) say("Give the selected words a class, or press Esc.");
     else if (this.#chosen) this.#answer(this.#chosen, true);
+    else if (this.#offered) this.#acceptOffer();
     else if (this.draft) say("Nothing is chosen. If no class applies, choose “None of these” first.");
+  }
+
+  // The Enter that saved the last text must not accept spans that nobody has seen.
+  #acceptOffer() {
+    if (!isTooSoon()) this.#answer(this.#offered, true);
   }
 
   #enter() {
@@ -146,10 +157,10 @@ export class Picker {
     this.marker.render();
     this.#renderClasses();
     this.set.hidden = !state.multiple;
-    draw(this.chips, this.#chosen, () => this.#chipNodes());
+    draw(this.chips, [this.#chosen, Boolean(this.#offered)], () => this.#chipNodes());
     this.none.setAttribute("aria-pressed", this.#chosen?.length === 0);
     this.none.setAttribute("aria-disabled", !this.draft);
-    this.saver.setAttribute("aria-disabled", !this.#chosen);
+    this.saver.setAttribute("aria-disabled", !this.#chosen && !this.#offered);
   }
 
   #renderClasses() {
@@ -180,6 +191,7 @@ export class Picker {
   }
 
   #chipNodes() {
+    if (this.#offered) return quiet("Save the suggestion as it is, or change it.");
     if (!this.#chosen)
       return quiet(state.spans ? "Select words, then choose their class." : "Choose every class that applies.");
     if (!this.#chosen.length) return element("b", {}, "No class applies.");

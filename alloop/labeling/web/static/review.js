@@ -20,8 +20,10 @@ const FILTERS = {
 };
 const OWNERS_FILTERS = ["disputed", "edited", "suspects"];
 const HINTS = {
-  disputed:
-    "The least certain come first. A vote's letter settles one, as does a class's digit; = keeps the label.",
+  get disputed() {
+    const digits = state.spans ? "" : ", as does a class's digit";
+    return `The least certain come first. A vote's letter settles one${digits}; = keeps the label.`;
+  },
   edited: "These rows changed after they were labelled. = keeps a label.",
   suspects: "The likeliest mistakes come first. Press = to keep a label, or s to take the model's.",
 };
