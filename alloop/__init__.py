@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from alloop.strategies.registry import strategy
     from alloop.studies.estimation.api import estimate_accuracy
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AlloopError",
     "AlloopWarning",

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from alloop.errors import SettingsError, cause, unknown
+from alloop.errors import SettingsError, cause, missing_extra, unknown
 from alloop.references.closures import closure_values as closure_values
 from alloop.validation import plain
 
@@ -26,6 +26,8 @@ def imported(reference: str) -> Any:
     try:
         module = importlib.import_module(module_name.removesuffix(".py").replace("/", "."))
     except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "modAL":
+            raise missing_extra(repr(reference), "modal") from error
         raise SettingsError(f"Cannot import {module_name!r} for {reference!r} ({cause(error)}).") from error
     if not hasattr(module, attribute):
         public_names = [name for name in vars(module) if not name.startswith("_")]
