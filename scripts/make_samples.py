@@ -91,7 +91,8 @@ def forget_places(folder: str) -> None:
     """Runs and studies remember where their data lay. Only its place relative to them is of use elsewhere."""
     for path in Path().rglob("*.sqlite"):
         with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as database:
-            database.execute("UPDATE meta SET value = replace(value, ?, '/samples')", [folder])
+            update = "UPDATE meta SET value = replace(value, ?, '/samples') WHERE typeof(value) = 'text'"
+            database.execute(update, [folder])
             database.execute("VACUUM")
 
 
