@@ -51,10 +51,8 @@ def _list(store: "Store", ids: list[str]) -> None:
         return
     for row in rows:
         remark = " (votes differ)" if row.is_disputed else ""
-        label = row.label
-        if store.task().input_kind == "text" and label and row.now:
-            label = [span | {"text": row.now["text"][span["start"] : span["end"]]} for span in label]
-        say(f"{row.id}: {store.task().format_cell(label)}{remark}")
+        text = (row.now or {}).get("text")
+        say(f"{row.id}: {store.task().in_words(row.label, text)}{remark}")
         versions = {"Before": row.before, "Now": row.now}
         show(
             {when: " ".join(as_one_text(fields).split()) for when, fields in versions.items() if fields}, "  "

@@ -108,6 +108,8 @@ def build_dataset(
     if guesses is not None and classes is None and hidden is None:
         every_label += machine.named_classes(guesses, every_label)
     task = kind.from_given(every_label, classes, ignore)
+    if test_set is not None:
+        outlines.require_labelled_pixel(task, test_set.labels, "the test set")
     note_doubtful_labels(every_label, kind, classes, "the labels", notes)
     if not task_name:
         note_task(every_label, kind, classes, notes)

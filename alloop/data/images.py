@@ -19,6 +19,7 @@ from alloop.errors import DataError, cause, warn
 from alloop.numerics import spaced_rows
 
 MAX_PIXELS = 170_000_000
+ON_ITS_SIDE = (5, 6, 7, 8)  # the EXIF orientations that swap height and width
 _SIDE = 32  # pictures that are large, or differ in size, reach a network at this size
 _LARGEST_KEPT_SIDE = 64
 _CACHE_BYTES = 2**28
@@ -105,14 +106,15 @@ def _size(source: ImageSource) -> tuple[int, int]:
         return _SIDE, _SIDE
 
 
-def _is_on_its_side(source: ImageSource) -> bool:
+def orientation(source: ImageSource) -> int:
+    """The EXIF tag by which a file is turned or mirrored to be shown. With 1, it is not."""
     if isinstance(source, Image.Image):
-        return False
+        return 1
     with suppress(Exception), _open(source) as image:  # decoding will name any damage
         # A PNG would be decoded for an orientation that its header lacks.
-        has_tags = image.format != "PNG" or "exif" in image.info
-        return has_tags and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-    return False
+        if image.format != "PNG" or "exif" in image.info:
+            return image.getexif().get(ExifTags.Base.Orientation) or 1
+    return 1
 
 
 def _grey_or_rgb(image: Image.Image) -> Picture:
@@ -200,7 +202,7 @@ class ImageInputs(Inputs):
     def upright_size(self, row: int) -> tuple[int, int]:
         """The height and width of a picture as it is shown. Only its header is read."""
         width, height = _size(self.sources[row])
-        if _is_on_its_side(self.sources[row]):
+        if orientation(self.sources[row]) in ON_ITS_SIDE:
             return width, height
         return height, width
 

@@ -7,16 +7,25 @@ from alloop.data.images import ImageInputs
 from alloop.data.inputs import Inputs, unsampled
 from alloop.data.pictures import picture_shape
 from alloop.errors import DataError, SettingsError
-from alloop.tasks.base import Label, Task
+from alloop.tasks.base import Label, Task, Trait
 from alloop.tasks.registry import task_kind
 
-_NEEDED = {"text": "one text", "image": "one picture"}
+_NEEDED = {
+    "text": "one text",
+    "image": "one picture: an array, a PIL image or a Path. A dataset's rows must be (picture, mask)",
+}
 
 
 def check_inputs(kind: type[Task], inputs: Inputs, what: str) -> None:
     """Refuse inputs that the task's labels cannot mark."""
     if kind.input_kind and inputs.kind != kind.input_kind:
         raise DataError(f"For {kind.name}, each row of {what} must be {_NEEDED[kind.input_kind]}.")
+
+
+def require_labelled_pixel(task: Task, labels: Sequence[Label], what: str) -> None:
+    """Without one, every metric would read as 0."""
+    if Trait.MASK in task.traits and not any(task.classes_in(task.check(label)) for label in labels):
+        raise DataError(f"Every pixel of {what} is ignored, so it can measure nothing. Check its masks.")
 
 
 def refuse_own_batches(task_name: str | None) -> None:

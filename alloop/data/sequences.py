@@ -36,7 +36,8 @@ def from_sequence(values: Any, what: str) -> Inputs:
             return ImageInputs([Image.fromarray(value) for value in values])
         _refuse_rows_of_parts(values[0], what)
         raise DataError(
-            f"The rows of {what} differ in shape. Resize them to one shape, or pad each batch with Data(..., collate=)."
+            f"The rows of {what} differ in shape. Resize them to one shape, or pad each batch with "
+            "Data(..., collate=). For segmentation, pass PIL images or a torch dataset."
         ) from None
     if array.dtype == object and all(isinstance(value, Real | np.bool_) for value in array.flat):
         array = array.astype(np.float64)  # the values of a DataFrame with booleans beside numbers

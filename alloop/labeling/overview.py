@@ -48,6 +48,8 @@ def run_overview(directory: Path) -> dict[str, str]:
 
 def _input_lines(reading: Reading) -> dict[str, str]:
     if not reading.table:
+        if Trait.MASK in reading.task_kind.traits:  # whose models take pictures at other sizes
+            return {"Inputs": "images"}
         return {"Inputs": _form(reading.inputs)}
     lines = {}
     separator = reading.table.separator

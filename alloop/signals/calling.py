@@ -190,7 +190,10 @@ def matrix(result: Any) -> Tensor:
     """The same as (n, width)."""
     outputs = _logits(result)
     if sum(size > 1 for size in outputs.shape[1:]) > 1:
-        raise ModelError(f"The model must return (batch, classes), not shape {tuple(outputs.shape)}.")
+        raise ModelError(
+            f"The model must return (batch, classes), not shape {tuple(outputs.shape)}. Outputs for each pixel or "
+            "word serve only a loop whose task is segmentation or spans."
+        )
     rows = len(outputs) if outputs.ndim else 1
     return outputs.reshape(rows, -1)
 

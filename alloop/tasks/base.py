@@ -239,6 +239,10 @@ class Task(ABC):
         """A cell, never blank, that `parse_cell` reads as this label."""
         return as_text(label)
 
+    def in_words(self, label: Label, text: str | None = None) -> str:
+        """A label for a message. `text` is that of its input, if that is at hand."""
+        return self.format_cell(label)
+
     def columns(self, stem: str) -> list[str]:
         """The columns over which a label is spread in a table for people."""
         return [stem]

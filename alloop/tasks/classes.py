@@ -25,6 +25,8 @@ def checked_classes(classes: Iterable[Any], fewest: int = 2) -> list[ClassName]:
     """A class list as the user gave it."""
     if isinstance(classes, str):
         raise DataError(f"Pass classes as a list, not as the string {classes!r}.")
+    if not isinstance(classes, Iterable):
+        raise DataError(f"Pass classes as a list, such as [0, 1, 2], not as {classes!r:.40}.")
     listed = [plain(name) for name in classes]
     for name in listed:
         if not isinstance(name, ClassName) or name != name:

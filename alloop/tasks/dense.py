@@ -33,6 +33,10 @@ class DenseTask(ClassTask):
     def interval(self, tallies: Tensor) -> tuple[float, float]:
         """A 95% interval for the main metric, from the tallies of a random sample."""
 
+    def has_loss(self, tallies: Tensor) -> Tensor:
+        """(n,) whether each input has a labelled element, and so counts towards the mean loss."""
+        return torch.ones(len(tallies), dtype=torch.bool)
+
     def metrics(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:
         return self.metrics_of_parts([(outputs, targets)])
 
@@ -56,4 +60,6 @@ class DenseTask(ClassTask):
         for outputs, targets in parts:
             tallies.append(self.tallies(outputs, targets))
             losses.append(self.losses(outputs, targets))
-        return torch.cat(tallies), float(torch.cat(losses).mean())
+        joined = torch.cat(tallies)
+        counted = torch.cat(losses)[self.has_loss(joined)]
+        return joined, float(counted.mean()) if len(counted) else 0.0

@@ -124,6 +124,7 @@ def test_the_classes_and_the_ignored_value_follow_from_the_masks_or_are_asked_fo
             "Row 0 of y: The mask is 16 high and 23 wide, but its picture is 16 and 24",
         ),
         (lambda masks: masks / 255, "divided by 255"),
+        (lambda masks: ["mask.png"] * 4, "Give a file's name as a Path"),
         (lambda masks: np.stack([masks] * 3, 1), r"not of shape \(3, 16, 24\)"),
         (lambda masks: [Image.fromarray(picture) for picture in shapes(4)[0]], "is in colours"),
     ],
@@ -132,6 +133,38 @@ def test_masks_that_are_wrong_are_named(change, message):
     pictures, masks = shapes(4)
     with pytest.raises(DataError, match=message):
         alloop.Data(pictures, change(masks), task="segmentation")
+
+
+def test_values_that_may_be_no_classes_are_warned_of():
+    pictures, masks = shapes(4)
+    with pytest.warns(alloop.AlloopWarning, match="If white is a class"):
+        alloop.Data(pictures, np.choose(masks % 255, [0, 128, 255]))
+    smoothed = 2 * np.arange(masks.size).reshape(masks.shape) % 200
+    with pytest.warns(alloop.AlloopWarning, match="Took 100 values"):
+        alloop.Data(pictures, smoothed)
+
+
+def test_a_negative_mark_of_no_label_reaches_the_users_loss():
+    pictures, masks = shapes(8)
+    masks = np.where(masks == 255, -100, masks.astype(int))
+    data = alloop.Data(pictures[:6], masks[:6], test=(pictures[6:], masks[6:]))
+    assert alloop.Loop(data, small, initial=6, loss=F.cross_entropy, training=QUICK).run().mean_iou[0] > 0.9
+    with pytest.raises(ModelError, match="give the loss ignore_index=255"):
+        alloop.Loop(data_of(), small, loss=F.cross_entropy, training=ONE_STEP).run()
+
+
+def test_a_picture_without_a_labelled_pixel_does_not_lower_the_loss():
+    pictures, masks = shapes(4)
+    blank = np.full_like(masks, 255)
+
+    def loss(test):
+        data = alloop.Data(*shapes(8, seed=1), test=test)
+        return alloop.Loop(data, small, initial=8, training=ONE_STEP).run().loss[0]
+
+    padded = np.concatenate([pictures, pictures[:, ::-1]]), np.concatenate([masks, blank])
+    assert loss(padded) == pytest.approx(loss((pictures, masks)))
+    with pytest.raises(DataError, match="Every pixel of the test set is ignored"):
+        loss((pictures, blank))
 
 
 def test_ignored_pixels_neither_train_nor_measure():

@@ -22,7 +22,8 @@ from alloop.validation import plain
 
 RANDOM_ROWS = (
     "The dataset gives a different input each time a row is read, so scores and accuracy would be noise. "
-    "Take its augmentation out, and pass it as Data(..., transform=, eval_transform=)."
+    "Take its augmentation out, and pass it as Data(..., transform=, eval_transform=). "
+    "For segmentation, pass it as Loop(..., training={'augment': function})."
 )
 
 _BLOCK_ROWS = 128

@@ -105,7 +105,7 @@ def write_labels(
     """Without the `dataset`, items are shown as the store saw them."""
     if Trait.MASK in store.task().traits:
         path = path or output_folder(directory) / "masks"
-        count = mask_folders.write_masks(store.task(), store.labels().items(), path)
+        count = mask_folders.write_labels(store, path, overwrite)
         return [f"Wrote {counted(count, 'mask')} to {path}."]
     path = path or output_folder(directory) / LABELS_FILE
     listing = label_files.labels(store, path, with_keys=True)

@@ -99,13 +99,14 @@ class Judge:
         """With `is_plain`, the person knew the stored label, so theirs replaces it."""
         outcome = self.outcome
         cell = self.meanings.task.format_cell
+        in_words = self.meanings.task.in_words
         distinct = list({cell(label): label for label in labels if label is not None}.values())
         label = distinct[0] if distinct else None
         current = self.current(id)
         conflict = f"{where}: Conflict:" if where else "Conflict:"
         if len(distinct) > 1:
             outcome.refuse(
-                f"{conflict} the file gives {id!r} the labels {listing(map(cell, distinct))}. Keep one."
+                f"{conflict} the file gives {id!r} the labels {listing(map(in_words, distinct))}. Keep one."
             )
         elif current is not None and self.meanings.is_same(label, current.label):
             outcome.unchanged += 1
@@ -114,8 +115,8 @@ class Judge:
             outcome.still_labelled.append(id)
         elif current is not None and current.label is not None and not (is_plain or self._overwrite):
             outcome.refuse(
-                f"{conflict} {id!r} is stored as {cell(current.label)!r}, but the file says {cell(label)!r}. "
-                f"{self._remedy(id)}"
+                f"{conflict} {id!r} is stored as {in_words(current.label)!r}, but the file says "
+                f"{in_words(label)!r}. {self._remedy(id)}"
             )
         else:
             outcome.by_annotator[self.annotator][id] = label

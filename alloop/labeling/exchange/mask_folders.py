@@ -13,13 +13,13 @@ from alloop import files
 from alloop.data import outlines
 from alloop.data.dataset import Dataset, Id
 from alloop.data.pictures import as_unstretched_image
-from alloop.errors import DataError, SettingsError, counted, warn
+from alloop.errors import DataError, SettingsError, counted, listing, warn
 from alloop.labeling.exchange import mask_pictures
 from alloop.labeling.exchange.judging import Judge, Outcome
 from alloop.labeling.exchange.meanings import Meanings
 from alloop.loop import answers
 from alloop.loop.loop import Loop, run_of
-from alloop.readers.folders import OWN_MARK, visible_files
+from alloop.readers.folders import IMAGE_SUFFIXES, OWN_MARK, visible_files
 from alloop.readers.sheets import write_table
 from alloop.store.keys import sample_key
 from alloop.store.records import Asked, Source
@@ -28,6 +28,10 @@ from alloop.tasks.base import Label, Task
 from alloop.tasks.segmentation.task import Segmentation
 
 _LONGEST_NAME = 60  # characters of an id in a file's name
+# What a folder is for, as its mark says. None serves two of these, so people's masks never mix with a model's.
+_QUERY = "pictures to paint"
+_LABELS = "masks that people gave"
+_PREDICTIONS = "predicted masks"
 
 
 def export_masks(loop: Loop, folder: files.PathLike, *, suggest: bool = False) -> int:
@@ -82,45 +86,88 @@ def write_query(store: Store, dataset: Dataset, items: list[Asked], folder: Path
     task = _segmentation(store.task())
     if not items:
         return
-    _claim(folder, task)
+    _claim(folder, task, _QUERY)
     for item in items:
         name = _file_name(store, item.id)
         picture = as_unstretched_image(dataset.inputs.shown(dataset.row(item.id)))
-        _write_png(folder / "images" / name, picture)
+        if not (folder / "images" / name).exists():  # someone may have painted on it
+            _write_png(folder / "images" / name, picture)
         if not (folder / "masks" / name).exists():
             blank = np.full((picture.height, picture.width), task.ignore)
             _write_png(folder / "masks" / name, mask_pictures.as_picture(task, blank))
         if suggest and item.prediction is not None:
-            suggestion = mask_pictures.as_picture(task, task.handed_out(item.prediction))
-            _write_png(folder / "suggestions" / name, suggestion)
+            _write_mask(folder / "suggestions" / name, task, item.prediction)
 
 
-def write_masks(task: Task, masks: Iterable[tuple[Id, Label]], folder: Path) -> int:
-    """Each under the name of its picture, as `load_data` reads them. The folder is for nothing else."""
+def write_predictions(task: Task, masks: Iterable[tuple[Id, Label]], folder: Path) -> int:
+    """Each under the name of its picture, as `load_data` reads them."""
     segmentation = _segmentation(task)
-    if (folder / "images").is_dir():
-        raise SettingsError(f"{folder} holds pictures to paint. Name another folder.")
-    _claim(folder, segmentation)
-    written: set[str] = set()
+    _claim(folder, segmentation, _PREDICTIONS)
+    taken: set[str] = set()
     for id, label in masks:
-        *parents, name = (_safe(part) for part in str(id).split("/"))
-        stem = "/".join([*parents, re.sub(r"\.[A-Za-z]{3,4}$", "", name)])
-        while stem.casefold() in written:
-            stem += "_"
-        written.add(stem.casefold())
-        _write_png(
-            folder / f"{stem}.png", mask_pictures.as_picture(segmentation, segmentation.handed_out(label))
+        _write_mask(folder / _own_name(id, taken), segmentation, label)
+    return len(taken)
+
+
+def write_labels(store: Store, folder: Path, overwrite: bool) -> int:
+    """The same for people's masks. They can be corrected there, and imported again."""
+    task = _segmentation(store.task())
+    _claim(folder, task, _LABELS)
+    labels = store.labels()
+    paths = {id: folder / name for name, id in _names_of_labels(store).items()}
+    changed = [path.name for id, path in paths.items() if _holds_another(path, task, labels[id])]
+    if changed and not overwrite:
+        raise SettingsError(
+            f"{folder} has other masks than the run for {listing(changed, 5)}. If they are corrections, "
+            "import the folder with --overwrite first. To replace them, export with --overwrite."
         )
-    return len(written)
+    for id, path in paths.items():
+        _write_mask(path, task, labels[id])
+    return len(paths)
 
 
-def _claim(folder: Path, task: Segmentation) -> None:
-    if folder.is_file() or (folder.is_dir() and any(folder.iterdir()) and not (folder / OWN_MARK).is_file()):
+def _holds_another(path: Path, task: Segmentation, label: Label) -> bool:
+    try:
+        return path.exists() and mask_pictures.read_picture(task, path) != task.check(label)
+    except DataError:
+        return True
+
+
+def _names_of_labels(store: Store) -> dict[str, Id]:
+    taken: set[str] = set()
+    return {_own_name(id, taken): id for id in store.labels()}
+
+
+def _own_name(id: Id, taken: set[str]) -> str:
+    """The picture's own name, unless that is `taken`. It is added there."""
+    *parents, name = (_safe(part) for part in str(id).split("/"))
+    stem = "/".join([*parents, re.sub(r"\.[A-Za-z]{3,4}$", "", name)])
+    while stem.casefold() in taken:
+        stem += "_"
+    taken.add(stem.casefold())
+    return f"{stem}.png"
+
+
+def _write_mask(path: Path, task: Segmentation, label: Label) -> None:
+    _write_png(path, mask_pictures.as_picture(task, task.handed_out(label)))
+
+
+def _purpose(folder: Path) -> str | None:
+    if not (folder / OWN_MARK).is_file():
+        return None
+    return (folder / OWN_MARK).read_text("utf-8", errors="replace") or _QUERY
+
+
+def _claim(folder: Path, task: Segmentation, purpose: str) -> None:
+    held = _purpose(folder)
+    if folder.is_file() or (folder.is_dir() and any(folder.iterdir()) and held is None):
         raise SettingsError(
             f"{folder} holds files that alloop did not write. Name a new folder for the masks."
         )
+    if held not in (None, purpose):
+        raise SettingsError(f"{folder} holds {held}. Name another folder for {purpose}.")
     files.make_directory(folder)
-    (folder / OWN_MARK).touch()
+    files.write(folder / OWN_MARK, purpose.encode())
     rows = [
         (value, f"#{bytes(colour).hex()}", name)
         for value, (colour, name) in mask_pictures.legend(task).items()
@@ -151,26 +198,24 @@ def read_answers(
     task = _segmentation(store.task())
     store.require_writable()
     name = answers.known_annotator(store, annotator)
-    if (folder / "masks").is_dir():
-        folder = folder / "masks"
-    if not folder.is_dir() or ((folder.parent / OWN_MARK).is_file() and folder.name != "masks"):
-        raise DataError(f"{folder} is no folder of masks. Name the one that was exported.")
+    folder = _folder_of_answers(folder)
+    own_names = _correctable(store) if _purpose(folder) == _LABELS else {}
     outcome = Outcome()
     given: dict[Id, list[Label | None]] = {}
-    for path in sorted(visible_files(folder, outcome.notes)):
+    for path in _picture_files(folder, outcome.notes):
         try:
-            ids = _ids_of(store, path)
+            id = own_names.get(path.as_posix()) or _id_of(store, path)
             label = mask_pictures.read_picture(task, folder / path)
-            task.placed(label, outlines.outline(dataset.inputs, dataset.row(ids[0])))
+            task.placed(label, outlines.outline(dataset.inputs, dataset.row(id)))
         except DataError as error:
             outcome.refuse(f"{folder / path}: {error}")
             continue
         if task.classes_in(label):
-            given.setdefault(ids[0], []).append(label)
+            given.setdefault(id, []).append(label)
         else:
             outcome.blank += 1
     with store.transaction():
-        judge = Judge(store, Meanings(store), name, overwrite, outcome, is_query=True)
+        judge = Judge(store, Meanings(store), name, overwrite, outcome, is_query=not own_names)
         for id, labels in given.items():
             judge.answer(id, labels)
         answers.tell(store, outcome.new, Source.IMPORT, name, outcome.as_votes)
@@ -179,9 +224,38 @@ def read_answers(
     return outcome
 
 
-def _ids_of(store: Store, path: Path) -> list[Id]:
-    """The items whose key is in the name. Of copies, the one with that very name comes first."""
+def _folder_of_answers(folder: Path) -> Path:
+    if _purpose(folder) == _PREDICTIONS:
+        raise DataError(
+            f"{folder} holds the model's masks, which are no labels. To start from those, export with --suggest."
+        )
+    if _purpose(folder) != _LABELS and (folder / "masks").is_dir():
+        return _folder_of_answers(folder / "masks")
+    if not folder.is_dir() or (_purpose(folder.parent) == _QUERY and folder.name != "masks"):
+        raise DataError(f"{folder} is no folder of masks. Name the one that was exported.")
+    return folder
+
+
+def _correctable(store: Store) -> dict[str, Id]:
+    """Exported labels by their files' names. Row numbers may since have moved, so they do not serve."""
+    return {name: id for name, id in _names_of_labels(store).items() if isinstance(id, str)}
+
+
+def _picture_files(folder: Path, notes: list[str]) -> list[Path]:
+    """An editor's own file beside its PNG is no problem, but one in place of it is worth a word."""
+    found = sorted(set(visible_files(folder, notes)) - {Path("classes.csv")})
+    pictures = [path for path in found if path.suffix.lower() in IMAGE_SUFFIXES]
+    others = [str(path) for path in found if path.suffix.lower() not in IMAGE_SUFFIXES]
+    if others:
+        notes.append(f"Left out {listing(others, 5)}. An editor's own files count only once exported as PNG.")
+    if not found:
+        notes.append(f"Found no masks in {folder}.")
+    return pictures
+
+
+def _id_of(store: Store, path: Path) -> Id:
+    """The item whose key is in the name. Of copies, the one with that very name goes first."""
     ids = [id for id, item in store.items().items() if sample_key(item) in path.name.lower()]
     if not ids:
         raise DataError("No picture of this run has that name. Keep the names that were exported.")
-    return sorted(ids, key=lambda id: _file_name(store, id) != path.name)
+    return min(ids, key=lambda id: _file_name(store, id) != path.name)

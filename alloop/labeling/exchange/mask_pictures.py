@@ -47,9 +47,12 @@ def as_picture(task: Segmentation, mask: np.ndarray) -> Image.Image:
 
 
 def read_picture(task: Segmentation, path: Path) -> Label:
-    """By its colours if it has any of the legend's, since an editor may reorder a palette. Else by its values."""
+    """By its colours or its greys, and never by a palette's indices, which an editor may reorder."""
     picture = open_mask(path)
     red, green, blue, alpha = np.asarray(picture.convert("RGBA")).transpose(2, 0, 1).astype(np.int32)
+    if (red == green).all() and (red == blue).all() and (alpha == 255).all():
+        is_plain = picture.mode.startswith(("1", "I", "F"))  # whose values the conversion has changed
+        return _from_greys(task, np.asarray(picture) if is_plain else red)
     codes = red << 16 | green << 8 | blue
     mask = np.full(codes.shape, task.ignore)
     is_clear = alpha == 0
@@ -58,8 +61,6 @@ def read_picture(task: Segmentation, path: Path) -> Label:
         has_it = (codes == int.from_bytes(colour)) & (alpha == 255)
         mask[has_it] = value
         is_known |= has_it
-    if not is_known.any() and not is_clear.any():
-        return task.check(picture)
     strays = np.argwhere(~is_known & ~is_clear)
     if len(strays):
         row, column = strays[0]
@@ -68,3 +69,12 @@ def read_picture(task: Segmentation, path: Path) -> Label:
             f"y={row}. Paint with the colours in classes.csv, and with a hard, opaque pencil that does not smooth."
         )
     return task.check(mask)
+
+
+def _from_greys(task: Segmentation, greys: np.ndarray) -> Label:
+    if task.is_black_and_white(set(np.unique(greys).tolist())):
+        raise DataError(
+            f"It is black and white, and white could be {task.classes[1]!r} or no label. Paint with the colours in "
+            f"classes.csv, or give {task.classes[1]!r} the value {task.values[1]}."
+        )
+    return task.check(greys)

@@ -114,9 +114,8 @@ def _write_masks_of_run(project: Project, run: Run, folder: Path) -> list[str]:
 def _predict_masks(model: Model, reading: Reading, rows: np.ndarray, folder: Path) -> str:
     ids = reading.ids_or_row_numbers
     masks = ((ids[row], model.predict(reading.inputs, np.array([row]))[0][0]) for row in rows.tolist())
-    return (
-        f"Wrote {counted(mask_folders.write_masks(model.task, masks, folder), 'predicted mask')} to {folder}."
-    )
+    count = mask_folders.write_predictions(model.task, masks, folder)
+    return f"Wrote {counted(count, 'predicted mask')} to {folder}."
 
 
 def _statement_beside(table: Path, directory: Path) -> Path:

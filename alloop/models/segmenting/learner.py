@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from alloop.data.inputs import ArrayInputs, Inputs
-from alloop.errors import SettingsError, warn
+from alloop.errors import ModelError, SettingsError, warn
 from alloop.models import embedding
 from alloop.models.base import Embed, LearnerSettings, Model, SavedState, Seed, TrainingSet
 from alloop.models.neural import fingerprint, functions
@@ -28,6 +28,7 @@ from alloop.seeds import seeded
 from alloop.signals.batch import Needs, NoSamples, Signal
 from alloop.signals.preparing import BatchForm, lightning_base
 from alloop.tasks.base import Task, Trait
+from alloop.tasks.segmentation.task import IGNORED
 
 if TYPE_CHECKING:
     from alloop.models.neural.trainer import TrainerOptions
@@ -90,7 +91,7 @@ class SegmentationLearner(TrainerLearner):
         return describe(described)
 
     def prepare(self, inputs: Inputs) -> None:
-        self._pictures(inputs)
+        self._pictures(inputs).item(0)  # other channels than the pool's fail now, before a label is spent
 
     def _pictures(self, inputs: Inputs) -> Pictures:
         for known in self._known:
@@ -127,7 +128,14 @@ class SegmentationLearner(TrainerLearner):
         if not self._has_own_steps:
             module = AtFullSize(module, self.settings.which_output)
         fitting = MaskFitting(task, self._training, trainer, form=BatchForm("labels"), loss=self.loss)
-        return fitting.train(module, labelled, seed)
+        try:
+            return fitting.train(module, labelled, seed)
+        except ModelError as error:
+            ignored = int(task.step_targets(torch.tensor(IGNORED), task.width))
+            if f"Target {ignored} is out of bounds" not in str(error):
+                raise
+            advice = f"Pixels without a label have that value, so give the loss ignore_index={ignored}."
+            raise ModelError(f"{error} {advice}") from error
 
     def _as_model(self, task: Task, module: nn.Module) -> Segmenter:
         return Segmenter(task, module.to(self.device), self._about, self._known)

@@ -5,14 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
-from alloop.errors import DataError, cause, listing
+from alloop.errors import DataError, cause
 from alloop.numerics import to_numpy
 from alloop.tasks.segmentation import runs
 
 MOST_CLASSES = 254
 _LOSSY = ("JPEG", "MPO")
+_BLURS = "JPEG blurs the classes. Save masks as PNG."
 
 
 def read_mask(mask: Any) -> dict[str, Any]:
@@ -35,19 +36,34 @@ def read_mask(mask: Any) -> dict[str, Any]:
 
 
 def open_mask(path: Path) -> Image.Image:
+    """Upright, as pictures are read."""
     try:
         with Image.open(path) as image:
-            if image.format in _LOSSY:
-                raise ValueError("it is a JPEG, which blurs the classes; save masks as PNG")
+            is_lossy = image.format in _LOSSY
             if image.width * image.height > runs.MOST_PIXELS:
                 raise ValueError(f"it has over {runs.MOST_PIXELS:,} pixels")
-            image.load()
-            return image
+            upright = ImageOps.exif_transpose(image)
     except Exception as error:  # decoders raise many kinds of error on damaged files
-        raise DataError(f"Cannot read the mask {path} ({cause(error)}).") from error
+        raise DataError(f"Cannot read the mask {path.name} ({cause(error)}).") from error
+    if is_lossy:
+        raise DataError(_BLURS)
+    return upright
+
+
+def colour_palette(image: Image.Image) -> list[bytes]:
+    """The colour of each index. It is empty for a palette of greys, which is only a way to compress them."""
+    if image.mode not in ("P", "PA"):
+        return []
+    channels = bytes(image.getpalette() or ())
+    colours = [channels[start : start + 3] for start in range(0, len(channels), 3)]
+    if all(len(set(colour)) == 1 for colour in colours):
+        return []
+    return colours
 
 
 def _whole_numbers(mask: Any) -> np.ndarray:
+    if isinstance(mask, str):
+        raise DataError(f"A mask must be an array, not the text {mask!r:.60}. Give a file's name as a Path.")
     if isinstance(mask, Image.Image):
         mask = _plane_of(mask)
     try:
@@ -81,18 +97,31 @@ def _from_floats(pixels: np.ndarray) -> np.ndarray:
 
 
 def _plane_of(image: Image.Image) -> np.ndarray:
-    """A palette picture's indices, or its greys, however many channels they were saved in."""
+    """The indices of a palette of colours, or the greys, however they were saved."""
+    if image.format in _LOSSY:
+        raise DataError(_BLURS)
+    if colour_palette(image):
+        return np.asarray(image.getchannel(0))
+    if image.mode in ("P", "PA"):
+        image = image.convert("RGBA")
     pixels = np.asarray(image)
     if pixels.ndim == 2:
         return pixels
-    if image.mode in ("LA", "PA"):
-        return pixels[..., 0]
-    if not (pixels[..., :3] == pixels[..., :1]).all():
-        colours = [
-            tuple(colour) for colour in np.unique(pixels[::16, ::16, :3].reshape(-1, 3), axis=0).tolist()
-        ]
+    if "A" in image.getbands() and (pixels[..., -1] < 255).any():
         raise DataError(
-            f"A mask is in colours ({listing(colours, 3)}), which do not say their classes. Save it as a grey "
+            "A mask has transparent pixels, which do not say their class. Save it as a grey PNG, whose values "
+            "are the classes' numbers."
+        )
+    if image.mode != "LA":
+        _refuse_colours(pixels[..., :3])
+    return pixels[..., 0]
+
+
+def _refuse_colours(pixels: np.ndarray) -> None:
+    is_coloured = (pixels != pixels[..., :1]).any(2)
+    if is_coloured.any():
+        colour = pixels[is_coloured][0].tobytes().hex()
+        raise DataError(
+            f"A mask is in colours, such as #{colour}, which do not say their classes. Save it as a grey "
             "or a palette PNG, whose values are the classes' numbers."
         )
-    return pixels[..., 0]

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from alloop.errors import DataError, ModelError, SettingsError, listing
+from alloop.errors import DataError, ModelError, SettingsError, listing, warn
 from alloop.numerics import safe_log, to_numpy
 from alloop.tasks.base import Label, Tolerance, Trait
 from alloop.tasks.classes import ClassName
@@ -26,6 +26,7 @@ USUAL_IGNORED = 255
 # In targets, beside the positions of the classes.
 IGNORED = 255
 _BEYOND = 254  # pads a mask to the largest among its fellows
+_PLAUSIBLE_CLASSES = 40  # more values than this, with gaps among them, look like smoothed edges
 
 
 @dataclass(frozen=True)
@@ -93,16 +94,29 @@ class Segmentation(DenseTask):
             raise SettingsError(f"ignore must be a pixel's value, such as 255, not {ignore!r:.40}.")
         found = {value for label in labels for value in label.get("values", ())}
         if classes is None:
-            classes = _classes_among(found, USUAL_IGNORED if ignore is None else ignore)
+            classes = _classes_among(found, ignore)
         if len(classes) > MOST_CLASSES:
             raise DataError(f"Found {len(classes):,} classes; the limit for masks is {MOST_CLASSES}.")
-        task = cls._with_classes(set(), classes).ignoring(ignore)
+        task = cls._with_classes(set(), classes)
+        if ignore is None and task.is_black_and_white(found):
+            raise DataError(
+                f"The masks hold only 0 and 255, but the class {task.classes[1]!r} has the value "
+                f"{task.values[1]}. If white is that class, pass classes=[0, 255]. If it marks pixels without "
+                "a label, pass ignore=255."
+            )
+        if ignore is None:
+            ignore = _negative_mark(found)
+        task = task.ignoring(ignore)
         for value in found:
             task.position_of(value)
         for label in labels:
             if "values" not in label:
                 task.check(label)
         return task
+
+    def is_black_and_white(self, values: set[int]) -> bool:
+        """Whether 255 more likely stands for the second of two classes than for no label."""
+        return values == {0, 255} and self.width == 2 and 255 not in self.values
 
     def ignoring(self, ignore: int | None) -> Self:
         """None is the usual value, unless a class has that."""
@@ -159,7 +173,8 @@ class Segmentation(DenseTask):
         size = (packed.get("height"), packed.get("width"))
         if size != outline:
             raise DataError(
-                f"The mask is {size[0]} high and {size[1]} wide, but its picture is {outline[0]} and {outline[1]}."
+                f"The mask is {size[0]} high and {size[1]} wide, but its picture is {outline[0]} and "
+                f"{outline[1]}.{_why_sizes_differ(size, outline)}"
             )
         return packed
 
@@ -173,6 +188,12 @@ class Segmentation(DenseTask):
     def classes_in(self, label: Label) -> list[ClassName]:
         """Of a mask that is yet to be checked, its values."""
         return list(label.get("classes", label.get("values", ())))
+
+    def in_words(self, label: Label, text: str | None = None) -> str:
+        """Such as "a mask (sky: 120; road: 8)", in pixels."""
+        counts = np.bincount(self._positions_in(label).ravel(), minlength=self.width)
+        parts = [f"{name}: {count:,}" for name, count in zip(self.classes, counts, strict=False) if count]
+        return f"a mask ({'; '.join(parts)})"
 
     def map_classes(self, label: Label, replace: Callable[[Any], Any]) -> Any:
         return label | {"classes": [replace(name) for name in label["classes"]]}
@@ -275,6 +296,9 @@ class Segmentation(DenseTask):
             tallies.append(torch.stack([matrix.diagonal(), matrix.sum(0), matrix.sum(1)]))
         return torch.stack(tallies)
 
+    def has_loss(self, tallies: Tensor) -> Tensor:
+        return tallies[:, 2].sum(1) > 0
+
     def metrics_of_tallies(self, total: Tensor) -> dict[str, float]:
         """A class that is neither present nor predicted has no IoU."""
         right, predicted, true = total.double()
@@ -303,11 +327,40 @@ def _cut_to(outputs: Tensor, targets: Tensor) -> Tensor:
     return targets[:, : outputs.shape[2], : outputs.shape[3]]
 
 
-def _classes_among(values: set[int], ignore: int) -> list[ClassName]:
-    found = sorted(value for value in values if value >= 0 and value != ignore)
-    if len(found) == 1 and ignore in values:
+def _why_sizes_differ(mask: tuple[Any, Any], picture: tuple[int, int]) -> str:
+    if mask == picture[::-1]:
+        return " A file is first turned as its EXIF tag says, so a mask must fit the picture as it is shown."
+    if mask[1] == picture[0] and mask[1] != picture[1]:
+        return " An array with more than 4 channels must have them first: (channels, height, width)."
+    return ""
+
+
+def _negative_mark(values: set[int]) -> int | None:
+    """Such as -100, where it is the masks' only mark of no label. The user's own loss will expect it."""
+    marks = [value for value in values if value < 0 or value == USUAL_IGNORED]
+    if len(marks) == 1 and marks[0] < 0:
+        return marks[0]
+    return None
+
+
+def _classes_among(values: set[int], ignore: int | None) -> list[ClassName]:
+    ignored = USUAL_IGNORED if ignore is None else ignore
+    found = sorted(value for value in values if value >= 0 and value != ignored)
+    if len(found) == 1 and ignored in values:
         raise DataError(
-            f"The masks hold only {found[0]} and {ignore}, which is ignored. If it is the other class, pass "
-            f"classes={[found[0], ignore]}."
+            f"The masks hold only {found[0]} and {ignored}, which is ignored. If it is the other class, pass "
+            f"classes={[found[0], ignored]}."
+        )
+    # Greys that are spread out to be seen end in white, and smoothing adds more of them.
+    is_spread = bool(found) and found[-1] > 2 * len(found)
+    if is_spread and ignore is None and ignored in values:
+        warn(
+            f"Took {listing(found, 6)} for the masks' classes, and 255 for no label. If white is a class, "
+            "list all their values as classes. To confirm this reading, pass ignore=255."
+        )
+    elif len(found) > _PLAUSIBLE_CLASSES and len(found) <= found[-1] - found[0]:
+        warn(
+            f"Took {len(found)} values of the masks for classes: {listing(found, 6)}. If the masks were resized "
+            "or compressed with smoothing, most are none. To confirm them, list them as classes."
         )
     return list(found)

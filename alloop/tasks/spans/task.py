@@ -164,6 +164,11 @@ class Spans(DenseTask):
     def format_cell(self, label: Label) -> str:
         return json.dumps(label, ensure_ascii=False)
 
+    def in_words(self, label: Label, text: str | None = None) -> str:
+        if text is None:
+            return self.format_cell(label)
+        return self.format_cell([span | {"text": text[span["start"] : span["end"]]} for span in label])
+
     # Tensors
 
     def encode(self, labels: Iterable[Label]) -> Tensor:
