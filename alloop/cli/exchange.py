@@ -152,7 +152,7 @@ def predict(
     layout = {"encoding": encoding, "sheet": sheet, "header": header, "separator": separator}
     if file is None:
         project = Project.read(run, data, None, decimal=decimal, **layout)
-        say(*(note for note in project.notes if note not in project.said_before))
+        say(*project.notes)
         resumed = project.resume_run(model)
         with resumed.turn():
             say(*results.write_results(project, resumed, out))

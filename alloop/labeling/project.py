@@ -35,7 +35,6 @@ class Project:
     reading: Reading
     dataset: Dataset
     left_out: Sequence[ClassName] = ()  # the run's classes that --classes no longer names
-    said_before: Sequence[str] = ()  # the notes of the run's last opening
 
     @classmethod
     def read(
@@ -90,8 +89,7 @@ class Project:
             class_list = _as_in_labels(class_list, reading.labels)
         data = load.to_data(reading, class_list, simulate=bool(store and store.get("simulated")))
         load.remember(data, location, reading, test)
-        said_before = store.get("notes", []) if store else []
-        return cls(directory, reading, dataset_of(data), _left_out(store, classes), said_before)
+        return cls(directory, reading, dataset_of(data), _left_out(store, classes))
 
     @property
     def notes(self) -> list[str]:
@@ -106,10 +104,8 @@ class Project:
                 self.dataset.descriptions[name] = text
 
     def log_notes(self) -> None:
-        """Only those that are new, for a command that cannot change how the data is read."""
         for note in self.notes:
-            if note not in self.said_before:
-                _log.info("%s", note)
+            _log.info("%s", note)
 
     def store(self) -> Store:
         """The run's store with this data's ids, for a command that needs no model."""

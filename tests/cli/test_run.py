@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 from alloop import recipe
 from alloop.errors import FORMAT
 from tests.models.tiny_encoder import save_picture_encoder
+from tests.shapes import shapes
 from tests.support import command_line, finish, outcome, small_loop, start
 
 BRIEF = ["training.min_steps=2", "training.max_steps=2", "seeds=1"]
@@ -25,6 +27,13 @@ def stand_in(settings, folder):
     """Overrides that point a recipe at a little generated data of its own layout."""
     if settings["data"]["source"] == "digits":
         return []
+    if settings["model"] == "unet":
+        pictures, masks = shapes(16)
+        for row, split in enumerate(["train"] * 12 + ["test"] * 4):
+            for name, array in {split: pictures[row], f"{split}annot": np.minimum(masks[row], 11)}.items():
+                (folder / "set" / name).mkdir(parents=True, exist_ok=True)
+                Image.fromarray(array).save(folder / "set" / name / f"{row}.png")
+        return ["data.source=set"]
     rng, y = np.random.default_rng(0), np.arange(40) % 3
     if settings["model"] == "transformer":
         texts = [" ".join(rng.choice(["good", "bad", "film", "plot", "very"], 6)) for _ in y]

@@ -22,7 +22,7 @@ from alloop.models.base import LearnerSettings, TrainingSet
 from alloop.models.neural.functions import build
 from alloop.models.preprocess import ngrams
 from alloop.models.preprocess.preprocessor import Preprocessor
-from alloop.tasks.registry import make_task
+from alloop.tasks.registry import make_task, task_kind
 from tests.support import BRIEF, net, points, small_loop
 from tests.tasks.samples import SAMPLES
 
@@ -32,14 +32,17 @@ TEXTS = [f"{animal} number {row}" for row in range(15) for animal in ("cat", "do
 
 def test_a_later_learner_gets_its_turn_before_lightning(monkeypatch):
     class Toy:
+        form = None
+
         @staticmethod
         def accepts(model):
             return model in ("toy", "toy:big", len)
 
     monkeypatch.setitem(registry.LEARNERS, "toy", Toy)
+    task = task_kind("classification")
     for model, resolved in [("toy", "toy"), ("toy:big", "toy:big"), (len, len), ("builtins:len", len)]:
-        assert registry.learner_kind(model) == (Toy, resolved)
-    assert registry.learner_kind("tests.support:net") == (registry.DEFAULT_LEARNER, net)
+        assert registry.learner_kind(model, task) == (Toy, resolved)
+    assert registry.learner_kind("tests.support:net", task) == (registry.DEFAULT_LEARNER, net)
 
 
 class Head(nn.Linear):

@@ -132,7 +132,7 @@ def test_two_stray_quotes_are_always_named_by_their_lines(folder, count, data):
 @settings(seeded, max_examples=50)
 @given(
     st.lists(made_of(*'a1=+-@,;"\n é').map(str.strip), min_size=1, max_size=4),
-    st.sampled_from([suffix for suffix in sheets.SUFFIXES if suffix != ".ris"]),
+    st.sampled_from([suffix for suffix in sheets.SUFFIXES if suffix not in (".ris", ".conll")]),
 )
 def test_what_alloop_writes_it_reads_back(folder, texts, suffix):
     ids = [f"r{row}" for row in range(len(texts))]

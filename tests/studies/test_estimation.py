@@ -247,7 +247,7 @@ def test_known_labels_count_only_as_far_as_the_answers_have_come():
     data = alloop.Data(LOGITS, known=easy, classes=[0, 1, 2])
     estimate = estimate_accuracy(MODEL, data, Oracle(stop_after=40), 200)
     assert figures(estimate) == figures(estimate_accuracy(MODEL, LOGITS, Oracle(), len(estimate.labels)))
-    assert len(estimate.labels) > 40 and "count once the open items" in estimate.note
+    assert len(estimate.labels) > 40 and "count once the earlier open items" in estimate.note
 
 
 def test_a_datas_outputs_are_matched_to_the_models_by_name():
