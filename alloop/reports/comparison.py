@@ -193,7 +193,7 @@ def _table(findings: Findings, summary: pd.DataFrame) -> pd.DataFrame:
             {
                 "Strategy": row["strategy"],
                 "Seeds": str(row["seeds"]),
-                f"Mean {metric.title}": wording.number(row[f"mean_{metric.name}"], form),
+                f"Mean {metric.after_mean}": wording.number(row[f"mean_{metric.name}"], form),
                 f"At {row['labels']:,} {findings.unit}": final,
                 f"Gain over {findings.baseline}": wording.signed_interval(
                     row["gain"], row["gain_high"], form
@@ -226,7 +226,7 @@ def paper_tables(findings: Findings, summary: pd.DataFrame) -> dict[str, pd.Data
         table = pd.DataFrame({"Strategy": rows["strategy"]})
         if summary["seeds"].nunique() > 1:
             table["Seeds"] = rows["seeds"].map(str)
-        table[f"Mean {metric.title}"] = _with_best_bold(means, mean_highs, metric.sign, form)
+        table[f"Mean {metric.after_mean}"] = _with_best_bold(means, mean_highs, metric.sign, form)
         final_heading = f"At {rows['labels'].iloc[0]:,} {unit}"
         if summary["labels"].nunique() > 1:
             table[unit.capitalize()] = rows["labels"].map("{:,}".format)
@@ -256,7 +256,7 @@ def _with_best_bold(values: pd.Series, highs: pd.Series, sign: int, form: str) -
 
 
 def _notes(findings: Findings) -> list[str]:
-    metric = findings.metric.title
+    metric = findings.metric.after_mean
     baseline = findings.baseline
     ranking = "Strategies are ranked by it."
     if is_ranked_by_labels(findings):

@@ -63,7 +63,7 @@ class Verdict:
         mean = self._best[f"mean_{metric.name}"]
         final = self._best[f"final_{metric.name}"]
         return (
-            f"a mean {metric.title} of {mean:{self._form}} over the curve, "
+            f"a mean {metric.after_mean} of {mean:{self._form}} over the curve, "
             f"and {final:{self._form}} at {self._best['labels']:,} {self._unit}"
         )
 

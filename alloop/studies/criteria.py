@@ -17,6 +17,11 @@ class Metric:
     sign: int  # of an improvement
     is_share: bool  # it lies between 0 and 1
 
+    @property
+    def after_mean(self) -> str:
+        """Its title to follow the word "mean", which some titles begin with themselves."""
+        return self.title.removeprefix("mean ")
+
 
 def task_metric(task: Task) -> Metric:
     return Metric(task.metric, task.metric_title, task.sign, task.metric_is_share)

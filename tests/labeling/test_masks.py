@@ -136,6 +136,7 @@ def test_a_recipe_reads_folders_of_pictures_and_masks(folders, cli, tmp_path):
     code, said = cli("run", "study.yaml")
     assert code == 0
     assert "mean IoU" in said
+    assert "mean mean" not in said.lower()
 
 
 def test_the_commands_exchange_masks_of_a_folder(cli, tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ TRAINING = {
     "batch_size": 4,
     "lr": 2e-3,
     "min_steps": 300,
-    "epochs": 12,
+    "epochs": 40,
     "weight_decay": 0.01,
     "augment": True,
 }
