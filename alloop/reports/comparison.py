@@ -256,7 +256,8 @@ def _with_best_bold(values: pd.Series, highs: pd.Series, sign: int, form: str) -
 
 
 def _notes(findings: Findings) -> list[str]:
-    metric = findings.metric.after_mean
+    metric = findings.metric.title
+    averaged = findings.metric.after_mean
     baseline = findings.baseline
     ranking = "Strategies are ranked by it."
     if is_ranked_by_labels(findings):
@@ -264,11 +265,11 @@ def _notes(findings: Findings) -> list[str]:
     elif findings.metric.sign < 0:
         ranking = "Strategies are ranked by it, and less is better."
     notes = [
-        f"Mean {metric} is the area under the curve over its width. {ranking}",
+        f"Mean {averaged} is the area under the curve over its width. {ranking}",
         "± gives the 95% confidence interval over seeds. The pool and the test set are the same for every "
         "seed, so it says nothing of other data.",
-        f"Gain is the improvement in mean {metric}, paired by seed. p is from Wilcoxon's signed-rank test with "
-        f"Holm's correction. Effect is Vargha and Delaney's: the chance that a run beats one of {baseline}.",
+        f"Gain is the improvement in mean {averaged}, paired by seed. p is from Wilcoxon's signed-rank test "
+        f"with Holm's correction. Effect is Vargha and Delaney's: the chance that a run beats one of {baseline}.",
         "A seed fixes the weights and the first labels. auto, typiclust and the herding strategies choose their "
         "own first labels unless first_query is off.",
         f"{findings.unit.capitalize()} to match is where the mean curve first reaches {baseline}'s final {metric}, "
