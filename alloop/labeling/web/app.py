@@ -27,7 +27,7 @@ def make_app(session: Session, token: str, host: str, suggest: bool) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.state.session = session
     app.state.suggest = suggest
-    app.add_middleware(Guard, session.store, token, host)
+    app.add_middleware(Guard, store=session.store, token=token, host=host)
     for module in _ROUTES:
         app.include_router(module.router)
     _add_files(app)
