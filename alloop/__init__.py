@@ -18,7 +18,7 @@ from alloop.errors import (
 
 if TYPE_CHECKING:
     from alloop.data.core import Data
-    from alloop.labeling.exchange.mask_folders import export_masks, import_masks
+    from alloop.labeling.exchange.masks import export_masks, import_masks
     from alloop.labeling.notebook import label
     from alloop.loop.loop import Loop
     from alloop.loop.oracles import Pause
@@ -82,8 +82,8 @@ _HOMES = {
     "check_strategy": "strategies.contract",
     "compare": "reports.results",
     "estimate_accuracy": "studies.estimation.api",
-    "export_masks": "labeling.exchange.mask_folders",
-    "import_masks": "labeling.exchange.mask_folders",
+    "export_masks": "labeling.exchange.masks",
+    "import_masks": "labeling.exchange.masks",
     "label": "labeling.notebook",
     "load_data": "readers.load",
     "load_model": "models.saved",

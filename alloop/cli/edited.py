@@ -11,7 +11,10 @@ from alloop.errors import counted, listing
 if TYPE_CHECKING:
     from alloop.store.run import Store
 
-_NONE = "No edited row awaits review, as of the last time that the data was read."
+_NONE = (
+    "No edited row awaits review, as of the last time that the data was read. "
+    "`alloop label`, `export` and `predict` read it again."
+)
 
 
 def edited(

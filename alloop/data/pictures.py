@@ -47,7 +47,10 @@ def picture_shape(shape: Sequence[int]) -> tuple[int, int, int]:
     elif _has_channels_last(shape):
         picture = (shape[2], shape[0], shape[1])
     if len(picture) != 3 or min(picture[1:]) < 4:
-        raise DataError(f"Expected pictures, but each input has shape {tuple(shape)}. Try model='mlp'.")
+        raise DataError(
+            f"Expected pictures, but each input has shape {tuple(shape)}. Put a single picture in a list. "
+            "For inputs that are no pictures, try model='mlp'."
+        )
     channels, height, width = picture
     return channels, height, width
 

@@ -29,12 +29,21 @@ def words(text, spans):
         ("😀 fly to on monday", ["monday"]),
         ("😀 fly to New York", ["New York"]),
         ("😀 fly home again on monday", ["monday"]),
+        (TEXT.upper(), ["NEW YORK", "MONDAY"]),
         ("hi", []),
         ("", []),
     ],
 )
 def test_spans_follow_their_words(now, expected):
     assert words(now, moved(SPANS, TEXT, now)) == expected
+
+
+@pytest.mark.parametrize(("count", "ending"), [(40, ""), (40, "Bye"), (4000, "")])
+def test_spans_survive_a_small_edit_of_a_long_text_of_few_words(count, ending):
+    sentence = "fly to Oslo on monday. "
+    spans = [span(start + 7, start + 11, "city") for start in range(0, count * len(sentence), len(sentence))]
+    now = f"Hi {sentence * count}{ending}"
+    assert words(now, moved(spans, sentence * count, now)) == ["Oslo"] * count
 
 
 def test_a_span_within_a_word_keeps_its_place_there():

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -182,6 +183,13 @@ def test_greys_are_read_by_their_shade_and_black_and_white_is_refused(tmp_path):
     for picture in (swapped, Image.fromarray(mask.astype(np.uint16)), Image.fromarray(mask.astype(bool))):
         picture.save(tmp_path / "mask.png")
         assert mask_pictures.read_picture(task, tmp_path / "mask.png") == task.check(mask)
+    black_and_white = make_task("segmentation", [0, 255])
+    assert mask_pictures.read_picture(black_and_white, tmp_path / "mask.png") == black_and_white.check(
+        255 * mask
+    )
+    Image.fromarray(96 * mask).save(tmp_path / "mask.png")
+    with pytest.raises(DataError, match="its shade 96 is no class's value"):
+        mask_pictures.read_picture(task, tmp_path / "mask.png")
     Image.fromarray(255 * mask).save(tmp_path / "mask.png")
     with pytest.raises(DataError, match="white could be 'box' or no label"):
         mask_pictures.read_picture(task, tmp_path / "mask.png")
@@ -205,6 +213,22 @@ def test_a_correction_among_exported_labels_is_not_written_over_and_can_be_impor
     assert "Stored 1 label" in cli("import", "run", "given", "--overwrite")[1]
     assert cli("export", "run", "again", "--labels")[0] == 0
     assert np.array_equal(Image.open(tmp_path / "again" / "1.png"), MASKS[7])
+
+
+def test_only_corrected_masks_come_back_and_to_the_pictures_that_they_were_exported_for(cli, tmp_path):
+    def opened(order):
+        data = alloop.Data(PICTURES[order], classes=NAMES, task="segmentation")
+        return alloop.Loop(data, initial=3, holdout=0, training=ONE_STEP, directory=tmp_path / "run")
+
+    loop = opened([0, 1, 2])
+    loop.tell({item.id: MASKS[item.id] for item in loop.ask()})
+    assert cli("export", "run", "given", "--labels")[0] == 0
+    loop.tell({2: MASKS[6]})
+    Image.fromarray(MASKS[7]).save(tmp_path / "given" / "0.png")
+    with warnings.catch_warnings(action="ignore", category=alloop.AlloopWarning):
+        loop = opened([1, 0, 2])
+    assert alloop.import_masks(loop, "given", overwrite=True) == 1
+    assert np.array_equal(np.stack(loop.labels().sort_values("id").label), MASKS[[1, 7, 6]])
 
 
 def test_peoples_masks_never_mix_with_the_models(begun, cli):

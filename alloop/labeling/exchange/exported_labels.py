@@ -7,7 +7,7 @@ import pandas as pd
 from alloop.data import views
 from alloop.data.dataset import Dataset
 from alloop.errors import AlloopError, counted, warn
-from alloop.labeling.exchange import mask_folders
+from alloop.labeling.exchange import mask_labels
 from alloop.labeling.exchange.answer_files import RESERVED_COLUMNS, SUGGESTION
 from alloop.labeling.exchange.replacing import replacing
 from alloop.labeling.origin import own_files
@@ -105,7 +105,7 @@ def write_labels(
     """Without the `dataset`, items are shown as the store saw them."""
     if Trait.MASK in store.task().traits:
         path = path or output_folder(directory) / "masks"
-        count = mask_folders.write_labels(store, path, overwrite)
+        count = mask_labels.write_labels(store, path, overwrite)
         return [f"Wrote {counted(count, 'mask')} to {path}."]
     path = path or output_folder(directory) / LABELS_FILE
     listing = label_files.labels(store, path, with_keys=True)

@@ -16,7 +16,7 @@ from alloop import files
 from alloop.data import views
 from alloop.data.dataset import Dataset, Id
 from alloop.errors import BusyError, SettingsError, counted, listing, warn
-from alloop.labeling.exchange import label_studio, mask_folders, shown
+from alloop.labeling.exchange import label_studio, masks, shown
 from alloop.labeling.exchange.answer_files import HANDED_TO, RESERVED_COLUMNS, SKIP, SUGGESTION
 from alloop.labeling.exchange.exported_labels import rescue, write_labels
 from alloop.labeling.exchange.handout import Handout
@@ -173,7 +173,7 @@ class _Exporter:
             raise MissingData(
                 "Masks are painted on the pictures themselves. Use --data, or alloop.export_masks."
             )
-        mask_folders.write_query(self.store, self.dataset, items, path, self.suggest)
+        masks.write_query(self.store, self.dataset, items, path, self.suggest)
         return (
             f"Wrote {counted(len(items), 'picture')} to {path / 'images'}. Paint each one's file in {path / 'masks'}, "
             f"in the colours of {path / 'classes.csv'}."

@@ -7,7 +7,7 @@ from typing import Any
 
 from alloop.data.dataset import Dataset, Id
 from alloop.errors import AlloopError, DataError, SettingsError, counted, listing
-from alloop.labeling.exchange import mask_folders
+from alloop.labeling.exchange import masks
 from alloop.labeling.exchange.answer_files import SUGGESTION, AnswerFile, Entry, read_answers
 from alloop.labeling.exchange.completed import CompletedTable
 from alloop.labeling.exchange.corrections import Correction, Extent, judge_corrections
@@ -44,7 +44,7 @@ def import_answers(
     store.require_writable()
     if Trait.MASK in store.task().traits:
         dataset = Project.read(directory, None).dataset
-        return mask_folders.read_answers(store, dataset, path, overwrite, annotator)
+        return masks.read_answers(store, dataset, path, overwrite, annotator)
     name = answers.known_annotator(store, annotator)
     found = read_answers(path, store.task(), **options)
     importer = _Importer(store, name, overwrite, reviewed)

@@ -51,7 +51,8 @@ def read_picture(task: Segmentation, path: Path) -> Label:
     picture = open_mask(path)
     red, green, blue, alpha = np.asarray(picture.convert("RGBA")).transpose(2, 0, 1).astype(np.int32)
     if (red == green).all() and (red == blue).all() and (alpha == 255).all():
-        is_plain = picture.mode.startswith(("1", "I", "F"))  # whose values the conversion has changed
+        # The conversion changes the values of these modes. One bit of white is 255 only where a class is.
+        is_plain = picture.mode.startswith(("I", "F")) or (picture.mode == "1" and 255 not in task.values)
         return _from_greys(task, np.asarray(picture) if is_plain else red)
     codes = red << 16 | green << 8 | blue
     mask = np.full(codes.shape, task.ignore)
@@ -72,9 +73,16 @@ def read_picture(task: Segmentation, path: Path) -> Label:
 
 
 def _from_greys(task: Segmentation, greys: np.ndarray) -> Label:
-    if task.is_black_and_white(set(np.unique(greys).tolist())):
+    shades = set(np.unique(greys).tolist())
+    if task.is_black_and_white(shades):
         raise DataError(
             f"It is black and white, and white could be {task.classes[1]!r} or no label. Paint with the colours in "
             f"classes.csv, or give {task.classes[1]!r} the value {task.values[1]}."
+        )
+    strays = sorted(shades - {*task.values, task.ignore})
+    if strays and strays[-1] >= 0:
+        raise DataError(
+            f"It is grey, and its shade {strays[-1]} is no class's value. If it was painted in the colours of "
+            "classes.csv, save it in colour."
         )
     return task.check(greys)

@@ -90,7 +90,7 @@ def warn_of_rows(store: Store, said: str) -> None:
             "so does the page's review. In Python, tell each one's label again."
         )
         if store.task().input_kind == "text":
-            said += " Spans have moved with their words, and are left out where those are gone."
+            said += " Spans have moved with their words, and are left out where those were not found again."
     if said:
         warn(said.strip())
 

@@ -38,7 +38,9 @@ class Pictures(Inputs):
 
     def __init__(self, originals: Inputs, channels: int, longest_side: int | None) -> None:
         if originals.kind != "image":
-            raise DataError(f"The model takes pictures, but these are {originals.kind} inputs.")
+            raise DataError(
+                f"The model takes pictures, but these are {originals.kind} inputs. Give a file's name as a Path."
+            )
         self.originals = originals
         self.channels = channels
         self.longest_side = longest_side

@@ -137,9 +137,11 @@ class Segmentation(DenseTask):
             return self.values.index(value)
         if value == self.ignore or value < 0:
             return IGNORED
+        advice = f"If it marks pixels without a label, pass ignore={value}."
+        if value == 1 and set(self.values) == {0, 255}:
+            advice = "In a mask of one bit, white is 1, so pass classes=[0, 1]."
         raise DataError(
-            f"A mask holds the value {value}, but the classes have {listing(self.values, 12)}. "
-            f"If it marks pixels without a label, pass ignore={value}."
+            f"A mask holds the value {value}, but the classes have {listing(self.values, 12)}. {advice}"
         )
 
     def _positions_in(self, label: Any) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Spans follow their words when a text is edited."""
 
+from collections.abc import Iterator
 from difflib import SequenceMatcher
 from functools import lru_cache
 from typing import NamedTuple
@@ -8,6 +9,8 @@ import numpy as np
 
 from alloop.tasks.spans.forms import Span
 from alloop.tasks.spans.tokens import piece_offsets
+
+_MOST_WORDS_MATCHED = 2000  # beyond it, common words serve as no anchors, since their cost is quadratic
 
 
 class _Shifts(NamedTuple):
@@ -43,11 +46,11 @@ def _shifts(before: str, now: str) -> _Shifts:
     shifts = _Shifts(piece_offsets(before), {}, {})
     old = shifts.pieces.tolist()
     new = piece_offsets(now).tolist()
-    matcher = SequenceMatcher(None, _words(before, old), _words(now, new))
-    for change, first, stop, new_first, new_stop in matcher.get_opcodes():
+    for change, first, stop, new_first, new_stop in _changes(_words(before, old), _words(now, new)):
         if change == "equal":
             for place, new_place in enumerate(range(new_first, new_stop), first):
-                shifts.of_starts[place] = shifts.of_ends[place] = new[new_place][0] - old[place][0]
+                shifts.of_starts[place] = new[new_place][0] - old[place][0]
+                shifts.of_ends[place] = new[new_place][1] - old[place][1]
         elif change != "insert":
             if new_first < len(new):
                 shifts.of_starts[first] = new[new_first][0] - old[first][0]
@@ -56,5 +59,24 @@ def _shifts(before: str, now: str) -> _Shifts:
     return shifts
 
 
+def _changes(old: list[str], new: list[str]) -> Iterator[tuple[str, int, int, int, int]]:
+    """As difflib gives them. It sees only what lies between the first change and the last, for speed."""
+    head = _shared_length(old, new)
+    tail = _shared_length(old[head:][::-1], new[head:][::-1])
+    old_stop = len(old) - tail
+    new_stop = len(new) - tail
+    yield "equal", 0, head, 0, head
+    is_long = new_stop - head > _MOST_WORDS_MATCHED
+    matcher = SequenceMatcher(None, old[head:old_stop], new[head:new_stop], autojunk=is_long)
+    for change, first, stop, other_first, other_stop in matcher.get_opcodes():
+        yield change, head + first, head + stop, head + other_first, head + other_stop
+    yield "equal", old_stop, len(old), new_stop, len(new)
+
+
+def _shared_length(one: list[str], other: list[str]) -> int:
+    unequal = (place for place, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1])
+    return next(unequal, min(len(one), len(other)))
+
+
 def _words(text: str, offsets: list[list[int]]) -> list[str]:
-    return [text[start:end] for start, end in offsets]
+    return [text[start:end].casefold() for start, end in offsets]
