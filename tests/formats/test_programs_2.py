@@ -34,6 +34,8 @@ def test_every_task_has_a_sample():
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_program_finds_its_run_and_goes_on(name, copy_of):
+    if name == "estimator":  # scikit-learn cannot run what a later version of it has saved
+        pytest.importorskip("sklearn", minversion="1.9")
     program = PROGRAMS[name]
     expected = EXPECTED[name]
     run = copy_of(name)

@@ -220,7 +220,7 @@ def test_the_guide_is_shown_on_a_key_and_the_key_that_closes_it_labels_nothing(s
 
 
 def test_a_long_item_is_read_in_pages_and_the_next_begins_at_its_top(sitting, sheet, monkeypatch, capsys):
-    for name, value in {"TTY_COMPATIBLE": "1", "TERM": "xterm", "COLUMNS": "60", "LINES": "20"}.items():
+    for name, value in {"FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": "60", "LINES": "20"}.items():
         monkeypatch.setenv(name, value)
     words = [f"w{number}." for number in range(300)]
     sheet.write_text("\n".join(["text", *(f"no {row} {' '.join(words)}" for row in range(20))]))
