@@ -40,11 +40,11 @@ def label(options=""):
 
     run(f"{LABEL} --files {options}")
     run("export runs/messages query.xlsx")
-    pd.read_excel("query.xlsx").assign(label=truth).to_excel("query.xlsx", index=False)
+    pd.read_excel("query.xlsx", engine="openpyxl").assign(label=truth).to_excel("query.xlsx", index=False)
     run("import runs/messages query.xlsx")
     run("predict runs/messages")
     table = pd.read_csv("runs/messages/labelled.csv")
-    assert len(table) == 80 and table.label.equals(truth(table)), table
+    assert len(table) == 80 and table.alloop_label.equals(truth(table)), table
 
 
 def page():
