@@ -345,9 +345,10 @@ def test_a_category_that_the_labels_lack_gets_advice():
         alloop.Loop(data, CASES["table"][1], "margin", initial=2).ask()
 
 
+@pytest.mark.parametrize("dtype", [None, object])
 @pytest.mark.parametrize("values", [[True, False], [" a", " b"], ["a", None], ["1", "2.5"]], ids=str)
-def test_a_file_and_a_frame_of_the_same_table_are_predicted_alike(values, tmp_path):
-    table = pd.DataFrame({"kind": values * 30, "size": X[:60, 0].round(3)})
+def test_a_file_and_a_frame_of_the_same_table_are_predicted_alike(values, dtype, tmp_path):
+    table = pd.DataFrame({"kind": pd.Series(values * 30, dtype=dtype), "size": X[:60, 0].round(3)})
     labels = ["even", "odd"] * 30
     table.assign(label=labels).to_csv(tmp_path / "table.csv", index=False)
     encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["kind"]))

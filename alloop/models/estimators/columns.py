@@ -36,7 +36,10 @@ def _form(column: pd.Series) -> dict[str, Any]:
     values = column.dropna().drop_duplicates().tolist()
     if len(values) > _MOST_VALUES or not all(isinstance(value, str | int | float) for value in values):
         return {}
-    return {"dtype": str(column.dtype), "values": values}
+    form: dict[str, Any] = {"dtype": str(column.dtype), "values": values}
+    if any(value is None for value in column):  # which to an encoder is another category than NaN
+        form["blank"] = None
+    return form
 
 
 def conformed(table: pd.DataFrame, forms: Forms) -> pd.DataFrame:
@@ -52,13 +55,13 @@ def _conformed_column(column: pd.Series, form: dict[str, Any]) -> pd.Series:
     if "values" not in form:
         return column
     exact = {as_text(value): value for value in form["values"]}
-    folded = {"": np.nan} | {fold(text): value for text, value in exact.items()}
+    folded = {"": form.get("blank", np.nan)} | {fold(text): value for text, value in exact.items()}
 
     def as_in_training(value: Any) -> Any:
         text = "" if pd.isna(value) else as_text(value)
         return exact.get(text, folded.get(fold(text), value))
 
-    values = column.astype(object).map(as_in_training).astype(object)
+    values = pd.Series(map(as_in_training, column.astype(object)), column.index, dtype=object)
     if form["dtype"] == "bool" and not values.isin([True, False]).all():
         raise DataError(
             f"The column {column.name!r} held only true and false in training, but holds more here."

@@ -2,6 +2,7 @@
 
 import zipfile
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from alloop.errors import ModelError, cause, listing
@@ -15,6 +16,8 @@ _TRUSTED_NAMES = {
     "scipy.sparse._csr.csr_array",
     "scipy.sparse._csr.csr_matrix",
     "sklearn.utils._bunch.Bunch",
+    "sklearn.utils._metadata_requests.MetadataRequest",
+    "sklearn.utils._metadata_requests.MethodMetadataRequest",
     "sklearn.utils.validation.check_array",
 }
 _TRUSTED_PACKAGES = {
@@ -82,9 +85,15 @@ def _package(name: str) -> str:
 def _is_trusted(name: str) -> bool:
     if name in _TRUSTED_NAMES:
         return True
+    if _package(name) == "_loss":  # as scikit-learn 1.7 and earlier name their compiled losses
+        return _is_defined_in(import_module("sklearn._loss._loss"), name)
     parts = name.split(".")
     if len(parts) < 3 or parts[0] != "sklearn" or parts[1] not in _TRUSTED_PACKAGES or "tests" in parts:
         return False
-    # It must be defined there: a module's imports are among its attributes too.
-    module, _, attribute = name.rpartition(".")
-    return getattr(getattr(import_module(module), attribute, None), "__module__", None) == module
+    return _is_defined_in(import_module(name.rpartition(".")[0]), name)
+
+
+def _is_defined_in(module: ModuleType, name: str) -> bool:
+    """A module's imports are among its attributes too."""
+    module_name, _, attribute = name.rpartition(".")
+    return getattr(getattr(module, attribute, None), "__module__", None) == module_name
