@@ -9,7 +9,7 @@ import torch
 from baal.active.heuristics import BALD
 from baal.bayesian.caching_utils import MCCachingModule
 from baal.bayesian.dropout import MCDropoutModule
-from measure import contest, require
+from measure import apart, contest, require
 from PIL import Image
 from sampling import wrapped
 from scipy.stats import spearmanr
@@ -23,12 +23,12 @@ LABELLED = 16
 CASES = ((16, 20), (16, 80), (64, 20))  # pictures and passes
 
 
-def camvid(count: int) -> tuple[torch.Tensor, torch.Tensor]:
+def camvid(count: int, size: tuple[int, int]) -> tuple[torch.Tensor, torch.Tensor]:
     folder = Path(os.environ["ALLOOP_CAMVID"])
     paths = np.random.default_rng(0).permutation(sorted((folder / "train").glob("*.png")))[:count]
-    pictures = [np.asarray(Image.open(path).resize(SIZE)) for path in paths]
+    pictures = [np.asarray(Image.open(path).resize(size)) for path in paths]
     masks = [
-        np.asarray(Image.open(folder / "trainannot" / path.name).resize(SIZE, Image.Resampling.NEAREST))
+        np.asarray(Image.open(folder / "trainannot" / path.name).resize(size, Image.Resampling.NEAREST))
         for path in paths
     ]
     return (torch.tensor(np.stack(pictures)).permute(0, 3, 1, 2) / 255).contiguous(), torch.tensor(
@@ -36,9 +36,9 @@ def camvid(count: int) -> tuple[torch.Tensor, torch.Tensor]:
     )
 
 
-def trained_loop(count: int, passes: int) -> tuple[alloop.Loop, torch.Tensor]:
+def trained_loop(count: int, passes: int, size: tuple[int, int] = SIZE) -> tuple[alloop.Loop, torch.Tensor]:
     """With `count` unlabelled pictures, which are returned too."""
-    pictures, masks = camvid(LABELLED + count)
+    pictures, masks = camvid(LABELLED + count, size)
     known = dict(enumerate(masks[:LABELLED]))
     data = alloop.Data(pictures, known=known, classes=range(11), task="segmentation", ignore=11)
     strategy = alloop.strategy("bald", passes=passes)
@@ -68,8 +68,23 @@ def by_alloop(loop: alloop.Loop) -> np.ndarray:
     return loop.scores().sort_values("id").score.to_numpy()
 
 
+def check_order() -> None:
+    """It takes many passes for the order of pictures to rise above the noise, so these are small."""
+    passes = 1000
+    loop, pictures = trained_loop(16, passes, (64, 48))
+    theirs = apart(partial(by_baal, loop.model, pictures, passes, streams=True)).result
+    ours = apart(partial(by_alloop, loop)).result
+    correlation = spearmanr(ours, theirs).statistic
+    ratio = ours.mean() / theirs.mean()
+    require(
+        correlation > 0.7,
+        f"{passes} passes: mean score {ratio:.2f} times baal's; rank correlation {correlation:.2f}",
+    )
+
+
 def pixels() -> None:
     """CamVid at 240 × 180 in 11 classes; the same U-Net on both sides."""
+    check_order()
     for count, passes in CASES:
         print(f"  {count} pictures, {passes} passes", flush=True)
         loop, pictures = trained_loop(count, passes)
