@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from alloop.errors import DataError, ModelError, SettingsError, listing, warn
+from alloop.errors import DataError, ModelError, SettingsError, listing
 from alloop.numerics import safe_log, to_numpy
 from alloop.tasks.base import Label, Tolerance, Trait
 from alloop.tasks.classes import ClassName
@@ -20,13 +20,12 @@ from alloop.tasks.intervals import jackknife
 from alloop.tasks.list_cells import parse_literal
 from alloop.tasks.segmentation import runs
 from alloop.tasks.segmentation.forms import MOST_CLASSES, read_mask
+from alloop.tasks.segmentation.guesses import USUAL_IGNORED, classes_among, negative_mark
 from alloop.validation import is_indexable, plain
 
-USUAL_IGNORED = 255
 # In targets, beside the positions of the classes.
 IGNORED = 255
 _BEYOND = 254  # pads a mask to the largest among its fellows
-_PLAUSIBLE_CLASSES = 40  # more values than this, with gaps among them, look like smoothed edges
 
 
 @dataclass(frozen=True)
@@ -94,7 +93,7 @@ class Segmentation(DenseTask):
             raise SettingsError(f"ignore must be a pixel's value, such as 255, not {ignore!r:.40}.")
         found = {value for label in labels for value in label.get("values", ())}
         if classes is None:
-            classes = _classes_among(found, ignore)
+            classes = classes_among(found, ignore)
         if len(classes) > MOST_CLASSES:
             raise DataError(f"Found {len(classes):,} classes; the limit for masks is {MOST_CLASSES}.")
         task = cls._with_classes(set(), classes)
@@ -105,7 +104,7 @@ class Segmentation(DenseTask):
                 "a label, pass ignore=255."
             )
         if ignore is None:
-            ignore = _negative_mark(found)
+            ignore = negative_mark(found)
         task = task.ignoring(ignore)
         for value in found:
             task.position_of(value)
@@ -335,34 +334,3 @@ def _why_sizes_differ(mask: tuple[Any, Any], picture: tuple[int, int]) -> str:
     if mask[1] == picture[0] and mask[1] != picture[1]:
         return " An array with more than 4 channels must have them first: (channels, height, width)."
     return ""
-
-
-def _negative_mark(values: set[int]) -> int | None:
-    """Such as -100, where it is the masks' only mark of no label. The user's own loss will expect it."""
-    marks = [value for value in values if value < 0 or value == USUAL_IGNORED]
-    if len(marks) == 1 and marks[0] < 0:
-        return marks[0]
-    return None
-
-
-def _classes_among(values: set[int], ignore: int | None) -> list[ClassName]:
-    ignored = USUAL_IGNORED if ignore is None else ignore
-    found = sorted(value for value in values if value >= 0 and value != ignored)
-    if len(found) == 1 and ignored in values:
-        raise DataError(
-            f"The masks hold only {found[0]} and {ignored}, which is ignored. If it is the other class, pass "
-            f"classes={[found[0], ignored]}."
-        )
-    # Greys that are spread out to be seen end in white, and smoothing adds more of them.
-    is_spread = bool(found) and found[-1] > 2 * len(found)
-    if is_spread and ignore is None and ignored in values:
-        warn(
-            f"Took {listing(found, 6)} for the masks' classes, and 255 for no label. If white is a class, "
-            "list all their values as classes. To confirm this reading, pass ignore=255."
-        )
-    elif len(found) > _PLAUSIBLE_CLASSES and len(found) <= found[-1] - found[0]:
-        warn(
-            f"Took {len(found)} values of the masks for classes: {listing(found, 6)}. If the masks were resized "
-            "or compressed with smoothing, most are none. To confirm them, list them as classes."
-        )
-    return list(found)
