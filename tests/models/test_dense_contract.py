@@ -1,6 +1,5 @@
 """What every learner of words or pixels must do. Its cases are DENSE_CASES in test_contract.py."""
 
-import json
 import pickle
 
 import cloudpickle
@@ -10,12 +9,17 @@ import torch
 
 import alloop
 from alloop.data.convert import as_inputs
-from alloop.errors import AlloopError, SettingsError
+from alloop.errors import AlloopError
 from alloop.models import checkpoint
 from alloop.models.base import LearnerSettings, TrainingSet
 from alloop.models.registry import LEARNERS, make_learner
 from alloop.signals.batch import EMBEDDING, Needs, Signal
-from tests.models.test_contract import DENSE_CASES, SEED
+from tests.models.test_contract import (  # noqa: F401 - the two tests run on this file's trials too
+    DENSE_CASES,
+    SEED,
+    test_a_setting_that_it_does_not_read_is_refused,
+    test_the_description_is_json_and_stays_the_same,
+)
 from tests.tasks.samples import DENSE_SAMPLES
 
 pytestmark = pytest.mark.usefixtures("own_cache")
@@ -114,15 +118,3 @@ def test_the_pool_can_be_compared_by_an_embedding(trial):
     batches = []
     trial.learner.pool_signals(trial.model).scan(np.arange(5), Needs(layers=(EMBEDDING,)), 0, batches.append)
     assert len(torch.cat([batch.layers[EMBEDDING] for batch in batches]).unique(dim=0)) == 5
-
-
-def test_the_description_is_json_and_stays_the_same(trial):
-    description = trial.learner.describe(trial.task)
-    assert json.loads(json.dumps(description)) == description == trial.new_learner().describe(trial.task)
-
-
-def test_a_setting_that_it_does_not_read_is_refused(trial):
-    changed = {"warm_start": True, "semi_supervised": True, "ensemble": 3, "training": {"epochs": 2}}
-    for name in changed.keys() - trial.learner.supports:
-        with pytest.raises(SettingsError, match=name):
-            trial.new_learner(**{name: changed[name]})
