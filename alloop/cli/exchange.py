@@ -110,7 +110,8 @@ def import_answers(
     layout = {"encoding": encoding, "sheet": sheet, "header": header, "separator": separator}
     outcome = importing.import_answers(directory, file, overwrite, annotator, reviewed, **layout)
     next_step = (
-        f"`alloop export {directory}` for more items, or `alloop predict {directory}` for the completed table"
+        f"`alloop export {directory}` for more items, "
+        f"or `alloop predict {directory}` for each item's label or prediction"
     )
     if is_estimate(directory):
         next_step = f"`alloop status {directory}` for the estimate"
@@ -144,7 +145,7 @@ def predict(
     header: options.Header = None,
     decimal: options.Decimal = None,
 ) -> None:
-    """Write a table with each row's label or prediction."""
+    """Write each item's label or prediction, as a table or as masks."""
     from alloop.labeling.exchange import results
     from alloop.labeling.project import Project
     from alloop.models.saved import read_model

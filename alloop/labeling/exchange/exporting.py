@@ -192,7 +192,7 @@ class _Exporter:
             ]
         return [
             f"There is nothing more to ask ({reason}), so no file was written.",
-            f"For the completed table: alloop predict {self.directory}",
+            f"For each item's label or prediction: alloop predict {self.directory}",
             f"For the labels, add --labels: alloop export {self.directory} labels.csv --labels",
         ]
 
