@@ -168,7 +168,8 @@ def _verdict(findings: Findings, rows: pd.DataFrame) -> str:
     )
     if math.isnan(best["gain"]):
         return text
-    text += f" That is {best['gain']:.3f} above {summaries.prioritization_baseline(findings.results)}. "
+    baseline = summaries.prioritization_baseline(findings.results)
+    text += f" That is {wording.gain(best['gain'])} above {baseline}. "
     if _has_one_model(findings):
         return text + "Every seed has the same model, so there is no interval and no test."
     return text + wording.support(best["p_value"], best["seeds"], len(rows) - 1)

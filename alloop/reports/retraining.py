@@ -178,9 +178,9 @@ def _verdict(future: pd.DataFrame, baseline: str, metric: str, form: str) -> str
         f"{metric} on the other half went from {best['original']:{form}} to {best['retrained']:{form}}."
     )
     if best["gain"] > 0:
-        text += f" That is {best['gain']:{form}} better than random. "
+        text += f" That is {wording.gain(best['gain'], form)} better than random. "
         text += wording.support(best["p_value"], best["seeds"], len(future) - 1)
     smallest = future["detectable_gain"].min()
     if not math.isnan(smallest):
-        text += f" A true gain under {smallest:{form}} could well have gone unseen."
+        text += f" A true gain under {wording.gain(smallest, form)} could well have gone unseen."
     return text

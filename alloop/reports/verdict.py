@@ -88,7 +88,7 @@ class Verdict:
         support = self._support(best["p_value"], paired_seeds)
         return [
             headline,
-            f"It gained {best['gain']:{self._form}} over {self._baseline}. {support}",
+            f"It gained {wording.gain(best['gain'], self._form)} over {self._baseline}. {support}",
             self._labels_saved(),
         ]
 

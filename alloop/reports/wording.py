@@ -26,6 +26,13 @@ def number(value: float | None, form: str = ".3f") -> str:
     return format(value, form)
 
 
+def gain(value: float, form: str = ".3f") -> str:
+    """For a sentence, where a small gain must not read as none."""
+    if value == 0 or float(format(value, form)) != 0:
+        return format(value, form)
+    return f"{value:.1g}"
+
+
 def signed(value: float, form: str = ".3f") -> str:
     return number(value, f"+z{form}")
 

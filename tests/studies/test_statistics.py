@@ -63,6 +63,11 @@ def test_the_verdict_admits_too_few_seeds_and_a_win_for_random():
     assert "No strategy beat random" in repr(result(8, random=[0.5, 0.6], poor=[0.5, 0.5]))
 
 
+def test_a_small_gain_is_not_stated_as_zero():
+    assert "It gained 0.0004 over" in repr(result(8, random=[0.98, 0.99], good=[0.9804, 0.9904]))
+    assert "It gained 0.012 over" in repr(result(8, random=[0.5, 0.6], good=[0.5124, 0.6124]))
+
+
 def test_curves_of_different_lengths_are_compared_where_all_exist():
     found = result(2, random=[0.5, 0.6, 0.99], early=[0.5, 0.7])
     assert found.summary.strategy[0] == "early"
