@@ -1,6 +1,7 @@
 """Pictures of any size and mode, decoded when first needed."""
 
 import io
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -15,6 +16,7 @@ from PIL import ExifTags, Image, ImageOps
 from alloop.data import depth
 from alloop.data.inputs import Inputs, digest
 from alloop.data.notes import Aside
+from alloop.data.pixel_cache import MOST_BYTES, PixelCache
 from alloop.errors import DataError, cause, warn
 from alloop.numerics import spaced_rows
 
@@ -22,7 +24,6 @@ MAX_PIXELS = 170_000_000
 ON_ITS_SIDE = (5, 6, 7, 8)  # the EXIF orientations that swap height and width
 _SIDE = 32  # pictures that are large, or differ in size, reach a network at this size
 _LARGEST_KEPT_SIDE = 64
-_CACHE_BYTES = 2**28
 _SAMPLE = 32  # pictures that tell a set's size and depth
 _STANDS_IN = "alloop stand-in"
 _ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
@@ -169,7 +170,6 @@ class ImageInputs(Inputs):
     def __init__(self, sources: Sequence[ImageSource], shape: Shape | None = None) -> None:
         self.sources = sources
         self._given_shape = shape
-        self._cache: dict[int, np.ndarray] = {}
         self._scales_each_alone = False
         self._former_hashes: dict[int, int] = {}
 
@@ -261,10 +261,16 @@ class ImageInputs(Inputs):
             return picture
         return Image.fromarray((255 * self._shares(picture)).round().astype(np.uint8))
 
+    @cached_property
+    def _cache(self) -> PixelCache:
+        as_floats = 4 * len(self) * math.prod(self.shape)
+        return PixelCache(min(as_floats, MOST_BYTES))
+
     def _pixels(self, row: int) -> np.ndarray:
         """(channels, height, width) from 0 to 255: bytes, or floats for a deep picture."""
-        if row in self._cache:
-            return self._cache[row]
+        kept = self._cache.get(row)
+        if kept is not None:
+            return kept
         channels, height, width = self.shape
         picture = readable_image(self.sources[row], least=2 * max(height, width))
         if isinstance(picture, Image.Image):
@@ -272,8 +278,7 @@ class ImageInputs(Inputs):
             pixels = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
         else:
             pixels = 255 * _resized(self._shares(picture), self.shape)
-        if len(self._cache) * pixels.nbytes < _CACHE_BYTES:
-            self._cache[row] = pixels
+        self._cache.put(row, pixels)
         return pixels
 
     def take(self, rows: np.ndarray) -> torch.Tensor:

@@ -1,6 +1,7 @@
 """Pictures as a segmenting network takes them: floats (channels, height, width), each in its own size."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,11 @@ from alloop.data.images import ImageInputs
 from alloop.data.inputs import Inputs, unsampled
 from alloop.data.outlines import outline
 from alloop.data.pictures import as_pictures
+from alloop.data.pixel_cache import PixelCache
 from alloop.errors import DataError
 from alloop.numerics import to_numpy
 
 Size = tuple[int, int]  # height and width
-_CACHE_BYTES = 2**28
 
 
 def channels_of(inputs: Inputs) -> int:
@@ -44,12 +45,11 @@ class Pictures(Inputs):
         self.originals = originals
         self.channels = channels
         self.longest_side = longest_side
-        self._cache: dict[int, Tensor] = {}
-        self._cached_bytes = 0
         self._sizes: dict[int, Size] = {}
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_cache": {}, "_cached_bytes": 0}
+    @cached_property
+    def _cache(self) -> PixelCache:
+        return PixelCache()
 
     def __len__(self) -> int:
         return len(self.originals)
@@ -61,13 +61,13 @@ class Pictures(Inputs):
 
     def item(self, row: int) -> Tensor:
         """It may be shared, so do not change it."""
-        if row in self._cache:
-            return self._cache[row]
+        kept = self._cache.get(row)
+        if kept is not None:
+            return torch.from_numpy(kept)
         picture = self._prepared(row)
         # Only reduced ones are kept, so that memory does not follow a pool of large pictures.
-        if picture.shape[1:] != self.original_size(row) and self._cached_bytes < _CACHE_BYTES:
-            self._cache[row] = picture
-            self._cached_bytes += picture.nbytes
+        if picture.shape[1:] != self.original_size(row):
+            self._cache.put(row, picture.numpy())
         return picture
 
     def _prepared(self, row: int) -> Tensor:
